@@ -1,0 +1,1 @@
+//! Converts between Java and the core.

@@ -1,0 +1,1 @@
+//! Converts between Node and the core.

@@ -1,0 +1,1 @@
+//! Converts between Python and the core.

@@ -1,0 +1,135 @@
+//! What the calls that look inside a topic return.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use crate::bridge::json::{optional_micros, optional_seconds, seconds};
+
+/// The state of one subscription.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Messages that can be leased, or that wait only for their key.
+    pub ready: u64,
+    /// Messages under a lease that has not expired.
+    pub leased: u64,
+    /// Messages that wait for a publish delay or a nack delay to end.
+    pub delayed: u64,
+    /// `ready + leased + delayed`.
+    pub lag: u64,
+    /// Dead letters now kept.
+    pub dead: u64,
+    /// Unsettled messages that `max_age` has ever deleted.
+    pub expired: u64,
+    /// The age of the oldest unsettled message.
+    #[serde(serialize_with = "optional_seconds")]
+    pub oldest_age: Option<Duration>,
+    /// The lowest unsettled offset, else the next to be published.
+    pub committed_offset: u64,
+}
+
+/// Why an unsettled message is where it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PendingState {
+    /// It can be leased.
+    Ready,
+    /// Its holder has it until `due_at`.
+    Leased,
+    /// It waits until `due_at`.
+    Delayed,
+    /// An earlier message with its key is unsettled.
+    Blocked,
+}
+
+/// One unsettled message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pending {
+    /// Its place in the topic.
+    pub offset: u64,
+    /// What it waits for.
+    pub state: PendingState,
+    /// Attempts so far, a running one included.
+    pub attempt: u32,
+    /// `host:pid` of the process that has it leased.
+    pub holder: Option<String>,
+    /// When its lease or delay ends.
+    #[serde(serialize_with = "optional_micros")]
+    pub due_at: Option<SystemTime>,
+    /// Why its last attempt failed.
+    pub reason: Option<String>,
+}
+
+/// A topic and its settings.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TopicInfo {
+    /// The topic's name.
+    pub name: String,
+    /// The age below which settled messages are kept.
+    #[serde(serialize_with = "seconds")]
+    pub retention: Duration,
+    /// The age at which even unsettled messages are deleted.
+    #[serde(serialize_with = "optional_seconds")]
+    pub max_age: Option<Duration>,
+    /// How long a `dedup_id` is remembered.
+    #[serde(serialize_with = "seconds")]
+    pub dedup_window: Duration,
+    /// The offset that the next message gets.
+    pub next_offset: u64,
+}
+
+/// A subscription and its settings.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SubscriptionInfo {
+    /// The subscription's name.
+    pub name: String,
+    /// Attempts before a dead letter; 0 for no limit.
+    pub max_attempts: u32,
+    /// Whether one message per key is out at a time.
+    pub ordered: bool,
+    /// Whether leases are empty until it is resumed.
+    pub paused: bool,
+}
+
+/// Something that not every back end can do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Capability {
+    /// `ack_and_publish`.
+    AckAndPublish,
+    /// `publish_batch` is all or nothing.
+    AtomicBatch,
+    /// `read_topic` and `ack_topic`.
+    Cursor,
+    /// `dedup_id`.
+    Dedup,
+    /// Publishing with a `delay`.
+    Delay,
+    /// `ordered` subscriptions.
+    Ordered,
+    /// `pause` and `resume`.
+    Pause,
+    /// `pending`.
+    Pending,
+    /// `redrive` and `discard_dead_letters`.
+    Redrive,
+    /// `retention`, `max_age` and `clean_up`.
+    Retention,
+    /// `seek`.
+    Seek,
+}
+
+/// What a back end can do.
+pub type Capabilities = std::collections::BTreeSet<Capability>;
+
+pub(crate) fn log_store_capabilities() -> Capabilities {
+    use Capability::*;
+    [AckAndPublish, AtomicBatch, Cursor, Dedup, Delay, Ordered, Pause, Pending, Redrive, Retention, Seek]
+        .into()
+}
