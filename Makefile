@@ -1,0 +1,85 @@
+# Every target does its own set-up, given the Rust, Python, Node.js and Java toolchains.
+
+CARGO ?= cargo
+PROFILE ?= debug
+SDKS := python node java
+
+VENV := .venv/bin
+SERVERS := python3 scripts/servers.py
+CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release) $(CARGO_TARGETS)
+PYTHON_FOLDERS := scripts sdks/parity
+
+# The steps share one target folder, one virtual environment and one set of servers.
+.NOTPARALLEL:
+.PHONY: help toolchains native build lint test suites demo dist check-dist bench servers servers-stop
+
+each_sdk = set -e; for sdk in $(SDKS); do $(MAKE) -C sdks/$$sdk $(1) PROFILE=$(PROFILE); done
+
+help:
+	@echo "make demo          Python publishes orders; Node and Java workers compete for them"
+	@echo "make test          formatters, linters, type checkers and every test"
+	@echo "make build         the core and the three SDKs (PROFILE=debug or release)"
+	@echo "make lint          formatters, linters and type checkers only"
+	@echo "make dist          a release wheel, npm tarball and jar in dist/"
+	@echo "make check-dist    install each of them outside the checkout and use it"
+	@echo "make bench         measure beside the peers (ONLY='sqlite publish' picks rows)"
+	@echo "make servers       start PostgreSQL and Redis on loopback; see .servers/urls"
+	@echo "make servers-stop  stop them and delete their data"
+
+toolchains:
+	@scripts/check-toolchains.sh
+
+native: toolchains
+	$(CARGO) build $(CARGO_FLAGS)
+
+build: native node_modules/ackline
+	$(call each_sdk,build)
+
+# Lets the examples and benchmarks import "ackline", as an application would.
+node_modules/ackline:
+	mkdir -p node_modules
+	ln -sfn ../sdks/node $@
+
+lint: build
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
+	$(call each_sdk,lint)
+	$(VENV)/ruff format --check $(PYTHON_FOLDERS)
+	$(VENV)/ruff check $(PYTHON_FOLDERS)
+	$(VENV)/mypy --strict scripts
+
+# Building the tests with the libraries gives both one feature set, so nothing compiles twice.
+test: CARGO_TARGETS = --all-targets
+test: lint
+	$(SERVERS) run $(MAKE) suites
+
+# The tests alone, for a tree that is built and whose servers are running.
+suites:
+	$(CARGO) test $(CARGO_FLAGS)
+	$(call each_sdk,test)
+	ACKLINE_PROFILE=$(PROFILE) $(VENV)/pytest sdks/parity
+
+demo: build
+	@$(VENV)/python examples/demo/demo.py
+
+dist: PROFILE = release
+dist: native
+	rm -rf dist
+	mkdir dist
+	$(call each_sdk,dist)
+
+check-dist: PROFILE = release
+check-dist: dist
+	$(call each_sdk,check-dist)
+
+bench: PROFILE = release
+bench: build
+	$(MAKE) -C bench build
+	$(SERVERS) run bench/.venv/bin/python bench/run.py --profile $(PROFILE) $(BENCH_FLAGS) $(ONLY)
+
+servers:
+	@command -v python3 >/dev/null || { echo "Python is missing: there is no 'python3' on PATH." >&2; exit 1; }
+	@$(SERVERS) start
+
+servers-stop:
+	@$(SERVERS) stop

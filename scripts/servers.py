@@ -1,0 +1,222 @@
+"""Runs one PostgreSQL and one Redis on free loopback ports, for tests and benchmarks.
+
+    servers.py start            start them unless they are running, and write .servers/urls
+    servers.py stop             stop them and delete their data
+    servers.py run COMMAND...   run a command with them, then stop them unless they were running
+
+The programs are linked into .servers/bin, for tests that start special servers of their own.
+"""
+
+import json
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from server_programs import IS_ROOT, link_programs
+
+HOME = Path(__file__).resolve().parent.parent / ".servers"
+BIN = HOME / "bin"
+URLS = HOME / "urls"
+STATE = HOME / "state.json"
+PATIENCE = 120
+
+
+@dataclass
+class Servers:
+    scratch: str
+    pids: dict[str, int] = field(default_factory=dict)
+
+    def save(self) -> None:
+        STATE.write_text(json.dumps(asdict(self)))
+
+    def is_running(self, name: str) -> bool:
+        """Process ids are reused, so one counts only while its arguments name our folder."""
+        return self.scratch in command_line(self.pids[name])
+
+    def launch(self, name: str, arguments: list[str], probe: list[str]) -> None:
+        log = HOME / f"{name}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [program(name), *arguments],
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                **self.process_options(),
+            )
+        self.pids[name] = process.pid
+        self.save()
+
+        def answers() -> bool:
+            return subprocess.run(probe, capture_output=True, check=False).returncode == 0
+
+        answered = wait_until(lambda: process.poll() is not None or answers())
+        if not answered or process.poll() is not None:
+            raise SystemExit(f"{name} did not start:\n{log.read_text()}")
+
+    def process_options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"cwd": self.scratch, "stdin": subprocess.DEVNULL}
+        if IS_ROOT:
+            user = unprivileged_user()
+            options.update(user=user.pw_uid, group=user.pw_gid, extra_groups=[])
+        return options
+
+
+def start() -> bool:
+    """Returns False if the servers were already running."""
+    known = load()
+    if known and URLS.exists() and all(map(known.is_running, known.pids)):
+        return False
+    stop()
+    link_programs(BIN)
+    # Not in the checkout, which the servers' user may be unable to read.
+    servers = Servers(tempfile.mkdtemp(prefix="ackline-servers-"))
+    try:
+        servers.save()
+        hand_over(Path(servers.scratch))
+        urls = [start_postgres(servers), start_redis(servers)]
+        URLS.touch(mode=0o600)
+        URLS.write_text("".join(f"{url}\n" for url in urls))
+    except BaseException:
+        stop()
+        raise
+    return True
+
+
+def start_postgres(servers: Servers) -> str:
+    password = secrets.token_hex(12)
+    password_file = Path(servers.scratch, "password")
+    password_file.write_text(password)
+    hand_over(password_file)
+    data = f"--pgdata={servers.scratch}/postgres"
+    # SCRAM's key stretching would slow every connection that a debug build makes.
+    login = ["--username=postgres", "--auth=password", f"--pwfile={password_file}"]
+    created = subprocess.run(
+        [program("initdb"), data, *login, "--encoding=UTF8", "--no-locale", "--no-sync"],
+        capture_output=True,
+        text=True,
+        check=False,
+        **servers.process_options(),
+    )
+    if created.returncode != 0:
+        raise SystemExit(f"initdb failed:\n{created.stderr}")
+    port = free_port()
+    url = f"postgres://postgres:{password}@127.0.0.1:{port}/postgres"
+    arguments = ["-D", f"{servers.scratch}/postgres", "-h", "127.0.0.1", "-p", str(port)]
+    settings = ["--unix_socket_directories=", "--max_connections=300"]
+    servers.launch("postgres", arguments + settings, [program("psql"), "-Xc", "select 1", url])
+    return url
+
+
+def start_redis(servers: Servers) -> str:
+    port = str(free_port())
+    arguments = ["--bind", "127.0.0.1", "--port", port, "--dir", servers.scratch]
+    settings = ["--appendonly", "yes", "--save", "", "--set-proc-title", "no"]
+    servers.launch("redis-server", arguments + settings, [program("redis-cli"), "-p", port, "ping"])
+    return f"redis://127.0.0.1:{port}"
+
+
+def stop() -> None:
+    URLS.unlink(missing_ok=True)
+    servers = load()
+    if servers is None:
+        return
+    for name in servers.pids:
+        end(servers, name)
+    shutil.rmtree(servers.scratch, ignore_errors=True)
+    STATE.unlink()
+
+
+def end(servers: Servers, name: str) -> None:
+    # The data is about to be deleted, so neither needs to save it. On SIGQUIT PostgreSQL also ends
+    # its children and frees its shared memory.
+    if servers.is_running(name):
+        with suppress(ProcessLookupError):
+            os.kill(servers.pids[name], signal.SIGQUIT if name == "postgres" else signal.SIGKILL)
+    if not wait_until(lambda: not servers.is_running(name)):
+        raise SystemExit(f"{name} (process {servers.pids[name]}) did not stop; end it by hand.")
+
+
+def run(command: list[str]) -> int:
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    started = start()
+    try:
+        # Open descriptors are passed on for make's job server.
+        return subprocess.run(command, close_fds=False, check=False).returncode
+    finally:
+        if started:
+            stop()
+
+
+def load() -> Servers | None:
+    return Servers(**json.loads(STATE.read_text())) if STATE.exists() else None
+
+
+def program(name: str) -> str:
+    """The link's target, which the servers' user can reach."""
+    return os.readlink(BIN / name)
+
+
+def unprivileged_user() -> pwd.struct_passwd:
+    """PostgreSQL refuses to run as root."""
+    return pwd.getpwnam("nobody")
+
+
+def hand_over(path: Path) -> None:
+    if IS_ROOT:
+        user = unprivileged_user()
+        os.chown(path, user.pw_uid, user.pw_gid)
+
+
+def command_line(pid: int) -> str:
+    if not Path("/proc/self").exists():
+        ps = ["ps", "-ww", "-o", "args=", "-p", str(pid)]
+        return subprocess.run(ps, capture_output=True, text=True, check=False).stdout
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+def wait_until(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["start"]:
+            state = "Started" if start() else "Already running:"
+            print(f"{state} PostgreSQL and Redis. Their URLs are in .servers/urls.")
+        case ["stop"]:
+            stop()
+        case ["run", first, *rest]:
+            sys.exit(run([first, *rest]))
+        case _:
+            sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main()
