@@ -1,5 +1,6 @@
 //! The log stores. Each keeps rows and offers a few atomic operations; none holds a rule.
 
+mod sqlite;
 mod url;
 
 use std::sync::Arc;

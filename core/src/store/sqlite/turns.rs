@@ -1,0 +1,108 @@
+//! Waiting for the write lock.
+//!
+//! SQLite's lock has no queue, so a process that commits back to back would keep it for ever.
+//! A writer that has waited a while therefore books the next turn in the sidecar, and the others
+//! stand back. A booking is a time, and lapses unless renewed, in case its process was killed.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::time::{Micros, since_epoch};
+
+const BOOK_AFTER: Duration = Duration::from_millis(2);
+const BOOKING_LASTS: u64 = 10_000;
+const SHORTEST_SLEEP: Duration = Duration::from_micros(50);
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+
+/// One call's wait.
+pub struct Waiter<'a> {
+    turn: &'a AtomicI64,
+    timeout: Duration,
+    since: Option<Instant>,
+    booking: Option<Micros>,
+}
+
+impl<'a> Waiter<'a> {
+    pub fn new(turn: &'a AtomicI64, timeout: Duration) -> Self {
+        Self { turn, timeout, since: None, booking: None }
+    }
+
+    /// False while the next turn is somebody else's.
+    pub fn may_try(&self) -> bool {
+        let booked = self.turn.load(Ordering::Relaxed);
+        if booked == 0 || self.booking == Some(booked) {
+            return true;
+        }
+        let has_lapsed = now().abs_diff(booked) > BOOKING_LASTS;
+        if has_lapsed {
+            self.replace(booked, 0);
+        }
+        has_lapsed
+    }
+
+    /// Sleeps until it is worth trying again. False once the timeout has passed.
+    pub fn sleep(&mut self) -> bool {
+        let waited = self.since.get_or_insert_with(Instant::now).elapsed();
+        if waited >= self.timeout {
+            return false;
+        }
+        if waited >= BOOK_AFTER {
+            let now = now();
+            self.booking = self.replace(self.booking.unwrap_or(0), now).then_some(now);
+        }
+        // The lock stands idle until the booked writer wakes, so that one sleeps least.
+        let share = if self.booking.is_some() { 64 } else { 2 };
+        std::thread::sleep((waited / share).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
+        true
+    }
+
+    /// Lets another writer book.
+    pub fn finish(&mut self) {
+        if let Some(booking) = self.booking.take() {
+            self.replace(booking, 0);
+        }
+    }
+
+    fn replace(&self, old: Micros, new: Micros) -> bool {
+        self.turn.compare_exchange(old, new, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// The wall clock, which unlike the monotonic one is the same in every container.
+fn now() -> Micros {
+    since_epoch(SystemTime::now())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_wait_books_the_turn_until_it_ends() {
+        let turn = AtomicI64::new(0);
+        let mut waiter = Waiter::new(&turn, Duration::from_secs(60));
+        while turn.load(Ordering::Relaxed) == 0 {
+            assert!(waiter.sleep());
+        }
+        assert!(waiter.may_try());
+        drop(waiter);
+        assert_eq!(turn.load(Ordering::Relaxed), 0);
+    }
+
+    #[test]
+    fn a_killed_writers_booking_holds_others_back_only_until_it_lapses() {
+        let booked = now();
+        let turn = AtomicI64::new(booked);
+        let mut waiter = Waiter::new(&turn, Duration::from_secs(60));
+        while !waiter.may_try() {
+            assert!(waiter.sleep());
+        }
+        assert!(now().abs_diff(booked) > BOOKING_LASTS);
+    }
+}
