@@ -5,6 +5,7 @@
 
 mod admin;
 pub(crate) mod json;
+pub mod log;
 mod queue;
 pub mod wire;
 

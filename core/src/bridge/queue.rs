@@ -14,6 +14,8 @@ pub enum Event {
     Connected { ticket: u64, result: Result<Client> },
     /// The end of [`Queue::submit`].
     Completed { ticket: u64, result: Result<Reply> },
+    /// See [`log::forward_to`](super::log::forward_to).
+    Log(super::log::Record),
 }
 
 /// One for each event loop or draining thread. It serves any number of clients.
@@ -96,7 +98,7 @@ impl Queue {
         events.into_iter().for_each(discard);
     }
 
-    fn push(&self, event: Event) {
+    pub(super) fn push(&self, event: Event) {
         let mut state = lock(&self.state);
         if state.closed {
             drop(state);

@@ -2,8 +2,10 @@
 
 mod admin;
 mod combiner;
+mod inspect;
 mod interrupt;
 mod lease;
+mod letters;
 mod publish;
 mod settle;
 mod shared;

@@ -96,6 +96,12 @@ impl Run {
         open
     }
 
+    pub fn add(&mut self, offset: Offset) {
+        let index = (offset - self.first) as usize;
+        self.open.resize(self.open.len().max(index / 8 + 1), 0);
+        self.open[index / 8] |= 1 << (index % 8);
+    }
+
     /// Clears one member, and says whether it was open.
     pub fn clear(&mut self, offset: Offset) -> bool {
         let was_open = self.holds(offset);

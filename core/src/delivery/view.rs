@@ -112,3 +112,25 @@ impl CellChanges {
         self.delete.is_empty() && self.put.is_empty()
     }
 }
+
+impl SubscriptionChanges {
+    pub fn is_empty(&self) -> bool {
+        let runs_stay = !self.reset && self.delete_runs.is_empty() && self.put_runs.is_empty();
+        !self.delete && self.row.is_none() && runs_stay && self.open.is_empty() && self.kept.is_empty()
+    }
+}
+
+impl TopicChanges {
+    /// Takes over the changes that `other` makes to subscriptions of the same topic.
+    pub fn absorb(&mut self, other: Self) {
+        self.subscriptions.extend(other.subscriptions);
+        self.wake |= other.wake;
+    }
+
+    /// A whole transaction's changes: none, if these change nothing.
+    pub fn into_changes(self) -> Changes {
+        let log_stays = self.append.is_empty() && self.rewrite.is_empty() && self.delete_chunks.is_empty();
+        let rows_stay = !self.delete && self.row.is_none() && self.subscriptions.is_empty();
+        if log_stays && rows_stay && self.cells.is_empty() { Vec::new() } else { vec![self] }
+    }
+}

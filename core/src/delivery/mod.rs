@@ -1,0 +1,39 @@
+//! The delivery rules, written once for every log store.
+//!
+//! They do no I/O and read no clock: each is a function from a [`view::View`] to
+//! [`view::Changes`]. Those about one subscription are methods of [`ledger::Ledger`].
+
+pub mod clean_up;
+mod expiry;
+mod inspect;
+mod keys;
+pub mod lease;
+pub mod ledger;
+pub mod letters;
+mod lines;
+mod page;
+mod position;
+pub mod publish;
+pub mod record;
+pub mod rows;
+pub mod settle;
+pub mod subscription;
+pub mod topic;
+pub mod view;
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// About how many messages one transaction handles when a call has more to do than it asked for.
+const STEP: usize = 4096;
+
+fn encode(value: &impl Serialize) -> Bytes {
+    postcard::to_stdvec(value).expect("plain data always encodes").into()
+}
+
+fn decode<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| Error::damaged(what))
+}

@@ -1,0 +1,95 @@
+//! A subscription's settings and counters.
+
+use serde::{Deserialize, Serialize};
+
+use super::page::Tally;
+use super::rows::{Offset, SubscriptionRow};
+use super::topic::Topic;
+use super::view::{SubscriptionChanges, TopicChanges, View};
+use super::{decode, encode};
+use crate::time::{Micros, NEVER};
+use crate::{Error, ErrorCode, Result, SubscribeOptions, SubscriptionInfo};
+
+/// What a [`SubscriptionRow`] holds as its state.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SubscriptionState {
+    pub max_attempts: u32,
+    pub ordered: bool,
+    pub paused: bool,
+    /// Counts the entries in pages.
+    pub parked: Tally,
+    /// The soonest due time in any page.
+    pub next_timer: Micros,
+    pub dead: u64,
+    pub expired: u64,
+    /// Where redelivery goes on, so that the oldest failure cannot starve later ones.
+    pub retry_from: Offset,
+    /// The cursor when a redelivery last took a lease's only place from a new message.
+    /// While it stays there, it is the new messages' turn.
+    pub fresh_owed_at: Option<Offset>,
+}
+
+impl SubscriptionState {
+    pub fn of(row: &SubscriptionRow) -> Result<Self> {
+        decode("subscription", &row.state)
+    }
+
+    pub fn row(&self, cursor: Offset) -> SubscriptionRow {
+        // A run cannot record that its only attempt was made alone.
+        let needs_rules = self.paused || self.ordered || self.max_attempts == 1;
+        let has_parked_work = self.parked.retries + self.parked.fresh > 0;
+        let gate = if needs_rules || has_parked_work { 0 } else { self.next_timer };
+        SubscriptionRow { cursor, gate, state: encode(self) }
+    }
+
+    pub fn is_last(&self, attempt: u32) -> bool {
+        self.max_attempts > 0 && attempt >= self.max_attempts
+    }
+
+    pub fn info(&self, name: &str) -> SubscriptionInfo {
+        let Self { max_attempts, ordered, paused, .. } = *self;
+        SubscriptionInfo { name: name.to_owned(), max_attempts, ordered, paused }
+    }
+}
+
+pub fn not_found(topic: &str, name: &str) -> Error {
+    let message = format!("topic {topic:?} has no subscription {name:?}; check its name, or subscribe first");
+    Error::new(ErrorCode::NotFound, message)
+}
+
+/// Creates the subscription and its topic as needed, and applies the options that were given.
+pub fn subscribe(view: &mut dyn View, topic: &str, name: &str, options: SubscribeOptions) -> Result<TopicChanges> {
+    let topic = Topic::find_or_new(view, topic)?;
+    let stored = if topic.exists() { view.subscription(topic.name, name)? } else { None };
+    let (mut state, cursor) = match &stored {
+        Some(row) => (SubscriptionState::of(row)?, row.cursor),
+        None => (new_state(options), topic.offset_of(view, options.start)?),
+    };
+    if options.ordered.is_some_and(|ordered| ordered != state.ordered) {
+        let is = if state.ordered { "is" } else { "is not" };
+        return Err(Error::invalid(format!(
+            "subscription {name:?} {is} ordered, which cannot change; use a new name, or unsubscribe first"
+        )));
+    }
+    state.max_attempts = options.max_attempts.unwrap_or(state.max_attempts);
+    let row = Some(state.row(cursor));
+    let mut changes = topic.changes();
+    if row != stored {
+        changes.subscriptions.push(SubscriptionChanges { name: name.to_owned(), row, ..Default::default() });
+    }
+    Ok(changes)
+}
+
+fn new_state(options: SubscribeOptions) -> SubscriptionState {
+    SubscriptionState {
+        max_attempts: SubscribeOptions::DEFAULT_MAX_ATTEMPTS,
+        ordered: options.ordered.unwrap_or(false),
+        paused: false,
+        parked: Tally::default(),
+        next_timer: NEVER,
+        dead: 0,
+        expired: 0,
+        retry_from: 0,
+        fresh_owed_at: None,
+    }
+}

@@ -1,0 +1,82 @@
+//! The sizes that the log stores accept.
+
+use std::time::Duration;
+
+use crate::{Error, ErrorCode, Outgoing, Result};
+
+const NAME_BYTES: usize = 255;
+const PAYLOAD_BYTES: usize = 16 << 20;
+const KEY_BYTES: usize = 1 << 10;
+const HEADERS_BYTES: usize = 64 << 10;
+pub const CALL_MESSAGES: usize = 10_000;
+pub const CALL_BYTES: usize = 64 << 20;
+
+/// A read ends with the chunk that reaches this size, so even a largest message fits the call.
+pub const READ_BYTES: usize = CALL_BYTES - PAYLOAD_BYTES - (1 << 20);
+
+/// The same for each of two reads that share a call.
+pub const HALF_READ_BYTES: usize = CALL_BYTES / 2 - PAYLOAD_BYTES - (1 << 20);
+
+pub fn check_name(kind: &str, name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > NAME_BYTES {
+        let length = name.len();
+        return Err(Error::invalid(format!("a {kind} name must be 1 to {NAME_BYTES} bytes, got {length}")));
+    }
+    if name.chars().any(char::is_control) {
+        return Err(Error::invalid(format!("the {kind} name {name:?} holds a control character; remove it")));
+    }
+    Ok(())
+}
+
+pub fn check_names(topic: &str, subscription: &str) -> Result<()> {
+    check_name("topic", topic)?;
+    check_name("subscription", subscription)
+}
+
+/// How many messages a call with this `limit` may return.
+pub fn check_limit(limit: u32) -> Result<usize> {
+    match limit {
+        0 => Err(Error::invalid("limit must be at least 1")),
+        limit => Ok((limit as usize).min(CALL_MESSAGES)),
+    }
+}
+
+pub fn check_visibility(visibility: Duration) -> Result<()> {
+    match visibility.is_zero() {
+        true => Err(Error::invalid("visibility must be more than zero; to give a message back, release it")),
+        false => Ok(()),
+    }
+}
+
+/// Returns the bytes that count toward [`CALL_BYTES`].
+pub fn check_batch(items: &[Outgoing]) -> Result<usize> {
+    const SPLIT: &str = "publish it in several calls";
+    const ELSEWHERE: &str = "store the data elsewhere and publish a reference to it";
+    at_most("the batch", items.len(), CALL_MESSAGES, "messages", SPLIT)?;
+    let mut total = 0;
+    for item in items {
+        let key = item.key.as_ref().map_or(0, String::len);
+        let headers = item.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+        at_most("a payload", item.payload.len(), PAYLOAD_BYTES, "bytes", ELSEWHERE)?;
+        at_most("a key", key, KEY_BYTES, "bytes", "use a hash of it")?;
+        at_most("a message's header set", headers, HEADERS_BYTES, "bytes", "move the data to the payload")?;
+        if let Some(id) = &item.dedup_id {
+            at_most("a dedup_id", id.len(), KEY_BYTES, "bytes", "use a hash of it")?;
+            if id.is_empty() {
+                // Most likely a missing value, which would silently drop every later message.
+                return Err(Error::invalid("dedup_id is empty; give an id, or leave it out"));
+            }
+        }
+        total += item.payload.len() + key + headers;
+    }
+    at_most("the batch", total, CALL_BYTES, "bytes", SPLIT)?;
+    Ok(total)
+}
+
+fn at_most(what: &str, size: usize, limit: usize, unit: &str, remedy: &str) -> Result<()> {
+    if size <= limit {
+        return Ok(());
+    }
+    let message = format!("{what} has {size} {unit} and the limit is {limit}; {remedy}");
+    Err(Error::new(ErrorCode::TooLarge, message))
+}
