@@ -20,10 +20,14 @@ pub const HALF_READ_BYTES: usize = CALL_BYTES / 2 - PAYLOAD_BYTES - (1 << 20);
 pub fn check_name(kind: &str, name: &str) -> Result<()> {
     if name.is_empty() || name.len() > NAME_BYTES {
         let length = name.len();
-        return Err(Error::invalid(format!("a {kind} name must be 1 to {NAME_BYTES} bytes, got {length}")));
+        return Err(Error::invalid(format!(
+            "a {kind} name must be 1 to {NAME_BYTES} bytes, got {length}"
+        )));
     }
     if name.chars().any(char::is_control) {
-        return Err(Error::invalid(format!("the {kind} name {name:?} holds a control character; remove it")));
+        return Err(Error::invalid(format!(
+            "the {kind} name {name:?} holds a control character; remove it"
+        )));
     }
     Ok(())
 }
@@ -43,7 +47,9 @@ pub fn check_limit(limit: u32) -> Result<usize> {
 
 pub fn check_visibility(visibility: Duration) -> Result<()> {
     match visibility.is_zero() {
-        true => Err(Error::invalid("visibility must be more than zero; to give a message back, release it")),
+        true => Err(Error::invalid(
+            "visibility must be more than zero; to give a message back, release it",
+        )),
         false => Ok(()),
     }
 }
@@ -59,7 +65,13 @@ pub fn check_batch(items: &[Outgoing]) -> Result<usize> {
         let headers = item.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
         at_most("a payload", item.payload.len(), PAYLOAD_BYTES, "bytes", ELSEWHERE)?;
         at_most("a key", key, KEY_BYTES, "bytes", "use a hash of it")?;
-        at_most("a message's header set", headers, HEADERS_BYTES, "bytes", "move the data to the payload")?;
+        at_most(
+            "a message's header set",
+            headers,
+            HEADERS_BYTES,
+            "bytes",
+            "move the data to the payload",
+        )?;
         if let Some(id) = &item.dedup_id {
             at_most("a dedup_id", id.len(), KEY_BYTES, "bytes", "use a hash of it")?;
             if id.is_empty() {

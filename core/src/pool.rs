@@ -35,7 +35,9 @@ pub fn spawn(job: impl FnOnce() + Send + 'static) {
     drop(state);
     if has_taker {
         pool.work.notify_one();
-    } else if let Err(error) = std::thread::Builder::new().name("ackline".into()).spawn(|| pool.serve()) {
+    } else if let Err(error) =
+        std::thread::Builder::new().name("ackline".into()).spawn(|| pool.serve())
+    {
         tracing::warn!("cannot start a thread, so a call waits for a free one: {error}");
     }
 }

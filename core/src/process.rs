@@ -62,7 +62,11 @@ impl<T: Send + Sync> PerProcess<T> {
                 return value;
             }
             let made = Box::into_raw(Box::new((generation(), make())));
-            if self.current.compare_exchange(seen, made, Ordering::AcqRel, Ordering::Acquire).is_err() {
+            if self
+                .current
+                .compare_exchange(seen, made, Ordering::AcqRel, Ordering::Acquire)
+                .is_err()
+            {
                 // SAFETY: `made` was never shared.
                 drop(unsafe { Box::from_raw(made) });
             }

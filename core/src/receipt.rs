@@ -12,7 +12,7 @@ use crate::{Error, ErrorCode, Result};
 
 /// A subscription of a topic.
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Address {
+pub struct Address {
     pub topic: String,
     pub subscription: String,
 }
@@ -65,14 +65,17 @@ fn parse_address(prefix: &str) -> Option<Address> {
 }
 
 fn refusal(text: &str) -> Error {
-    let version = text.strip_prefix('a').and_then(|rest| rest.split_once('.')?.0.parse::<u32>().ok());
+    let version =
+        text.strip_prefix('a').and_then(|rest| rest.split_once('.')?.0.parse::<u32>().ok());
     match version {
         Some(2..) => Error::new(
             ErrorCode::Incompatible,
             "this receipt comes from a newer release of Ackline; upgrade to settle it",
         ),
         _ if text.is_empty() => missing(),
-        _ => Error::invalid("that is not a receipt; pass a leased message or its unchanged receipt"),
+        _ => {
+            Error::invalid("that is not a receipt; pass a leased message or its unchanged receipt")
+        }
     }
 }
 

@@ -130,6 +130,18 @@ pub type Capabilities = std::collections::BTreeSet<Capability>;
 
 pub(crate) fn log_store_capabilities() -> Capabilities {
     use Capability::*;
-    [AckAndPublish, AtomicBatch, Cursor, Dedup, Delay, Ordered, Pause, Pending, Redrive, Retention, Seek]
-        .into()
+    [
+        AckAndPublish,
+        AtomicBatch,
+        Cursor,
+        Dedup,
+        Delay,
+        Ordered,
+        Pause,
+        Pending,
+        Redrive,
+        Retention,
+        Seek,
+    ]
+    .into()
 }

@@ -9,7 +9,9 @@ use super::json::{self, Number};
 use super::{Reply, count, duration};
 use crate::options::DEFAULT_LIMIT;
 use crate::time::system_time;
-use crate::{Client, Error, ErrorCode, MessageId, Position, Result, SubscribeOptions, TopicOptions};
+use crate::{
+    Client, Error, ErrorCode, MessageId, Position, Result, SubscribeOptions, TopicOptions,
+};
 
 /// An absent or `null` field asks for the default, except that a `null` `max_age` clears it.
 /// Each reply is the JSON of what the client's method returns, unless noted.
@@ -23,7 +25,9 @@ enum Request {
         max_age: Option<Option<Number>>,
         dedup_window: Option<Number>,
     },
-    DeleteTopic { topic: String },
+    DeleteTopic {
+        topic: String,
+    },
     Subscribe {
         topic: String,
         subscription: String,
@@ -31,23 +35,68 @@ enum Request {
         max_attempts: Option<Number>,
         ordered: Option<bool>,
     },
-    Unsubscribe { topic: String, subscription: String },
-    Pause { topic: String, subscription: String },
-    Resume { topic: String, subscription: String },
+    Unsubscribe {
+        topic: String,
+        subscription: String,
+    },
+    Pause {
+        topic: String,
+        subscription: String,
+    },
+    Resume {
+        topic: String,
+        subscription: String,
+    },
     ListTopics {},
-    ListSubscriptions { topic: String },
+    ListSubscriptions {
+        topic: String,
+    },
     Capabilities {},
-    CleanUp { topic: String },
+    CleanUp {
+        topic: String,
+    },
     /// Replies with [`Reply::Messages`].
-    ReadTopic { topic: String, subscription: String, limit: Option<Number> },
-    AckTopic { topic: String, subscription: String, offset: Number },
-    Seek { topic: String, subscription: String, to: Place },
-    Stats { topic: String, subscription: String },
-    Pending { topic: String, subscription: String, limit: Option<Number> },
+    ReadTopic {
+        topic: String,
+        subscription: String,
+        limit: Option<Number>,
+    },
+    AckTopic {
+        topic: String,
+        subscription: String,
+        offset: Number,
+    },
+    Seek {
+        topic: String,
+        subscription: String,
+        to: Place,
+    },
+    Stats {
+        topic: String,
+        subscription: String,
+    },
+    Pending {
+        topic: String,
+        subscription: String,
+        limit: Option<Number>,
+    },
     /// Replies with [`Reply::DeadLetters`]. `after` is a message id.
-    DeadLetters { topic: String, subscription: String, limit: Option<Number>, after: Option<String> },
-    Redrive { topic: String, subscription: String, ids: Option<Vec<String>> },
-    DiscardDeadLetters { topic: String, subscription: String, ids: Option<Vec<String>> },
+    DeadLetters {
+        topic: String,
+        subscription: String,
+        limit: Option<Number>,
+        after: Option<String>,
+    },
+    Redrive {
+        topic: String,
+        subscription: String,
+        ids: Option<Vec<String>>,
+    },
+    DiscardDeadLetters {
+        topic: String,
+        subscription: String,
+        ids: Option<Vec<String>>,
+    },
     Close {},
     /// Lets each SDK's tests show that a panic becomes an error.
     Panic {},
@@ -82,7 +131,9 @@ pub fn run(client: &Client, request: &str) -> Result<Reply> {
             };
             reply(client.subscribe(&topic, &subscription, options)?)
         }
-        Request::Unsubscribe { topic, subscription } => reply(client.unsubscribe(&topic, &subscription)?),
+        Request::Unsubscribe { topic, subscription } => {
+            reply(client.unsubscribe(&topic, &subscription)?)
+        }
         Request::Pause { topic, subscription } => reply(client.pause(&topic, &subscription)?),
         Request::Resume { topic, subscription } => reply(client.resume(&topic, &subscription)?),
         Request::ListTopics {} => reply(client.list_topics()?),
@@ -95,21 +146,25 @@ pub fn run(client: &Client, request: &str) -> Result<Reply> {
         Request::AckTopic { topic, subscription, offset } => {
             reply(client.ack_topic(&topic, &subscription, whole_offset(offset)?)?)
         }
-        Request::Seek { topic, subscription, to } => reply(client.seek(&topic, &subscription, position(to)?)?),
+        Request::Seek { topic, subscription, to } => {
+            reply(client.seek(&topic, &subscription, position(to)?)?)
+        }
         Request::Stats { topic, subscription } => reply(client.stats(&topic, &subscription)?),
         Request::Pending { topic, subscription, limit } => {
             reply(client.pending(&topic, &subscription, listing_limit(limit)?)?)
         }
         Request::DeadLetters { topic, subscription, limit, after } => {
             let after = after.map(|id| id.parse()).transpose()?;
-            client.dead_letters(&topic, &subscription, listing_limit(limit)?, after).map(Reply::DeadLetters)
+            client
+                .dead_letters(&topic, &subscription, listing_limit(limit)?, after)
+                .map(Reply::DeadLetters)
         }
         Request::Redrive { topic, subscription, ids } => {
             reply(client.redrive(&topic, &subscription, message_ids(ids)?.as_deref())?)
         }
-        Request::DiscardDeadLetters { topic, subscription, ids } => {
-            reply(client.discard_dead_letters(&topic, &subscription, message_ids(ids)?.as_deref())?)
-        }
+        Request::DiscardDeadLetters { topic, subscription, ids } => reply(
+            client.discard_dead_letters(&topic, &subscription, message_ids(ids)?.as_deref())?,
+        ),
         Request::Close {} => {
             client.close();
             reply(())

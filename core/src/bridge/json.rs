@@ -36,7 +36,9 @@ impl<'de> Deserialize<'de> for Number {
 }
 
 /// Tells an explicit `null` from an absent field.
-pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(field: D) -> Result<Option<T>, D::Error> {
+pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(field).map(Some)
 }
 
@@ -44,10 +46,16 @@ pub fn seconds<S: Serializer>(duration: &Duration, out: S) -> Result<S::Ok, S::E
     duration.as_secs_f64().serialize(out)
 }
 
-pub fn optional_seconds<S: Serializer>(duration: &Option<Duration>, out: S) -> Result<S::Ok, S::Error> {
+pub fn optional_seconds<S: Serializer>(
+    duration: &Option<Duration>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     duration.map(|duration| duration.as_secs_f64()).serialize(out)
 }
 
-pub fn optional_micros<S: Serializer>(time: &Option<SystemTime>, out: S) -> Result<S::Ok, S::Error> {
+pub fn optional_micros<S: Serializer>(
+    time: &Option<SystemTime>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     time.map(since_epoch).serialize(out)
 }

@@ -89,7 +89,8 @@ pub fn run(client: &Client, call: Call, interrupt: &Interrupt) -> Result<Reply> 
             let defaults = LeaseOptions::new();
             let options = LeaseOptions {
                 limit: limit.map_or(Ok(defaults.limit), |limit| count("limit", limit))?,
-                visibility: visibility.map_or(Ok(defaults.visibility), |s| duration("visibility", s))?,
+                visibility: visibility
+                    .map_or(Ok(defaults.visibility), |s| duration("visibility", s))?,
                 wait: wait.map_or(Ok(defaults.wait), |s| duration("wait", s))?,
             };
             let leased = client.lease(&topic, &subscription, options, false, interrupt)?;
@@ -155,7 +156,9 @@ pub fn duration(name: &str, seconds: f64) -> Result<Duration> {
 /// Checks the argument called `name`, which counts something. Huge counts saturate.
 pub fn count(name: &str, number: f64) -> Result<u32> {
     if !number.is_finite() || number < 0.0 || number.fract() != 0.0 {
-        return Err(Error::invalid(format!("{name} must be a whole number and not negative, got {number}")));
+        return Err(Error::invalid(format!(
+            "{name} must be a whole number and not negative, got {number}"
+        )));
     }
     Ok(number as u32)
 }

@@ -43,7 +43,9 @@ impl Queue {
     /// Starts [`connect`](super::connect). The caller picks a `ticket` that is not in use.
     pub fn connect(self: &Arc<Self>, ticket: u64, request: String) {
         let queue = self.clone();
-        pool::spawn(move || queue.push(Event::Connected { ticket, result: super::connect(&request) }));
+        pool::spawn(move || {
+            queue.push(Event::Connected { ticket, result: super::connect(&request) })
+        });
     }
 
     /// Starts a call, which ends with exactly one event. Publishes to one topic keep the order

@@ -47,7 +47,9 @@ pub fn dead_letters(letters: &[DeadLetter]) -> Vec<u8> {
     pack(letters.iter().map(|letter| (&letter.message, Some(letter))))
 }
 
-fn pack<'a>(all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone) -> Vec<u8> {
+fn pack<'a>(
+    all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone,
+) -> Vec<u8> {
     const FIXED_PART: usize = 132;
     let sizes = all.clone().map(|(message, _)| FIXED_PART + message.stored.record.len());
     let mut out = Vec::with_capacity(sizes.sum::<usize>() + 256);

@@ -6,7 +6,9 @@ use crate::delivery::subscription::{self, SubscriptionState};
 use crate::delivery::topic::Topic;
 use crate::delivery::view::{Changes, SubscriptionChanges, TopicChanges, View};
 use crate::store::{Scope, Write};
-use crate::{Position, Result, SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions, limits};
+use crate::{
+    Position, Result, SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions, limits,
+};
 
 impl Client {
     /// Creates the topic, or updates the options that are set. Publishing and subscribing also create it.
@@ -24,13 +26,19 @@ impl Client {
     pub fn delete_topic(&self, topic: &str) -> Result<bool> {
         self.with_whole_topic(topic, |view| {
             let delete = view.topic(topic)?.is_some();
-            let changes = TopicChanges { topic: topic.to_owned(), delete, wake: true, ..Default::default() };
+            let changes =
+                TopicChanges { topic: topic.to_owned(), delete, wake: true, ..Default::default() };
             Ok((changes.into_changes(), delete))
         })
     }
 
     /// Creates the subscription, or updates the options that are set. It never moves one that exists.
-    pub fn subscribe(&self, topic: &str, subscription: &str, options: SubscribeOptions) -> Result<()> {
+    pub fn subscribe(
+        &self,
+        topic: &str,
+        subscription: &str,
+        options: SubscribeOptions,
+    ) -> Result<()> {
         limits::check_names(topic, subscription)?;
         self.with_whole_topic(topic, |view| {
             Ok((subscription::subscribe(view, topic, subscription, options)?.into_changes(), ()))
@@ -44,8 +52,20 @@ impl Client {
             if view.topic(topic)?.is_none() || view.subscription(topic, subscription)?.is_none() {
                 return Ok((Changes::new(), false));
             }
-            let subscriptions = vec![SubscriptionChanges { name: subscription.to_owned(), delete: true, ..Default::default() }];
-            Ok((vec![TopicChanges { topic: topic.to_owned(), subscriptions, wake: true, ..Default::default() }], true))
+            let subscriptions = vec![SubscriptionChanges {
+                name: subscription.to_owned(),
+                delete: true,
+                ..Default::default()
+            }];
+            Ok((
+                vec![TopicChanges {
+                    topic: topic.to_owned(),
+                    subscriptions,
+                    wake: true,
+                    ..Default::default()
+                }],
+                true,
+            ))
         })
     }
 
@@ -61,7 +81,9 @@ impl Client {
 
     /// Makes exactly the messages from `to` on unsettled, and voids every open lease.
     pub fn seek(&self, topic: &str, subscription: &str, to: Position) -> Result<()> {
-        self.shared.enter()?.with_ledger(topic, subscription, Write::Precious, |ledger| ledger.seek(to))
+        self.shared
+            .enter()?
+            .with_ledger(topic, subscription, Write::Precious, |ledger| ledger.seek(to))
     }
 
     /// Every topic, by name.
@@ -104,8 +126,14 @@ impl Client {
         Ok(deleted)
     }
 
-    pub(crate) fn subscription_info(&self, topic: &str, subscription: &str) -> Result<SubscriptionInfo> {
-        self.shared.enter()?.with_ledger(topic, subscription, Write::Repeatable, |ledger| Ok(ledger.info()))
+    pub(crate) fn subscription_info(
+        &self,
+        topic: &str,
+        subscription: &str,
+    ) -> Result<SubscriptionInfo> {
+        self.shared
+            .enter()?
+            .with_ledger(topic, subscription, Write::Repeatable, |ledger| Ok(ledger.info()))
     }
 
     fn set_paused(&self, topic: &str, subscription: &str, paused: bool) -> Result<()> {
@@ -115,7 +143,11 @@ impl Client {
         })
     }
 
-    fn with_whole_topic<T>(&self, topic: &str, decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>) -> Result<T> {
+    fn with_whole_topic<T>(
+        &self,
+        topic: &str,
+        decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>,
+    ) -> Result<T> {
         limits::check_name("topic", topic)?;
         self.shared.enter()?.decide(&[Scope::Whole { topic }], Write::Precious, decide)
     }

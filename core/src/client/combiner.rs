@@ -20,7 +20,8 @@ pub trait Combinable: Sized + 'static {
     type Answer: Send;
 
     fn combiner(local: &Local) -> &Combiner<Self>;
-    fn run(session: &Session, lane: &Self::Lane, items: &[Self::Item]) -> Result<Vec<Self::Answer>>;
+    fn run(session: &Session, lane: &Self::Lane, items: &[Self::Item])
+    -> Result<Vec<Self::Answer>>;
 }
 
 pub struct Combiner<C: Combinable> {
@@ -44,7 +45,12 @@ impl<C: Combinable> Default for Combiner<C> {
 }
 
 impl<C: Combinable> Combiner<C> {
-    pub fn call(session: Session, lane: &C::Lane, items: Vec<C::Item>, bytes: usize) -> Result<Vec<C::Answer>> {
+    pub fn call(
+        session: Session,
+        lane: &C::Lane,
+        items: Vec<C::Item>,
+        bytes: usize,
+    ) -> Result<Vec<C::Answer>> {
         let shared = session.shared.clone();
         let combiner = C::combiner(shared.local());
         let mut lanes = lock(&combiner.lanes);
@@ -67,7 +73,13 @@ impl<C: Combinable> Combiner<C> {
     }
 
     /// Like [`call`](Self::call), but returns at once and answers through `done`.
-    pub fn submit(session: Session, lane: C::Lane, items: Vec<C::Item>, bytes: usize, done: Done<C::Answer>) {
+    pub fn submit(
+        session: Session,
+        lane: C::Lane,
+        items: Vec<C::Item>,
+        bytes: usize,
+        done: Done<C::Answer>,
+    ) {
         let shared = session.shared.clone();
         let mut lanes = lock(&C::combiner(shared.local()).lanes);
         let is_served = lanes.contains_key(&lane);
@@ -100,12 +112,18 @@ impl<C: Combinable> Combiner<C> {
     fn serve(&self, lane: &C::Lane, mut batch: Vec<Waiting<C>>) {
         while !batch.is_empty() {
             let counts: Vec<_> = batch.iter().map(|call| call.items.len()).collect();
-            let items: Vec<_> = batch.iter_mut().flat_map(|call| std::mem::take(&mut call.items)).collect();
+            let items: Vec<_> =
+                batch.iter_mut().flat_map(|call| std::mem::take(&mut call.items)).collect();
             let mut answers = guard(|| C::run(&batch[0].session, lane, &items)).map(Vec::into_iter);
             // Freed first, so that a caller who comes straight back runs on its own thread.
             let next = self.next_batch(lane);
             for (call, count) in batch.into_iter().zip(counts) {
-                (call.done)(answers.as_mut().map(|all| all.take(count).collect()).map_err(|error| error.clone()));
+                (call.done)(
+                    answers
+                        .as_mut()
+                        .map(|all| all.take(count).collect())
+                        .map_err(|error| error.clone()),
+                );
             }
             batch = next;
         }

@@ -12,7 +12,8 @@ impl Client {
         let limit = limits::check_limit(limit)?;
         let read = self.inspect(topic, subscription, |ledger| ledger.read(limit).map(Some))?;
         let origin = self.origin(topic, subscription);
-        let message = |(attempt, stored)| Message { origin: origin.clone(), stored, attempt, lease: None };
+        let message =
+            |(attempt, stored)| Message { origin: origin.clone(), stored, attempt, lease: None };
         Ok(read.into_iter().map(message).collect())
     }
 
@@ -21,7 +22,10 @@ impl Client {
         let session = self.shared.enter()?;
         let mut total = 0;
         loop {
-            let (settled, is_done) = session.with_ledger(topic, subscription, Write::Repeatable, |ledger| ledger.ack_through(offset))?;
+            let (settled, is_done) =
+                session.with_ledger(topic, subscription, Write::Repeatable, |ledger| {
+                    ledger.ack_through(offset)
+                })?;
             total += settled;
             if is_done {
                 return Ok(total > 0);
@@ -31,7 +35,9 @@ impl Client {
 
     /// Counts the subscription's messages by state.
     pub fn stats(&self, topic: &str, subscription: &str) -> Result<Stats> {
-        self.inspect(topic, subscription, |ledger| ledger.has_counted_delays()?.then(|| ledger.stats()).transpose())
+        self.inspect(topic, subscription, |ledger| {
+            ledger.has_counted_delays()?.then(|| ledger.stats()).transpose()
+        })
     }
 
     /// The oldest unsettled messages, and what each waits for.
@@ -41,12 +47,20 @@ impl Client {
     }
 
     /// Deals with all that is due, then calls `look` until it answers. Each step is a transaction.
-    pub(super) fn inspect<T>(&self, topic: &str, subscription: &str, mut look: impl FnMut(&mut Ledger) -> Result<Option<T>>) -> Result<T> {
+    pub(super) fn inspect<T>(
+        &self,
+        topic: &str,
+        subscription: &str,
+        mut look: impl FnMut(&mut Ledger) -> Result<Option<T>>,
+    ) -> Result<T> {
         limits::check_names(topic, subscription)?;
         self.shared.enter()?.keep_up(topic, 0)?;
         loop {
-            let step = |ledger: &mut Ledger| if ledger.is_caught_up()? { look(ledger) } else { Ok(None) };
-            if let Some(answer) = self.shared.enter()?.with_ledger(topic, subscription, Write::Repeatable, step)? {
+            let step =
+                |ledger: &mut Ledger| if ledger.is_caught_up()? { look(ledger) } else { Ok(None) };
+            if let Some(answer) =
+                self.shared.enter()?.with_ledger(topic, subscription, Write::Repeatable, step)?
+            {
                 return Ok(answer);
             }
         }

@@ -53,7 +53,10 @@ impl Interrupt {
         let listen = |bell| self.state.as_ref().map(|state| lock(state).bell = bell);
         listen(Some(bell.clone()));
         if !self.has_fired() {
-            bell.wait(seen, if self.poll.is_some() { timeout.min(Self::POLL_EVERY) } else { timeout });
+            bell.wait(
+                seen,
+                if self.poll.is_some() { timeout.min(Self::POLL_EVERY) } else { timeout },
+            );
         }
         listen(None);
         if self.poll.as_ref().is_some_and(|should_stop| should_stop()) {

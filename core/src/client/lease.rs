@@ -29,12 +29,24 @@ pub(crate) struct Leased {
 impl Client {
     /// Takes messages that nobody else on the subscription gets while the lease lasts:
     /// due redeliveries, then new messages, each oldest first.
-    pub fn lease_topic(&self, topic: &str, subscription: &str, options: LeaseOptions) -> Result<Vec<Message>> {
+    pub fn lease_topic(
+        &self,
+        topic: &str,
+        subscription: &str,
+        options: LeaseOptions,
+    ) -> Result<Vec<Message>> {
         Ok(self.lease(topic, subscription, options, false, &Interrupt::default())?.messages)
     }
 
     /// `company` says that the caller is working on other messages.
-    pub(crate) fn lease(&self, topic: &str, subscription: &str, options: LeaseOptions, company: bool, interrupt: &Interrupt) -> Result<Leased> {
+    pub(crate) fn lease(
+        &self,
+        topic: &str,
+        subscription: &str,
+        options: LeaseOptions,
+        company: bool,
+        interrupt: &Interrupt,
+    ) -> Result<Leased> {
         limits::check_names(topic, subscription)?;
         limits::check_visibility(options.visibility)?;
         let (limit, visibility) = (limits::check_limit(options.limit)?, micros(options.visibility));
@@ -74,7 +86,13 @@ impl Client {
         Ok(Leased::default())
     }
 
-    fn deliver(&self, topic: &str, subscription: &str, outcome: Outcome, visibility: i64) -> Leased {
+    fn deliver(
+        &self,
+        topic: &str,
+        subscription: &str,
+        outcome: Outcome,
+        visibility: i64,
+    ) -> Leased {
         let Outcome { now, granted, alone, alone_waiting, .. } = outcome;
         let origin = self.origin(topic, subscription);
         let message = |Granted { message, attempt, token }| {
@@ -93,9 +111,20 @@ impl Client {
 /// One try: the store's own claim where that is enough, and the rules otherwise.
 fn look(session: &Session, topic: &str, subscription: &str, request: &Request) -> Result<Outcome> {
     let Request { limit, visibility, token, holder, .. } = *request;
-    let claim = Claim { topic, subscription, limit: limit as u32, max_bytes: READ_BYTES, visibility, token, holder };
+    let claim = Claim {
+        topic,
+        subscription,
+        limit: limit as u32,
+        max_bytes: READ_BYTES,
+        visibility,
+        token,
+        holder,
+    };
     match session.claim(&claim)? {
-        Claimed::NeedsRules => session.with_ledger(topic, subscription, Write::Repeatable, |ledger| ledger.lease(request)),
+        Claimed::NeedsRules => {
+            session
+                .with_ledger(topic, subscription, Write::Repeatable, |ledger| ledger.lease(request))
+        }
         Claimed::Nothing { now, next_due } => Ok(Outcome { now, next_due, ..Outcome::default() }),
         Claimed::Run { now, first, count, chunks } => {
             let offsets = first..first + u64::from(count);
@@ -106,7 +135,10 @@ fn look(session: &Session, topic: &str, subscription: &str, request: &Request) -
             if messages.len() != count as usize {
                 return Err(Error::damaged("log"));
             }
-            let granted = messages.into_iter().map(|message| Granted { message, attempt: 1, token }).collect();
+            let granted = messages
+                .into_iter()
+                .map(|message| Granted { message, attempt: 1, token })
+                .collect();
             Ok(Outcome { now, granted, ..Outcome::default() })
         }
     }

@@ -13,10 +13,19 @@ const STEP: usize = 128;
 impl Client {
     /// The subscription's dead letters in the order of their ids, which is publish order for any
     /// one publisher. Pass the last id as `after` for the next page.
-    pub fn dead_letters(&self, topic: &str, subscription: &str, limit: u32, after: Option<MessageId>) -> Result<Vec<DeadLetter>> {
+    pub fn dead_letters(
+        &self,
+        topic: &str,
+        subscription: &str,
+        limit: u32,
+        after: Option<MessageId>,
+    ) -> Result<Vec<DeadLetter>> {
         let limit = limits::check_limit(limit)?;
         self.inspect(topic, subscription, |_| Ok(Some(())))?;
-        let letters = self.shared.enter()?.with_ledger(topic, subscription, Write::Repeatable, |ledger| ledger.letters(after, limit))?;
+        let letters =
+            self.shared.enter()?.with_ledger(topic, subscription, Write::Repeatable, |ledger| {
+                ledger.letters(after, limit)
+            })?;
         let origin = self.origin(topic, subscription);
         let dead_letter = |Letter { message, attempt, reason, dead_at }| DeadLetter {
             message: Message { origin: origin.clone(), stored: message, attempt, lease: None },
@@ -28,29 +37,49 @@ impl Client {
 
     /// Delivers those dead letters again, or all for `None`, on this subscription only and with
     /// no attempt spent. Returns how many there were.
-    pub fn redrive(&self, topic: &str, subscription: &str, ids: Option<&[MessageId]>) -> Result<u64> {
+    pub fn redrive(
+        &self,
+        topic: &str,
+        subscription: &str,
+        ids: Option<&[MessageId]>,
+    ) -> Result<u64> {
         self.each_letter(topic, subscription, ids, |ledger, letters| ledger.redrive(letters))
     }
 
     /// Deletes those dead letters, or all for `None`. Returns how many there were.
-    pub fn discard_dead_letters(&self, topic: &str, subscription: &str, ids: Option<&[MessageId]>) -> Result<u64> {
+    pub fn discard_dead_letters(
+        &self,
+        topic: &str,
+        subscription: &str,
+        ids: Option<&[MessageId]>,
+    ) -> Result<u64> {
         self.each_letter(topic, subscription, ids, |ledger, letters| {
             ledger.discard(&letters);
             Ok(())
         })
     }
 
-    fn each_letter(&self, topic: &str, subscription: &str, ids: Option<&[MessageId]>, act: impl Fn(&mut Ledger, Vec<Letter>) -> Result<()>) -> Result<u64> {
+    fn each_letter(
+        &self,
+        topic: &str,
+        subscription: &str,
+        ids: Option<&[MessageId]>,
+        act: impl Fn(&mut Ledger, Vec<Letter>) -> Result<()>,
+    ) -> Result<u64> {
         self.inspect(topic, subscription, |_| Ok(Some(())))?;
         let step = |find: &dyn Fn(&mut Ledger) -> Result<Vec<Letter>>| {
             self.shared.enter()?.with_ledger(topic, subscription, Write::Precious, |ledger| {
                 let letters = find(ledger)?;
-                let found = (letters.len(), letters.last().map(|letter| letter.message.record.id()));
+                let found =
+                    (letters.len(), letters.last().map(|letter| letter.message.record.id()));
                 act(ledger, letters).map(|()| found)
             })
         };
         if let Some(ids) = ids {
-            return ids.chunks(STEP).map(|ids| Ok(step(&|ledger| ledger.letters_by_id(ids))?.0 as u64)).sum();
+            return ids
+                .chunks(STEP)
+                .map(|ids| Ok(step(&|ledger| ledger.letters_by_id(ids))?.0 as u64))
+                .sum();
         }
         // Going on by id ends even if the messages die again as fast as they return.
         let (mut total, mut after) = (0, None);

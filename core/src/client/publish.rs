@@ -17,7 +17,9 @@ use crate::delivery::view::TopicChanges;
 use crate::receipt::Address;
 use crate::store::{Scope, Write};
 use crate::time::since_epoch;
-use crate::{Capability, Error, ErrorCode, MessageId, Outgoing, Receipt, Result, ToReceipt, limits, process};
+use crate::{
+    Capability, Error, ErrorCode, MessageId, Outgoing, Receipt, Result, ToReceipt, limits, process,
+};
 
 impl Client {
     /// Stores one message, creating the topic if need be, and returns its id.
@@ -26,7 +28,11 @@ impl Client {
     }
 
     /// Stores all of the messages or none, and returns their ids in order.
-    pub fn publish_batch(&self, topic: &str, items: impl IntoIterator<Item = impl Into<Outgoing>>) -> Result<Vec<MessageId>> {
+    pub fn publish_batch(
+        &self,
+        topic: &str,
+        items: impl IntoIterator<Item = impl Into<Outgoing>>,
+    ) -> Result<Vec<MessageId>> {
         self.publish_items(topic, items.into_iter().map(Into::into).collect())
     }
 
@@ -53,15 +59,26 @@ impl Client {
         }
     }
 
-    pub(crate) fn publish_items(&self, topic: &str, items: Vec<Outgoing>) -> Result<Vec<MessageId>> {
+    pub(crate) fn publish_items(
+        &self,
+        topic: &str,
+        items: Vec<Outgoing>,
+    ) -> Result<Vec<MessageId>> {
         let (session, bytes) = self.begin_publish(topic, &items)?;
         Combiner::<Publishes>::call(session, &topic.into(), items, bytes)
     }
 
     /// Queues the publish behind earlier ones to the topic, and returns at once.
-    pub(crate) fn publish_later(&self, topic: String, items: Vec<Outgoing>, done: impl FnOnce(Result<Vec<MessageId>>) + Send + 'static) {
+    pub(crate) fn publish_later(
+        &self,
+        topic: String,
+        items: Vec<Outgoing>,
+        done: impl FnOnce(Result<Vec<MessageId>>) + Send + 'static,
+    ) {
         match self.begin_publish(&topic, &items) {
-            Ok((session, bytes)) => Combiner::<Publishes>::submit(session, topic.into(), items, bytes, Box::new(done)),
+            Ok((session, bytes)) => {
+                Combiner::<Publishes>::submit(session, topic.into(), items, bytes, Box::new(done))
+            }
             Err(error) => done(Err(error)),
         }
     }
@@ -90,7 +107,9 @@ impl Combinable for Publishes {
             return Ok(ids);
         }
         session.keep_up(topic, items.len())?;
-        if items.iter().all(is_plain) && session.append(topic, &pack(ids.iter().copied().zip(items)))? {
+        if items.iter().all(is_plain)
+            && session.append(topic, &pack(ids.iter().copied().zip(items)))?
+        {
             return Ok(ids);
         }
         session.decide(&[Scope::Log { topic }], Write::Precious, |view| {
@@ -101,19 +120,29 @@ impl Combinable for Publishes {
 }
 
 /// Fails as `not_found`, which undoes it all, if a delivery is no longer live.
-fn ack_and_publish(session: &Session, receipts: &[Receipt], topic: &str, items: &[Outgoing]) -> Result<()> {
+fn ack_and_publish(
+    session: &Session,
+    receipts: &[Receipt],
+    topic: &str,
+    items: &[Outgoing],
+) -> Result<()> {
     let mut groups = BTreeMap::<&Address, BTreeSet<Delivery>>::new();
     for receipt in receipts {
         groups.entry(&receipt.address).or_default().insert(receipt.delivery);
     }
-    let sources = groups.keys().map(|Address { topic, subscription }| Scope::Subscription { topic, subscription });
+    let sources = groups
+        .keys()
+        .map(|Address { topic, subscription }| Scope::Subscription { topic, subscription });
     let scopes: Vec<_> = [Scope::Log { topic }].into_iter().chain(sources).collect();
     let ids = new_ids(items.len());
     session.transact(&scopes, Write::Precious, &mut |view| {
         let mut all = vec![publish(view, topic, items, &ids)?.0];
         for (address, deliveries) in &groups {
             let mut ledger = Ledger::open(view, &address.topic, &address.subscription)?;
-            if ledger.settle(&Vec::from_iter(deliveries.iter().copied()), &Action::Ack)?.contains(&None) {
+            if ledger
+                .settle(&Vec::from_iter(deliveries.iter().copied()), &Action::Ack)?
+                .contains(&None)
+            {
                 return Err(Error::new(ErrorCode::NotFound, "the delivery is no longer live"));
             }
             let changes = ledger.finish()?;
@@ -131,7 +160,8 @@ fn new_ids(count: usize) -> Vec<MessageId> {
     static LAST: AtomicI64 = AtomicI64::new(0);
     let now = since_epoch(SystemTime::now());
     let next = |last: i64| now.max(last + 1);
-    let (Ok(last) | Err(last)) = LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
+    let (Ok(last) | Err(last)) =
+        LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
     let batch = (next(last) as u128) << 72 | u128::from(process::random() >> 8) << 16;
     (0..count as u128).map(|index| MessageId((batch | index).to_be_bytes())).collect()
 }

@@ -29,7 +29,10 @@ impl Client {
 
     /// The message becomes a dead letter now.
     pub fn reject_message(&self, message: impl ToReceipt, reason: Option<&str>) -> Result<bool> {
-        self.settle_one(message, &Action::Reject { reason: reason.map(str::to_owned), together: false })
+        self.settle_one(
+            message,
+            &Action::Reject { reason: reason.map(str::to_owned), together: false },
+        )
     }
 
     /// The lease ends `visibility` from now.
@@ -43,12 +46,19 @@ impl Client {
     }
 
     /// Acks any number of messages, with one result each.
-    pub fn ack_messages(&self, messages: impl IntoIterator<Item = impl ToReceipt>) -> Result<Vec<bool>> {
+    pub fn ack_messages(
+        &self,
+        messages: impl IntoIterator<Item = impl ToReceipt>,
+    ) -> Result<Vec<bool>> {
         self.settle(&receipts(messages)?, &Action::Ack).map(confirmed)
     }
 
     /// Nacks any number of messages, with one result each.
-    pub fn nack_messages(&self, messages: impl IntoIterator<Item = impl ToReceipt>, options: NackOptions) -> Result<Vec<bool>> {
+    pub fn nack_messages(
+        &self,
+        messages: impl IntoIterator<Item = impl ToReceipt>,
+        options: NackOptions,
+    ) -> Result<Vec<bool>> {
         self.settle(&receipts(messages)?, &nack(options)).map(confirmed)
     }
 
@@ -58,7 +68,11 @@ impl Client {
 
     /// `None` for each delivery that is no longer the caller's. After an extend, the others hold
     /// their new deadline.
-    pub(crate) fn settle(&self, receipts: &[Receipt], action: &Action) -> Result<Vec<Option<Micros>>> {
+    pub(crate) fn settle(
+        &self,
+        receipts: &[Receipt],
+        action: &Action,
+    ) -> Result<Vec<Option<Micros>>> {
         let session = self.shared.enter()?;
         if let Action::Extend { visibility } = action {
             limits::check_visibility(duration(*visibility))?;
@@ -80,12 +94,22 @@ impl Client {
     }
 
     /// Acks without blocking the caller.
-    pub(crate) fn ack_later(&self, receipts: Vec<Receipt>, done: impl FnOnce(Result<Vec<bool>>) + Send + 'static) {
+    pub(crate) fn ack_later(
+        &self,
+        receipts: Vec<Receipt>,
+        done: impl FnOnce(Result<Vec<bool>>) + Send + 'static,
+    ) {
         let done = |outcomes: Result<_>| done(outcomes.map(confirmed));
         match (self.shared.enter(), only_address(&receipts)) {
             (Err(error), _) => done(Err(error)),
             (Ok(session), Some(address)) => {
-                Combiner::<Acks>::submit(session, address.clone(), deliveries(&receipts), 0, Box::new(done));
+                Combiner::<Acks>::submit(
+                    session,
+                    address.clone(),
+                    deliveries(&receipts),
+                    0,
+                    Box::new(done),
+                );
             }
             (Ok(_), None) => {
                 let client = self.clone();
@@ -100,9 +124,13 @@ impl Client {
         let deliveries: Vec<_> = messages.iter().filter_map(Message::delivery).collect();
         let session = origin.client.shared.enter();
         pool::spawn(move || {
-            let released = bridge::guard(|| settle_all(&session?, &origin.address, &deliveries, &Action::Release));
+            let released = bridge::guard(|| {
+                settle_all(&session?, &origin.address, &deliveries, &Action::Release)
+            });
             if let Err(error) = released {
-                tracing::warn!("a cancelled lease keeps its messages until their deadline: {error}");
+                tracing::warn!(
+                    "a cancelled lease keeps its messages until their deadline: {error}"
+                );
             }
         });
     }
@@ -119,12 +147,21 @@ impl Combinable for Acks {
         &local.acks
     }
 
-    fn run(session: &Session, address: &Arc<Address>, acks: &[Delivery]) -> Result<Vec<Option<Micros>>> {
+    fn run(
+        session: &Session,
+        address: &Arc<Address>,
+        acks: &[Delivery],
+    ) -> Result<Vec<Option<Micros>>> {
         settle_all(session, address, acks, &Action::Ack)
     }
 }
 
-fn settle_all(session: &Session, address: &Address, deliveries: &[Delivery], action: &Action) -> Result<Vec<Option<Micros>>> {
+fn settle_all(
+    session: &Session,
+    address: &Address,
+    deliveries: &[Delivery],
+    action: &Action,
+) -> Result<Vec<Option<Micros>>> {
     let Address { topic, subscription } = address;
     let mut outcomes = Vec::with_capacity(deliveries.len());
     for batch in deliveries.chunks(CALL_MESSAGES) {
@@ -132,15 +169,24 @@ fn settle_all(session: &Session, address: &Address, deliveries: &[Delivery], act
             true => session.clear(topic, subscription, batch)?,
             false => vec![false; batch.len()],
         };
-        let left: Vec<_> = batch.iter().zip(&cleared).filter(|(_, cleared)| !**cleared).map(|(left, _)| *left).collect();
+        let left: Vec<_> = batch
+            .iter()
+            .zip(&cleared)
+            .filter(|(_, cleared)| !**cleared)
+            .map(|(left, _)| *left)
+            .collect();
         let mut decided = Vec::new().into_iter();
         if !left.is_empty() {
-            match session.with_ledger(topic, subscription, Write::Repeatable, |ledger| ledger.settle(&left, action)) {
+            match session.with_ledger(topic, subscription, Write::Repeatable, |ledger| {
+                ledger.settle(&left, action)
+            }) {
                 Err(error) if error.code() == ErrorCode::NotFound => {}
                 settled => decided = settled?.into_iter(),
             }
         }
-        outcomes.extend(cleared.iter().map(|&cleared| if cleared { Some(0) } else { decided.next().flatten() }));
+        outcomes.extend(
+            cleared.iter().map(|&cleared| if cleared { Some(0) } else { decided.next().flatten() }),
+        );
     }
     Ok(outcomes)
 }

@@ -85,14 +85,21 @@ impl Drop for Shared {
 fn default_url() -> Result<String> {
     match std::env::var("ACKLINE_URL") {
         Ok(url) if !url.is_empty() => Ok(url),
-        Err(std::env::VarError::NotUnicode(_)) => Err(Error::invalid("ACKLINE_URL is not valid Unicode text")),
+        Err(std::env::VarError::NotUnicode(_)) => {
+            Err(Error::invalid("ACKLINE_URL is not valid Unicode text"))
+        }
         _ => Ok("ackline.db".to_owned()),
     }
 }
 
 impl Session {
     /// Runs a transaction whose `decide` also has an answer for the caller.
-    pub fn decide<T>(&self, scopes: &[Scope], write: Write, mut decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>) -> Result<T> {
+    pub fn decide<T>(
+        &self,
+        scopes: &[Scope],
+        write: Write,
+        mut decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>,
+    ) -> Result<T> {
         let mut answer = None;
         self.transact(scopes, write, &mut |view| {
             let (changes, value) = decide(view)?;
@@ -103,7 +110,13 @@ impl Session {
     }
 
     /// Runs a rule on one subscription.
-    pub fn with_ledger<T>(&self, topic: &str, subscription: &str, write: Write, mut rule: impl FnMut(&mut Ledger) -> Result<T>) -> Result<T> {
+    pub fn with_ledger<T>(
+        &self,
+        topic: &str,
+        subscription: &str,
+        write: Write,
+        mut rule: impl FnMut(&mut Ledger) -> Result<T>,
+    ) -> Result<T> {
         limits::check_names(topic, subscription)?;
         self.decide(&[Scope::Subscription { topic, subscription }], write, |view| {
             let mut ledger = Ledger::open(view, topic, subscription)?;

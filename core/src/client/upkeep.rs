@@ -73,7 +73,9 @@ impl Session {
         match self.clean_up_step(topic, &Sweep::Routine) {
             Ok(step) => {
                 let pause = step.expiry_in.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-                self.visit(topic, |visit, _| visit.pause = if step.resume_at.is_some() { 0 } else { pause });
+                self.visit(topic, |visit, _| {
+                    visit.pause = if step.resume_at.is_some() { 0 } else { pause }
+                });
             }
             Err(error) if error.retryable() => return Err(error),
             Err(error) if error.code() == ErrorCode::NotFound => {}
@@ -110,7 +112,11 @@ impl Session {
     }
 
     fn visit<T>(&self, topic: &str, visit: impl FnOnce(&mut Visit, Micros) -> T) -> T {
-        let now = self.shared.clock.as_ref().map_or_else(|| since_epoch(SystemTime::now()), |clock| clock.micros());
+        let now = self
+            .shared
+            .clock
+            .as_ref()
+            .map_or_else(|| since_epoch(SystemTime::now()), |clock| clock.micros());
         self.shared.local().visits.with(topic, now, |known| visit(known, now))
     }
 }

@@ -76,7 +76,11 @@ impl Sweeper<'_> {
         let Some(max_age) = self.topic.state.max_age else { return Ok((Vec::new(), NEVER)) };
         let oldest = self.view.outline_log(self.topic.name, 0, 1)?.pop();
         let age = oldest.map_or(0, |chunk| self.view.now() - chunk.published_at);
-        let expired = if age >= max_age { self.older_than(max_age, 0..self.topic.head, STEP_CHUNKS)?.0 } else { Vec::new() };
+        let expired = if age >= max_age {
+            self.older_than(max_age, 0..self.topic.head, STEP_CHUNKS)?.0
+        } else {
+            Vec::new()
+        };
         Ok((expired, max_age - age))
     }
 
@@ -89,7 +93,10 @@ impl Sweeper<'_> {
     fn sweep(&mut self, sweep: &Sweep) -> Result<Option<Offset>> {
         let (retention, head) = (self.topic.state.retention, self.topic.head);
         let (from, revisit) = match sweep {
-            Sweep::Routine => (self.topic.state.swept_to, self.topic.state.revisit_from..self.topic.state.swept_to),
+            Sweep::Routine => (
+                self.topic.state.swept_to,
+                self.topic.state.revisit_from..self.topic.state.swept_to,
+            ),
             Sweep::From(offset) => (*offset, 0..0),
         };
         let (mut old, has_more_old) = self.older_than(retention, revisit, REVISIT_CHUNKS)?;
@@ -106,7 +113,8 @@ impl Sweeper<'_> {
         let is_cut_short = |chunks: &[Outline], end: Offset, has_more: bool| {
             !chunks.is_empty() && end < needs.lowest_cursor && (has_more || end < span(chunks).end)
         };
-        let (more_old, more_new) = (is_cut_short(&old, old_end, has_more_old), is_cut_short(&new, new_end, has_more_new));
+        let (more_old, more_new) =
+            (is_cut_short(&old, old_end, has_more_old), is_cut_short(&new, new_end, has_more_new));
         if let Sweep::Routine = sweep {
             let passed = new.iter().rfind(|chunk| chunk.last < new_end.min(needs.lowest_cursor));
             self.topic.state.swept_to = passed.map_or(from, |chunk| chunk.last + 1);
@@ -116,13 +124,21 @@ impl Sweeper<'_> {
     }
 
     /// The leading chunks of `range` that have this age, and whether a step's bounds left some out.
-    fn older_than(&mut self, age: Micros, range: Range<Offset>, limit: usize) -> Result<(Vec<Outline>, bool)> {
+    fn older_than(
+        &mut self,
+        age: Micros,
+        range: Range<Offset>,
+        limit: usize,
+    ) -> Result<(Vec<Outline>, bool)> {
         let (mut chunks, mut messages) = (Vec::new(), 0);
         // Usually the first chunk is too young.
         let (mut from, mut batch) = (range.start, 1);
         while from < range.end {
             let outlines = self.view.outline_log(self.topic.name, from, batch)?;
-            from = outlines.last().filter(|_| outlines.len() == batch).map_or(range.end, |chunk| chunk.last + 1);
+            from = outlines
+                .last()
+                .filter(|_| outlines.len() == batch)
+                .map_or(range.end, |chunk| chunk.last + 1);
             for chunk in outlines {
                 if chunk.first >= range.end || self.view.now() - chunk.published_at < age {
                     return Ok((chunks, false));
@@ -154,7 +170,10 @@ impl Sweeper<'_> {
         Ok(Some(needs).filter(|needs| needs.lowest_cursor < Offset::MAX))
     }
 
-    fn each_subscription(&mut self, mut visit: impl FnMut(&mut Ledger) -> Result<()>) -> Result<()> {
+    fn each_subscription(
+        &mut self,
+        mut visit: impl FnMut(&mut Ledger) -> Result<()>,
+    ) -> Result<()> {
         for name in self.view.subscription_names(self.topic.name)? {
             let mut ledger = Ledger::open(self.view, self.topic.name, &name)?;
             visit(&mut ledger)?;
@@ -175,14 +194,21 @@ impl Sweeper<'_> {
                 _ => mixed.push(chunk.first..chunk.last + 1),
             }
         }
-        let read = if mixed.is_empty() { Vec::new() } else { self.view.read_log(self.topic.name, &mixed, HALF_READ_BYTES)? };
+        let read = if mixed.is_empty() {
+            Vec::new()
+        } else {
+            self.view.read_log(self.topic.name, &mixed, HALF_READ_BYTES)?
+        };
         for chunk in &read {
             let mut survivors = Vec::new();
             chunk.unpack(is_needed, &mut survivors)?;
             if survivors.is_empty() {
                 self.delete(&chunk.outline);
             } else if survivors.len() < chunk.outline.count as usize {
-                self.note_deleted(chunk.outline.count - survivors.len() as u32, needs.lowest_cursor.min(chunk.outline.last + 1));
+                self.note_deleted(
+                    chunk.outline.count - survivors.len() as u32,
+                    needs.lowest_cursor.min(chunk.outline.last + 1),
+                );
                 self.changes.rewrite.push(chunk.keeping(&survivors));
             }
         }

@@ -20,7 +20,11 @@ impl Ledger<'_> {
         let next_run_due = self.split_due_runs()?;
         if self.state.next_timer <= self.now {
             let scan = Space::Timers.between(0, self.now as u64 + 1, STEP / PAGE_SIZE as usize);
-            let numbers = self.scan_open(scan)?.iter().map(|(key, _)| field(key, 1)).collect::<Result<Vec<_>>>()?;
+            let numbers = self
+                .scan_open(scan)?
+                .iter()
+                .map(|(key, _)| field(key, 1))
+                .collect::<Result<Vec<_>>>()?;
             self.load_entries(numbers.iter().map(|number| number * PAGE_SIZE))?;
         }
         let entries = self.pages.values().flat_map(|page| &page.entries);
@@ -61,12 +65,17 @@ impl Ledger<'_> {
 
     fn expire(&mut self, offset: Offset, doomed: &mut Vec<Offset>) {
         let token = self.entry(offset).and_then(|entry| entry.token);
-        let is_pinned = token.is_some_and(|token| self.pinned.contains(&Delivery { token, offset }.pin()));
+        let is_pinned =
+            token.is_some_and(|token| self.pinned.contains(&Delivery { token, offset }.pin()));
         let until = self.now + PINNED_RECHECK;
         match self.entry_mut(offset) {
             Some(entry) if is_pinned => entry.phase = Phase::Leased { until },
             Some(entry) if !entry.is_leased() => entry.phase = Phase::Ready,
-            _ => self.fail(offset, &Failure { reason: Some(EXPIRED), delay: 0, rejected: false, shared: true }, doomed),
+            _ => self.fail(
+                offset,
+                &Failure { reason: Some(EXPIRED), delay: 0, rejected: false, shared: true },
+                doomed,
+            ),
         }
     }
 }

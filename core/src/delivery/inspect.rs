@@ -62,7 +62,9 @@ impl Ledger<'_> {
             let wanted = limit - entries.range(..from).count();
             let (messages, next) = self.topic.read_on(self.view, from, wanted, READ_BYTES)?;
             fronts.extend(self.fronts_for(&messages)?);
-            entries.extend(messages.iter().map(|message| (message.offset, self.admit(message, &mut fronts))));
+            entries.extend(
+                messages.iter().map(|message| (message.offset, self.admit(message, &mut fronts))),
+            );
             from = next;
         }
         Ok(entries.into_iter().take(limit).map(|(offset, entry)| describe(offset, entry)).collect())
@@ -71,8 +73,13 @@ impl Ledger<'_> {
     /// The oldest unsettled messages before the first delayed one, each with its attempt.
     pub fn read(&mut self, limit: usize) -> Result<Vec<(u32, Stored)>> {
         let open = self.oldest_open(limit)?;
-        let is_delayed = |entry: &Entry| matches!(entry.phase, Phase::Delayed { until } if until > self.now);
-        let offsets: Vec<_> = open.iter().take_while(|(_, entry)| !is_delayed(entry)).map(|(&offset, _)| offset).collect();
+        let is_delayed =
+            |entry: &Entry| matches!(entry.phase, Phase::Delayed { until } if until > self.now);
+        let offsets: Vec<_> = open
+            .iter()
+            .take_while(|(_, entry)| !is_delayed(entry))
+            .map(|(&offset, _)| offset)
+            .collect();
         let mut messages = self.fetch(&offsets, HALF_READ_BYTES)?;
         // Nothing may be skipped: the reader will settle everything up to the last offset it saw.
         let mut end = open.keys().nth(messages.len()).copied().unwrap_or(Offset::MAX);
@@ -84,25 +91,40 @@ impl Ledger<'_> {
             let delayed = unread.iter().find(|message| message.delayed_until(self.now).is_some());
             end = delayed.map_or(end, |message| end.min(message.offset));
             wanted -= unread.len();
-            bytes_left = bytes_left.saturating_sub(unread.iter().map(|message| message.record.len()).sum());
+            bytes_left =
+                bytes_left.saturating_sub(unread.iter().map(|message| message.record.len()).sum());
             messages.extend(unread);
             from = next;
         }
         messages.retain(|message| message.offset < end.min(from));
         messages.sort_by_key(|message| message.offset);
-        let attempt = |offset| open.get(&offset).map_or(1, |entry| entry.attempt + u32::from(!entry.is_leased()));
-        Ok(messages.into_iter().take(limit).map(|message| (attempt(message.offset), message)).collect())
+        let attempt = |offset| {
+            open.get(&offset).map_or(1, |entry| entry.attempt + u32::from(!entry.is_leased()))
+        };
+        Ok(messages
+            .into_iter()
+            .take(limit)
+            .map(|message| (attempt(message.offset), message))
+            .collect())
     }
 
     /// The lowest `limit` offsets in runs and pages. It loads every run.
     fn oldest_open(&mut self, limit: usize) -> Result<BTreeMap<Offset, Entry>> {
         self.load_earliest_runs(usize::MAX)?;
         let parked = self.parked(Space::Pages, 0..self.topic.head, limit)?;
-        let members = self.runs.values().flat_map(|run| run.members().take(limit).map(|offset| (offset, Some(run.token))));
-        let mut oldest: Vec<_> = parked.into_iter().map(|offset| (offset, None)).chain(members).collect();
+        let members = self
+            .runs
+            .values()
+            .flat_map(|run| run.members().take(limit).map(|offset| (offset, Some(run.token))));
+        let mut oldest: Vec<_> =
+            parked.into_iter().map(|offset| (offset, None)).chain(members).collect();
         oldest.sort_unstable();
         let entry = |(offset, run): (Offset, Option<_>)| {
-            Some((offset, run.map(|token| self.member_entry(token)).or_else(|| self.entry(offset).cloned())?))
+            Some((
+                offset,
+                run.map(|token| self.member_entry(token))
+                    .or_else(|| self.entry(offset).cloned())?,
+            ))
         };
         Ok(oldest.into_iter().take(limit).filter_map(entry).collect())
     }

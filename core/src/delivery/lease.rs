@@ -78,7 +78,8 @@ impl Ledger<'_> {
         chosen.extend(fresh);
         if chosen.is_empty() {
             let has_unread = self.cursor < self.topic.head;
-            outcome.next_due = if has_unread { self.now } else { next_run_due.min(self.next_timer()?) };
+            outcome.next_due =
+                if has_unread { self.now } else { next_run_due.min(self.next_timer()?) };
             if self.tally().retries > 0 {
                 outcome.next_due = outcome.next_due.min(self.now + PINNED_RECHECK);
             }
@@ -104,7 +105,12 @@ impl Ledger<'_> {
         self.entry(offset).is_some_and(|entry| entry.isolate || self.state.is_last(entry.attempt))
     }
 
-    fn choose_retries(&mut self, turns: &[Offset], due_count: usize, max_bytes: usize) -> Result<Vec<Choice>> {
+    fn choose_retries(
+        &mut self,
+        turns: &[Offset],
+        due_count: usize,
+        max_bytes: usize,
+    ) -> Result<Vec<Choice>> {
         let mut offsets = turns.to_vec();
         offsets.sort_unstable();
         let messages = self.fetch(&offsets, max_bytes)?;
@@ -125,14 +131,17 @@ impl Ledger<'_> {
         let parked = self.fetch(&offsets, max_bytes)?;
         let is_full = parked.len() < offsets.len();
         let mut bytes: usize = parked.iter().map(|message| message.record.len()).sum();
-        let mut chosen: Vec<_> = parked.into_iter().map(|message| Choice { message, is_parked: true }).collect();
+        let mut chosen: Vec<_> =
+            parked.into_iter().map(|message| Choice { message, is_parked: true }).collect();
         let (mut passed, mut passed_bytes) = (0, 0);
-        while !is_full && chosen.len() < limit && bytes < max_bytes && self.cursor < self.topic.head {
+        while !is_full && chosen.len() < limit && bytes < max_bytes && self.cursor < self.topic.head
+        {
             if passed >= CALL_MESSAGES || passed_bytes >= READ_BYTES {
                 break;
             }
             let window = (limit - chosen.len()).max(passed.min(super::STEP));
-            let (messages, next) = self.topic.read_on(self.view, self.cursor, window, max_bytes - bytes)?;
+            let (messages, next) =
+                self.topic.read_on(self.view, self.cursor, window, max_bytes - bytes)?;
             let mut fronts = self.prepare_to_admit(&messages)?;
             self.cursor = next;
             for message in messages {
@@ -165,8 +174,10 @@ impl Ledger<'_> {
     /// The entry for a message that the cursor passes.
     pub(super) fn admit(&self, message: &Stored, fronts: &mut Fronts) -> Entry {
         let line = self.line_of(message);
-        let blocked = line.is_some_and(|line| *fronts.entry(line).or_insert(message.offset) != message.offset);
-        let phase = message.delayed_until(self.now).map_or(Phase::Ready, |until| Phase::Delayed { until });
+        let blocked = line
+            .is_some_and(|line| *fronts.entry(line).or_insert(message.offset) != message.offset);
+        let phase =
+            message.delayed_until(self.now).map_or(Phase::Ready, |until| Phase::Delayed { until });
         Entry { phase, line, blocked, ..Entry::default() }
     }
 
@@ -174,7 +185,10 @@ impl Ledger<'_> {
         let until = self.now + request.visibility;
         let is_alone = chosen.len() == 1 && !request.company;
         let holder = request.holder.to_owned();
-        let first = chosen.iter().find(|choice| !choice.is_parked).map_or(0, |choice| choice.message.offset);
+        let first = chosen
+            .iter()
+            .find(|choice| !choice.is_parked)
+            .map_or(0, |choice| choice.message.offset);
         let mut run = Run { token: request.token, first, open: Vec::new(), due: until, holder };
         for Choice { message, is_parked } in chosen {
             let offset = message.offset;

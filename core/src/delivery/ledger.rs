@@ -46,7 +46,8 @@ impl<'a> Ledger<'a> {
     /// Fails as `not_found` if the topic or the subscription is missing.
     pub fn open(view: &'a mut dyn View, topic: &'a str, name: &'a str) -> Result<Self> {
         let topic = Topic::require(view, topic)?;
-        let row = view.subscription(topic.name, name)?.ok_or_else(|| not_found(topic.name, name))?;
+        let row =
+            view.subscription(topic.name, name)?.ok_or_else(|| not_found(topic.name, name))?;
         let outside = view.outside(topic.name, name)?;
         let mut ledger = Self {
             now: view.now(),
@@ -107,7 +108,8 @@ impl<'a> Ledger<'a> {
     /// Must come before any use of the entries at `offsets`.
     pub(super) fn load_entries(&mut self, offsets: impl IntoIterator<Item = Offset>) -> Result<()> {
         let numbers = offsets.into_iter().map(|offset| offset / PAGE_SIZE);
-        let missing: BTreeSet<_> = numbers.filter(|number| !self.pages.contains_key(number)).collect();
+        let missing: BTreeSet<_> =
+            numbers.filter(|number| !self.pages.contains_key(number)).collect();
         let stored = if missing.is_empty() || self.state.parked.total() == 0 {
             vec![None; missing.len()]
         } else {
@@ -126,7 +128,12 @@ impl<'a> Ledger<'a> {
 
     /// The first `limit` offsets in `range` that have an entry: any for [`Space::Pages`], and those
     /// of that kind for [`Space::Retries`] and [`Space::Fresh`]. It loads them.
-    pub(super) fn parked(&mut self, index: Space, range: Range<Offset>, limit: usize) -> Result<Vec<Offset>> {
+    pub(super) fn parked(
+        &mut self,
+        index: Space,
+        range: Range<Offset>,
+        limit: usize,
+    ) -> Result<Vec<Offset>> {
         let (stored, is_wanted): (u64, fn(&Entry) -> bool) = match index {
             Space::Retries => (self.state.parked.retries, Entry::is_retry),
             Space::Fresh => (self.state.parked.fresh, Entry::is_fresh),
@@ -137,19 +144,27 @@ impl<'a> Ledger<'a> {
         // Pages are usually full, so start with few.
         let mut batch = 2;
         while from < until && found.len() < limit {
-            let cells = if stored > 0 { self.scan_open(index.between(from, until, batch))? } else { Vec::new() };
+            let cells = if stored > 0 {
+                self.scan_open(index.between(from, until, batch))?
+            } else {
+                Vec::new()
+            };
             let numbers = cells.iter().map(|(key, _)| field(key, 0)).collect::<Result<Vec<_>>>()?;
-            let horizon = numbers.last().filter(|_| numbers.len() == batch).map_or(until, |last| last + 1);
+            let horizon =
+                numbers.last().filter(|_| numbers.len() == batch).map_or(until, |last| last + 1);
             if index == Space::Pages {
                 for (&number, (_, bytes)) in numbers.iter().zip(cells) {
-                    if let std::collections::btree_map::Entry::Vacant(slot) = self.pages.entry(number) {
+                    if let std::collections::btree_map::Entry::Vacant(slot) =
+                        self.pages.entry(number)
+                    {
                         slot.insert(Page::parse(number, Some(bytes))?);
                     }
                 }
             }
             self.load_entries(numbers.iter().map(|number| number * PAGE_SIZE))?;
             let entries = self.pages.range(from..horizon).flat_map(|(_, page)| &page.entries);
-            let wanted = entries.filter(|(offset, entry)| range.contains(offset) && is_wanted(entry));
+            let wanted =
+                entries.filter(|(offset, entry)| range.contains(offset) && is_wanted(entry));
             found.extend(wanted.map(|(offset, _)| offset).take(limit - found.len()));
             (from, batch) = (horizon, (batch * 4).min(128));
         }
@@ -165,7 +180,8 @@ impl<'a> Ledger<'a> {
     }
 
     fn entries_mut(&mut self, offset: Offset) -> &mut BTreeMap<Offset, Entry> {
-        let page = self.pages.get_mut(&(offset / PAGE_SIZE)).expect("entries are loaded before use");
+        let page =
+            self.pages.get_mut(&(offset / PAGE_SIZE)).expect("entries are loaded before use");
         page.touched = true;
         &mut page.entries
     }
@@ -202,15 +218,25 @@ impl<'a> Ledger<'a> {
 
     /// The present soonest due time of all entries, loaded or not.
     pub(super) fn next_timer(&mut self) -> Result<Micros> {
-        let loaded = self.pages.values().map(|page| page.summary().next_timer).min().unwrap_or(NEVER);
+        let loaded =
+            self.pages.values().map(|page| page.summary().next_timer).min().unwrap_or(NEVER);
         let stored = self.state.next_timer;
-        let timed: Vec<_> = self.pages.values().map(|page| page.stored_summary).filter(|page| page.next_timer < NEVER).collect();
+        let timed: Vec<_> = self
+            .pages
+            .values()
+            .map(|page| page.stored_summary)
+            .filter(|page| page.next_timer < NEVER)
+            .collect();
         if loaded <= stored || timed.iter().all(|page| page.next_timer != stored) {
             return Ok(loaded.min(stored));
         }
         let timed_entries = |tally: Tally| tally.delayed + tally.leased;
-        if timed.iter().map(|page| timed_entries(page.tally)).sum::<u64>() < timed_entries(self.state.parked) {
-            for (key, _) in self.scan_open(Space::Timers.between(0, loaded as u64, timed.len() + 1))? {
+        if timed.iter().map(|page| timed_entries(page.tally)).sum::<u64>()
+            < timed_entries(self.state.parked)
+        {
+            for (key, _) in
+                self.scan_open(Space::Timers.between(0, loaded as u64, timed.len() + 1))?
+            {
                 if !self.pages.contains_key(&field(&key, 1)?) {
                     return Ok(field(&key, 0)? as Micros);
                 }
@@ -247,7 +273,9 @@ impl<'a> Ledger<'a> {
     fn open_edits(&self) -> Edits {
         let mark = |present: bool| present.then(Bytes::new);
         let lines = self.lines.iter();
-        let mut edits: Edits = lines.map(|(&(line, offset), &added)| (Space::Lines.key(&[line, offset]), mark(added))).collect();
+        let mut edits: Edits = lines
+            .map(|(&(line, offset), &added)| (Space::Lines.key(&[line, offset]), mark(added)))
+            .collect();
         for (&number, page) in self.pages.iter().filter(|(_, page)| page.touched) {
             let bytes = page.encode();
             if bytes != page.stored {

@@ -37,14 +37,16 @@ struct Header {
 
 impl Letter {
     pub(super) fn parse(bytes: &Bytes) -> Result<Self> {
-        let (header, record) = postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("dead letter"))?;
+        let (header, record) =
+            postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("dead letter"))?;
         let Header { offset, published_at, attempt, reason, dead_at } = header;
         let record = Record::parse(bytes.slice_ref(record))?;
         Ok(Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at })
     }
 
     fn encode(self) -> Bytes {
-        let Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at } = self;
+        let Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at } =
+            self;
         let mut out = Vec::from(encode(&Header { offset, published_at, attempt, reason, dead_at }));
         out.put_slice(record.as_bytes());
         out.into()
@@ -58,7 +60,8 @@ fn letter_key(id: MessageId) -> Vec<u8> {
 impl Ledger<'_> {
     /// The unsettled messages at `offsets`, which ascend: the first of them, up to about `max_bytes`.
     pub(super) fn fetch(&mut self, offsets: &[Offset], max_bytes: usize) -> Result<Vec<Stored>> {
-        let copy_size = |ledger: &Self, offset| ledger.entry(offset).and_then(|entry| entry.copy_size);
+        let copy_size =
+            |ledger: &Self, offset| ledger.entry(offset).and_then(|entry| entry.copy_size);
         let is_copy = |offset: &Offset| copy_size(self, *offset).is_some();
         let stretches: Vec<_> = offsets.chunk_by(|a, b| is_copy(a) == is_copy(b)).collect();
         let (mut messages, mut bytes) = (Vec::with_capacity(offsets.len()), 0);
@@ -67,7 +70,9 @@ impl Ledger<'_> {
                 Some(_) => self.copies(stretch, max_bytes - bytes)?,
                 None => self.topic.pick(self.view, stretch, max_bytes - bytes)?,
             };
-            if found.is_empty() || found.iter().zip(stretch).any(|(message, &offset)| message.offset != offset) {
+            if found.is_empty()
+                || found.iter().zip(stretch).any(|(message, &offset)| message.offset != offset)
+            {
                 return Err(Error::damaged("log"));
             }
             bytes += found.iter().map(|message| message.record.len()).sum::<usize>();
@@ -110,7 +115,8 @@ impl Ledger<'_> {
             let attempt = self.entry(message.offset).map_or(0, |entry| entry.attempt);
             self.remove(message.offset);
             let reason = reason.map(|reason| shortened(reason, REASON_BYTES));
-            self.kept.insert(key, Some(Letter { message, attempt, reason, dead_at: self.now }.encode()));
+            self.kept
+                .insert(key, Some(Letter { message, attempt, reason, dead_at: self.now }.encode()));
         }
         Ok(())
     }
@@ -118,19 +124,25 @@ impl Ledger<'_> {
     /// The stored letters in the order of their ids.
     pub fn letters(&mut self, after: Option<MessageId>, limit: usize) -> Result<Vec<Letter>> {
         let from = after.map_or(Space::Letters.key(&[]), |id| [letter_key(id), vec![0]].concat());
-        let cells = self.topic.scan(self.view, Shelf::Kept(self.name), Space::Letters.onward(from, limit))?;
+        let cells = self.topic.scan(
+            self.view,
+            Shelf::Kept(self.name),
+            Space::Letters.onward(from, limit),
+        )?;
         cells.iter().map(|(_, bytes)| Letter::parse(bytes)).collect()
     }
 
     /// The stored letters that have these ids.
     pub fn letters_by_id(&mut self, ids: &[MessageId]) -> Result<Vec<Letter>> {
         let keys: BTreeSet<_> = ids.iter().map(|&id| letter_key(id)).collect();
-        let found = self.view.get(self.topic.name, Shelf::Kept(self.name), &Vec::from_iter(keys))?;
+        let found =
+            self.view.get(self.topic.name, Shelf::Kept(self.name), &Vec::from_iter(keys))?;
         found.iter().flatten().map(Letter::parse).collect()
     }
 
     pub fn discard(&mut self, letters: &[Letter]) {
-        self.kept.extend(letters.iter().map(|letter| (letter_key(letter.message.record.id()), None)));
+        self.kept
+            .extend(letters.iter().map(|letter| (letter_key(letter.message.record.id()), None)));
         self.state.dead = self.state.dead.saturating_sub(letters.len() as u64);
     }
 
@@ -148,7 +160,8 @@ impl Ledger<'_> {
             let offset = letter.message.offset;
             let is_in_log = in_log.binary_search_by_key(&offset, |message| message.offset).is_ok();
             // A seek may have made it unsettled already.
-            let is_open = self.entry(offset).is_some() || self.runs.values().any(|run| run.holds(offset));
+            let is_open =
+                self.entry(offset).is_some() || self.runs.values().any(|run| run.holds(offset));
             if is_open || (is_in_log && offset >= self.cursor) {
                 continue;
             }
@@ -168,7 +181,8 @@ impl Ledger<'_> {
             && let Some(front) = fronts.get_mut(&line).filter(|front| **front > message.offset)
         {
             let overtaken = self.entry_mut(std::mem::replace(front, message.offset));
-            if let Some(overtaken) = overtaken.filter(|other| !other.blocked && !other.is_leased()) {
+            if let Some(overtaken) = overtaken.filter(|other| !other.blocked && !other.is_leased())
+            {
                 // A late extend must not put two messages of the key out at once.
                 (overtaken.blocked, overtaken.token) = (true, None);
                 entry.blocked = false;

@@ -56,7 +56,8 @@ impl Ledger<'_> {
         let mut fronts = Fronts::new();
         for (&line, cells) in lines.iter().zip(stored) {
             let stored = cells.iter().map(|(key, _)| field(key, 1)).collect::<Result<Vec<_>>>()?;
-            let staying = stored.into_iter().find(|&offset| self.lines.get(&(line, offset)) != Some(&false));
+            let staying =
+                stored.into_iter().find(|&offset| self.lines.get(&(line, offset)) != Some(&false));
             let added = edits(line).find(|(_, added)| **added).map(|((_, offset), _)| *offset);
             fronts.extend(staying.into_iter().chain(added).min().map(|front| (line, front)));
         }

@@ -21,8 +21,12 @@ const LIVE_ITEM_BYTES: usize = 24;
 pub enum Phase {
     #[default]
     Ready,
-    Delayed { until: Micros },
-    Leased { until: Micros },
+    Delayed {
+        until: Micros,
+    },
+    Leased {
+        until: Micros,
+    },
 }
 
 /// One unsettled message.
@@ -87,7 +91,9 @@ impl Tally {
 
     /// Accounts for a page that counted as `before` and now counts as `after`.
     pub fn replace(&mut self, before: Self, after: Self) {
-        let shift = |count: &mut u64, before, after| *count = (*count + after).saturating_sub(before);
+        let shift = |count: &mut u64, before: u64, after: u64| {
+            *count = (*count + after).saturating_sub(before)
+        };
         shift(&mut self.retries, before.retries, after.retries);
         shift(&mut self.fresh, before.fresh, after.fresh);
         shift(&mut self.blocked, before.blocked, after.blocked);
@@ -115,9 +121,15 @@ impl Page {
     pub fn parse(number: u64, stored: Option<Bytes>) -> Result<Self> {
         let mut entries = BTreeMap::new();
         if let Some(bytes) = &stored {
-            let rest = bytes.first().and_then(|&live| bytes.get(1 + usize::from(live) * LIVE_ITEM_BYTES..));
-            let slots: Vec<(u8, Entry)> = decode("page", rest.ok_or_else(|| Error::damaged("page"))?)?;
-            entries = slots.into_iter().map(|(slot, entry)| (number * PAGE_SIZE + u64::from(slot), entry)).collect();
+            let rest = bytes
+                .first()
+                .and_then(|&live| bytes.get(1 + usize::from(live) * LIVE_ITEM_BYTES..));
+            let slots: Vec<(u8, Entry)> =
+                decode("page", rest.ok_or_else(|| Error::damaged("page"))?)?;
+            entries = slots
+                .into_iter()
+                .map(|(slot, entry)| (number * PAGE_SIZE + u64::from(slot), entry))
+                .collect();
         }
         Ok(Self { stored_summary: summarize(&entries), entries, stored, touched: false })
     }
@@ -131,7 +143,11 @@ impl Page {
         if self.entries.is_empty() {
             return None;
         }
-        let slots: Vec<_> = self.entries.iter().map(|(offset, entry)| ((offset % PAGE_SIZE) as u8, entry)).collect();
+        let slots: Vec<_> = self
+            .entries
+            .iter()
+            .map(|(offset, entry)| ((offset % PAGE_SIZE) as u8, entry))
+            .collect();
         let mut live = BTreeMap::<Token, u128>::new();
         for (slot, entry) in &slots {
             if let Some(token) = entry.token {

@@ -64,7 +64,12 @@ impl Ledger<'_> {
     pub(super) fn open_offsets(&mut self, range: Range<Offset>) -> Result<Vec<Offset>> {
         let mut offsets = self.parked_in_log(range.clone())?;
         self.load_earliest_runs(usize::MAX)?;
-        offsets.extend(self.runs.values().flat_map(|run| run.members()).filter(|offset| range.contains(offset)));
+        offsets.extend(
+            self.runs
+                .values()
+                .flat_map(|run| run.members())
+                .filter(|offset| range.contains(offset)),
+        );
         Ok(offsets)
     }
 
@@ -75,11 +80,13 @@ impl Ledger<'_> {
     }
 
     fn settle_all(&mut self, range: Range<Offset>, parked: &[Offset]) -> Result<u64> {
-        let mut count = parked.len() as u64 + self.topic.count(self.view, self.cursor..range.end)?;
+        let mut count =
+            parked.len() as u64 + self.topic.count(self.view, self.cursor..range.end)?;
         parked.iter().for_each(|&offset| self.remove(offset));
         self.load_earliest_runs(usize::MAX)?;
         for run in self.runs.values_mut() {
-            for offset in run.members().filter(|offset| range.contains(offset)).collect::<Vec<_>>() {
+            for offset in run.members().filter(|offset| range.contains(offset)).collect::<Vec<_>>()
+            {
                 count += u64::from(run.clear(offset));
             }
         }

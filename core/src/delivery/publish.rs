@@ -17,7 +17,12 @@ pub fn is_plain(item: &Outgoing) -> bool {
 }
 
 /// Appends `items` under `ids`. Returns the ids to report: a repeat has its first message's.
-pub fn publish(view: &mut dyn View, topic: &str, items: &[Outgoing], ids: &[MessageId]) -> Result<(TopicChanges, Vec<MessageId>)> {
+pub fn publish(
+    view: &mut dyn View,
+    topic: &str,
+    items: &[Outgoing],
+    ids: &[MessageId],
+) -> Result<(TopicChanges, Vec<MessageId>)> {
     let mut topic = Topic::find_or_new(view, topic)?;
     let now = view.now();
     let mut dedup = Dedup::load(view, &topic, items)?;
@@ -36,7 +41,8 @@ pub fn publish(view: &mut dyn View, topic: &str, items: &[Outgoing], ids: &[Mess
     }
     let mut changes = TopicChanges { cells: cell_changes(dedup.edits), ..topic.changes() };
     if !new.is_empty() {
-        (changes.row, changes.append, changes.wake) = (Some(topic.row()), pack(new.into_iter()), true);
+        (changes.row, changes.append, changes.wake) =
+            (Some(topic.row()), pack(new.into_iter()), true);
     }
     Ok((changes, reported))
 }
@@ -52,7 +58,8 @@ struct Dedup<'a> {
 impl<'a> Dedup<'a> {
     fn load(view: &mut dyn View, topic: &Topic, items: &'a [Outgoing]) -> Result<Self> {
         let window = topic.state.dedup_window;
-        let mut dedup = Self { seen: BTreeMap::new(), edits: Edits::new(), now: view.now(), window };
+        let mut dedup =
+            Self { seen: BTreeMap::new(), edits: Edits::new(), now: view.now(), window };
         let ids: Vec<_> = items.iter().filter_map(|item| item.dedup_id.as_deref()).collect();
         if ids.is_empty() || !topic.exists() {
             return Ok(dedup);
@@ -64,7 +71,9 @@ impl<'a> Dedup<'a> {
             }
         }
         // Forgetting as many as it adds keeps pace with any rate of publishing.
-        dedup.edits.extend(topic.lapsed_dedup_keys(view, ids.len())?.into_iter().map(|key| (key, None)));
+        dedup
+            .edits
+            .extend(topic.lapsed_dedup_keys(view, ids.len())?.into_iter().map(|key| (key, None)));
         Ok(dedup)
     }
 
@@ -78,7 +87,10 @@ impl<'a> Dedup<'a> {
             self.edits.insert(age_key(at), None);
         }
         self.seen.insert(dedup_id, (id.0, self.now));
-        self.edits.insert(Space::Dedup.key_with(&[], dedup_id.as_bytes()), Some(encode(&(id.0, self.now))));
+        self.edits.insert(
+            Space::Dedup.key_with(&[], dedup_id.as_bytes()),
+            Some(encode(&(id.0, self.now))),
+        );
         self.edits.insert(age_key(self.now), Some(bytes::Bytes::new()));
         None
     }

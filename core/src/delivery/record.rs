@@ -56,7 +56,9 @@ impl FromStr for MessageId {
         let mut bytes = [0; 16];
         match hex::decode_to_slice(text, &mut bytes) {
             Ok(()) => Ok(Self(bytes)),
-            Err(_) => Err(Error::invalid(format!("{text:?} is not a message id; pass a message's `id`"))),
+            Err(_) => {
+                Err(Error::invalid(format!("{text:?} is not a message id; pass a message's `id`")))
+            }
         }
     }
 }
@@ -105,7 +107,8 @@ impl Record {
 
     pub fn key(&self) -> Option<&str> {
         let has_key = (&self.bytes[24..]).get_u16() != NO_KEY;
-        has_key.then(|| std::str::from_utf8(&self.bytes[FIXED_PART..self.headers_at as usize]).ok())?
+        has_key
+            .then(|| std::str::from_utf8(&self.bytes[FIXED_PART..self.headers_at as usize]).ok())?
     }
 
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -154,7 +157,9 @@ pub fn pack<'a>(items: impl Iterator<Item = (MessageId, &'a Outgoing)> + Clone) 
     let mut chunks: Vec<(u32, Vec<u8>)> = Vec::new();
     for (id, item) in items {
         let size = ENVELOPE + record_size(item);
-        let fits = |(count, body): &(u32, Vec<u8>)| *count < CHUNK_MESSAGES && body.len() + size <= CHUNK_BYTES;
+        let fits = |(count, body): &(u32, Vec<u8>)| {
+            *count < CHUNK_MESSAGES && body.len() + size <= CHUNK_BYTES
+        };
         if !chunks.last().is_some_and(fits) {
             chunks.push((0, Vec::with_capacity(unpacked.min(CHUNK_BYTES).max(size))));
         }
@@ -191,7 +196,11 @@ fn put_record(out: &mut Vec<u8>, id: MessageId, item: &Outgoing) {
 
 impl Chunk {
     /// Its messages at the offsets that `wanted` accepts, in order.
-    pub fn unpack(&self, mut wanted: impl FnMut(Offset) -> bool, out: &mut Vec<Stored>) -> Result<()> {
+    pub fn unpack(
+        &self,
+        mut wanted: impl FnMut(Offset) -> bool,
+        out: &mut Vec<Stored>,
+    ) -> Result<()> {
         let Outline { first, published_at, .. } = self.outline;
         let mut rest = &self.body[..];
         while let Ok(index) = rest.try_get_u8() {

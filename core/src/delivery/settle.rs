@@ -33,7 +33,11 @@ pub(super) struct Failure<'a> {
 
 impl Ledger<'_> {
     /// For each delivery that was still live, the time at which it ended or will end.
-    pub fn settle(&mut self, deliveries: &[Delivery], action: &Action) -> Result<Vec<Option<Micros>>> {
+    pub fn settle(
+        &mut self,
+        deliveries: &[Delivery],
+        action: &Action,
+    ) -> Result<Vec<Option<Micros>>> {
         self.load_runs(deliveries.iter().filter(|d| d.began_in_run()).map(|d| d.token))?;
         let end = match action {
             Action::Extend { visibility } => self.now + visibility,
@@ -44,15 +48,19 @@ impl Ledger<'_> {
             _ => BTreeSet::new(),
         };
         let stays_in_run = |ledger: &Self, delivery: &Delivery| {
-            ledger.run_holds(*delivery) && (*action == Action::Ack || extended_runs.contains(&delivery.token))
+            ledger.run_holds(*delivery)
+                && (*action == Action::Ack || extended_runs.contains(&delivery.token))
         };
-        let parked: Vec<_> = deliveries.iter().filter(|d| !stays_in_run(self, d)).map(|d| d.offset).collect();
+        let parked: Vec<_> =
+            deliveries.iter().filter(|d| !stays_in_run(self, d)).map(|d| d.offset).collect();
         self.load_entries(parked)?;
 
         let mut doomed = Vec::new();
         let mut outcomes = Vec::with_capacity(deliveries.len());
         for &delivery in deliveries {
-            let is_live = if self.pinned.contains(&delivery.pin()) && !matches!(action, Action::Extend { .. }) {
+            let is_live = if self.pinned.contains(&delivery.pin())
+                && !matches!(action, Action::Extend { .. })
+            {
                 false
             } else if stays_in_run(self, &delivery) {
                 *action != Action::Ack || self.clear_member(delivery)
@@ -112,7 +120,12 @@ impl Ledger<'_> {
         }
     }
 
-    fn settle_entry(&mut self, delivery: Delivery, action: &Action, doomed: &mut Vec<Offset>) -> bool {
+    fn settle_entry(
+        &mut self,
+        delivery: Delivery,
+        action: &Action,
+        doomed: &mut Vec<Offset>,
+    ) -> bool {
         let Delivery { token, offset } = delivery;
         if self.entry(offset).is_none_or(|entry| entry.token != Some(token)) {
             return false;
@@ -135,12 +148,18 @@ impl Ledger<'_> {
                 (entry.phase, entry.attempt) = (Phase::Ready, entry.attempt - 1);
                 None
             }
-            Action::Nack { delay, reason, together } => {
-                Some(Failure { reason: reason.as_deref(), delay: *delay, rejected: false, shared: *together })
-            }
-            Action::Reject { reason, together } => {
-                Some(Failure { reason: reason.as_deref(), delay: 0, rejected: true, shared: *together })
-            }
+            Action::Nack { delay, reason, together } => Some(Failure {
+                reason: reason.as_deref(),
+                delay: *delay,
+                rejected: false,
+                shared: *together,
+            }),
+            Action::Reject { reason, together } => Some(Failure {
+                reason: reason.as_deref(),
+                delay: 0,
+                rejected: true,
+                shared: *together,
+            }),
         };
         (entry.token, entry.holder) = (None, None);
         self.wake = true;

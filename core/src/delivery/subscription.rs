@@ -53,12 +53,18 @@ impl SubscriptionState {
 }
 
 pub fn not_found(topic: &str, name: &str) -> Error {
-    let message = format!("topic {topic:?} has no subscription {name:?}; check its name, or subscribe first");
+    let message =
+        format!("topic {topic:?} has no subscription {name:?}; check its name, or subscribe first");
     Error::new(ErrorCode::NotFound, message)
 }
 
 /// Creates the subscription and its topic as needed, and applies the options that were given.
-pub fn subscribe(view: &mut dyn View, topic: &str, name: &str, options: SubscribeOptions) -> Result<TopicChanges> {
+pub fn subscribe(
+    view: &mut dyn View,
+    topic: &str,
+    name: &str,
+    options: SubscribeOptions,
+) -> Result<TopicChanges> {
     let topic = Topic::find_or_new(view, topic)?;
     let stored = if topic.exists() { view.subscription(topic.name, name)? } else { None };
     let (mut state, cursor) = match &stored {
@@ -75,7 +81,11 @@ pub fn subscribe(view: &mut dyn View, topic: &str, name: &str, options: Subscrib
     let row = Some(state.row(cursor));
     let mut changes = topic.changes();
     if row != stored {
-        changes.subscriptions.push(SubscriptionChanges { name: name.to_owned(), row, ..Default::default() });
+        changes.subscriptions.push(SubscriptionChanges {
+            name: name.to_owned(),
+            row,
+            ..Default::default()
+        });
     }
     Ok(changes)
 }

@@ -57,13 +57,15 @@ pub struct Topic<'a> {
 impl<'a> Topic<'a> {
     pub fn find(view: &mut dyn View, name: &'a str) -> Result<Option<Self>> {
         let Some(row) = view.topic(name)? else { return Ok(None) };
-        let state = if row.state.is_empty() { TopicState::default() } else { decode("topic", &row.state)? };
+        let state =
+            if row.state.is_empty() { TopicState::default() } else { decode("topic", &row.state)? };
         Ok(Some(Self { name, head: row.head, stored: Some(state.clone()), state }))
     }
 
     pub fn require(view: &mut dyn View, name: &'a str) -> Result<Self> {
         Self::find(view, name)?.ok_or_else(|| {
-            let message = format!("there is no topic {name:?}; check its name, or subscribe to create it");
+            let message =
+                format!("there is no topic {name:?}; check its name, or subscribe to create it");
             Error::new(ErrorCode::NotFound, message)
         })
     }
@@ -110,16 +112,26 @@ impl<'a> Topic<'a> {
     }
 
     /// The keys to delete for up to `limit` of the `dedup_id`s that have left the window.
-    pub(super) fn lapsed_dedup_keys(&self, view: &mut dyn View, limit: usize) -> Result<Vec<Vec<u8>>> {
+    pub(super) fn lapsed_dedup_keys(
+        &self,
+        view: &mut dyn View,
+        limit: usize,
+    ) -> Result<Vec<Vec<u8>>> {
         let until = (view.now() - self.state.dedup_window + 1).max(0) as u64;
         let ages = self.scan(view, Shelf::Topic, Space::DedupAges.between(0, until, limit))?;
-        let id_key = |age_key: &[u8]| Space::Dedup.key_with(&[], age_key.get(9..).unwrap_or_default());
+        let id_key =
+            |age_key: &[u8]| Space::Dedup.key_with(&[], age_key.get(9..).unwrap_or_default());
         Ok(ages.into_iter().flat_map(|(key, _)| [id_key(&key), key]).collect())
     }
 
     /// The first messages of `range`: about `max_bytes` of them, and all that end before the
     /// offset returned with them.
-    pub(super) fn read(&self, view: &mut dyn View, range: Range<Offset>, max_bytes: usize) -> Result<(Vec<Stored>, Offset)> {
+    pub(super) fn read(
+        &self,
+        view: &mut dyn View,
+        range: Range<Offset>,
+        max_bytes: usize,
+    ) -> Result<(Vec<Stored>, Offset)> {
         let mut messages = Vec::new();
         if range.is_empty() {
             return Ok((messages, range.end));
@@ -135,7 +147,13 @@ impl<'a> Topic<'a> {
 
     /// Reads on from `from`, across deleted stretches: 1 to `limit` messages unless it reaches the
     /// head. Returns them with the offset to go on from.
-    pub(super) fn read_on(&self, view: &mut dyn View, mut from: Offset, limit: usize, max_bytes: usize) -> Result<(Vec<Stored>, Offset)> {
+    pub(super) fn read_on(
+        &self,
+        view: &mut dyn View,
+        mut from: Offset,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<(Vec<Stored>, Offset)> {
         loop {
             let mut until = from + limit as u64;
             if from < self.state.dense_from {
@@ -157,7 +175,12 @@ impl<'a> Topic<'a> {
     }
 
     /// The messages that the log has at `offsets`, which ascend, up to about `max_bytes`.
-    pub(super) fn pick(&self, view: &mut dyn View, offsets: &[Offset], max_bytes: usize) -> Result<Vec<Stored>> {
+    pub(super) fn pick(
+        &self,
+        view: &mut dyn View,
+        offsets: &[Offset],
+        max_bytes: usize,
+    ) -> Result<Vec<Stored>> {
         let ranges = offsets.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[run.len() - 1] + 1);
         let ranges: Vec<_> = ranges.collect();
         let mut messages = Vec::with_capacity(offsets.len());
@@ -199,7 +222,9 @@ impl<'a> Topic<'a> {
 
     pub(super) fn past_the_end(&self, offset: Offset) -> Error {
         let Self { name, head, .. } = self;
-        Error::invalid(format!("offset {offset} is past the end of topic {name:?}, whose next message gets {head}"))
+        Error::invalid(format!(
+            "offset {offset} is past the end of topic {name:?}, whose next message gets {head}"
+        ))
     }
 
     fn first_since(&self, view: &mut dyn View, time: Micros) -> Result<Offset> {

@@ -39,8 +39,12 @@ pub trait View {
 
     /// The chunks that overlap `ranges`, each once and in order. The ranges ascend and are
     /// disjoint. The answer ends early only with the chunk whose body brings it to `max_bytes`.
-    fn read_log(&mut self, topic: &str, ranges: &[Range<Offset>], max_bytes: usize)
-    -> Result<Vec<Chunk>>;
+    fn read_log(
+        &mut self,
+        topic: &str,
+        ranges: &[Range<Offset>],
+        max_bytes: usize,
+    ) -> Result<Vec<Chunk>>;
 
     /// The first `limit` chunks that end at or after `from`, without their bodies.
     fn outline_log(&mut self, topic: &str, from: Offset, limit: usize) -> Result<Vec<Outline>>;
@@ -116,7 +120,11 @@ impl CellChanges {
 impl SubscriptionChanges {
     pub fn is_empty(&self) -> bool {
         let runs_stay = !self.reset && self.delete_runs.is_empty() && self.put_runs.is_empty();
-        !self.delete && self.row.is_none() && runs_stay && self.open.is_empty() && self.kept.is_empty()
+        !self.delete
+            && self.row.is_none()
+            && runs_stay
+            && self.open.is_empty()
+            && self.kept.is_empty()
     }
 }
 
@@ -129,7 +137,8 @@ impl TopicChanges {
 
     /// A whole transaction's changes: none, if these change nothing.
     pub fn into_changes(self) -> Changes {
-        let log_stays = self.append.is_empty() && self.rewrite.is_empty() && self.delete_chunks.is_empty();
+        let log_stays =
+            self.append.is_empty() && self.rewrite.is_empty() && self.delete_chunks.is_empty();
         let rows_stay = !self.delete && self.row.is_none() && self.subscriptions.is_empty();
         if log_stays && rows_stay && self.cells.is_empty() { Vec::new() } else { vec![self] }
     }
