@@ -1,0 +1,26 @@
+import pytest
+from runner.driver import Driver
+
+
+class Drivers:
+    """One long-lived driver per flavour, started when it is first needed."""
+
+    def __init__(self, folders):
+        self.folders = folders
+        self.running = {}
+
+    def __getitem__(self, flavour):
+        if flavour not in self.running:
+            self.running[flavour] = Driver(flavour, self.folders.mktemp(flavour))
+        return self.running[flavour]
+
+    def close(self):
+        while self.running:
+            self.running.popitem()[1].close()
+
+
+@pytest.fixture(scope="session")
+def drivers(tmp_path_factory):
+    drivers = Drivers(tmp_path_factory)
+    yield drivers
+    drivers.close()

@@ -1,0 +1,1 @@
+"""Runs scenarios through the SDKs' drivers. The README describes the protocol and the language."""

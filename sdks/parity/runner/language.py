@@ -1,0 +1,83 @@
+"""Reads scenarios from YAML."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .driver import LANGUAGES
+
+FOLDER = Path(__file__).resolve().parents[1] / "scenarios"
+MODIFIERS = {"with", "as", "gives", "raises", "saying", "eventually", "not_before", "background"}
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A value such as `!bytes 00ff`. A duration such as `1.5s` has the tag `seconds`."""
+
+    tag: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Step:
+    target: str | None
+    call: str
+    args: list[Any]
+    modifiers: dict[str, Any]
+
+    @classmethod
+    def parse(cls, data: dict[str, Any]) -> "Step":
+        actions = [key for key in data if key not in MODIFIERS]
+        if len(actions) != 1:
+            raise ValueError(f"a step needs exactly one call, not {actions}: {data}")
+        action = actions[0]
+        target, _, call = action.rpartition(".")
+        if target == "Ack":
+            target, call = "", action
+        modifiers = {key: value for key, value in data.items() if key != action}
+        args = data[action] if isinstance(data[action], list) else [data[action]]
+        return cls(target or None, call, args, modifiers)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.modifiers.get("with", {}))
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    steps: list[Step]
+    languages: list[str] = field(default_factory=lambda: list(LANGUAGES))
+    stores: list[str] = field(default_factory=lambda: ["sqlite", "postgres", "redis"])
+    pair: bool = False
+
+
+class Loader(yaml.SafeLoader):
+    pass
+
+
+def construct_tagged(loader: Loader, tag: str, node: yaml.Node) -> Tagged:
+    if isinstance(node, yaml.MappingNode):
+        return Tagged(tag, loader.construct_mapping(node, deep=True))
+    if isinstance(node, yaml.SequenceNode):
+        return Tagged(tag, loader.construct_sequence(node, deep=True))
+    return Tagged(tag, float(node.value.removesuffix("s")) if tag == "seconds" else node.value)
+
+
+Loader.add_multi_constructor("!", construct_tagged)
+Loader.add_implicit_resolver("!seconds", re.compile(r"^-?\d+(\.\d+)?s$"), list("-0123456789"))
+
+
+def parse(text: str) -> list[Scenario]:
+    return [
+        Scenario(**{**entry, "steps": [Step.parse(step) for step in entry["steps"]]})
+        for entry in yaml.load(text, Loader)
+    ]
+
+
+def load_scenarios() -> list[Scenario]:
+    files = sorted(FOLDER.glob("*.yaml"))
+    return [scenario for file in files for scenario in parse(file.read_text("utf-8"))]

@@ -1,0 +1,187 @@
+"""Carries out one scenario's steps."""
+
+import sqlite3
+import time
+from concurrent.futures import Future
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from .driver import Driver, Handle, Json
+from .functions import Function
+from .language import Step, Tagged
+from .matching import matches
+from .project import PATIENCE
+
+
+class Run:
+    def __init__(self, driver: Driver, variables: Json) -> None:
+        self.driver = driver
+        self.variables = dict(variables)
+        self.functions: dict[str, Function] = {}
+        self.to_end: list[tuple[Handle, str]] = []
+
+    def connect(self, name: str, driver: Driver) -> None:
+        self.variables[name] = client = driver.call(None, "connect", self.variables["url"])
+        self.to_end.append((client["ref"], "close"))
+
+    def play(self, steps: list[Step]) -> None:
+        try:
+            for number, step in enumerate(steps, 1):
+                self.take(step, f"step {number} ({step.target or 'runner'}.{step.call})")
+        finally:
+            for function in self.functions.values():
+                function.gate.set()
+        for handle, ending in reversed(self.to_end):
+            handle.driver.call(handle, ending)
+
+    def take(self, step: Step, where: str) -> None:
+        if "background" in step.modifiers:
+            self.variables[step.modifiers["background"]] = self.start(step)
+            return
+        began = time.monotonic()
+        while problem := self.judge(step, reply := self.start(step).result(PATIENCE * 2)):
+            patient = step.modifiers.get("eventually") and time.monotonic() < began + PATIENCE
+            assert patient, f"{where} {problem[:4000]}"
+            time.sleep(0.02)
+        if "not_before" in step.modifiers:
+            mark, wait = step.modifiers["not_before"]
+            passed = time.monotonic() - self.evaluate(mark)
+            assert passed >= wait.value, f"{where} ended after only {passed:.3f} s"
+        if "as" in step.modifiers:
+            self.variables[step.modifiers["as"]] = reply.get("ok", reply.get("error"))
+        if "ok" in reply and step.call in ("connect", "consume", "sink", "publish_to"):
+            self.to_end.append((reply["ok"]["ref"], "close" if step.call == "connect" else "stop"))
+
+    def judge(self, step: Step, reply: Json) -> str | None:
+        """What is wrong with the reply, if anything."""
+        if code := step.modifiers.get("raises"):
+            expected = {
+                "code": code,
+                "class": Tagged("contains", code.title().replace("_", "")),
+                "retryable": code == "unavailable",
+                "message": Tagged("contains", step.modifiers.get("saying", " ")),
+            }
+            return None if matches(reply.get("error"), expected) else f"gave {reply}, not {code}"
+        if "error" in reply:
+            return f"raised {reply['error']}"
+        if "gives" in step.modifiers:
+            expected = self.evaluate(step.modifiers["gives"])
+            if not matches(reply["ok"], expected):
+                return f"gave {str(reply['ok'])[:2000]}\nbut should give {expected}"
+        return None
+
+    def start(self, step: Step) -> Future[Json]:
+        args = self.evaluate(step.args)
+        if step.target == "runner":
+            result = self.perform(step.call, args)
+            if isinstance(result, Future):
+                return result
+            reply: Future[Json] = Future()
+            reply.set_result({"ok": result})
+            return reply
+        on = self.look_up(step.target)["ref"] if step.target else None
+        driver = on.driver if on else self.driver
+        options = {name: self.encode(value) for name, value in self.evaluate(step.options).items()}
+        return driver.start(on, step.call, self.encode(args), options)
+
+    def perform(self, action: str, args: list[Any]) -> Any:
+        match action, args:
+            case "look", [value]:
+                return value
+            case "now", []:
+                return time.monotonic()
+            case "sleep", [Tagged("seconds", seconds)]:
+                return time.sleep(seconds)
+            case "open", [name]:
+                return self.functions[name].gate.set()
+            case "threads", []:
+                return psutil.Process(self.driver.process.pid).num_threads()
+            case "write", [path, text]:
+                return Path(path).write_text(text)
+            case "sql", [path, script]:
+                with closing(sqlite3.connect(path)) as database:
+                    database.executescript(script)
+                return None
+        raise ValueError(f"the runner cannot {action} {args}")
+
+    def look_up(self, path: str) -> Any:
+        value: Any = self.variables
+        for part in path.split("."):
+            value = value[int(part)] if isinstance(value, list) else value[part]
+        return value
+
+    def evaluate(self, value: Any) -> Any:
+        """Replaces variables, and the tags that are only shorthand."""
+        match value:
+            case str() if value.startswith("$"):
+                return self.look_up(value[1:])
+            case list():
+                return [self.evaluate(item) for item in value]
+            case dict():
+                return {name: self.evaluate(item) for name, item in value.items()}
+            case Tagged(tag, inner) if tag != "stages":
+                return expand(Tagged(tag, self.evaluate(inner)))
+        return value
+
+    def encode(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self.encode(item) for item in value]
+            case bytes():
+                return {"bytes": value.hex()}
+            case Handle():
+                return value.number
+            case {"ref": Handle() as handle}:
+                return {"ref": handle.number}
+            case dict():
+                return {"json": value}
+            case Tagged("seconds" | "time" as tag, number):
+                return {tag: number}
+            case Tagged("clear", _):
+                return {"seconds": None}
+            case Tagged("outgoing", fields):
+                options = {name: self.encode(item) for name, item in fields.items()}
+                return {"outgoing": options.pop("payload"), "options": options}
+            case Tagged("stages", stages):
+                return {"stages": [self.encode_stage(Step.parse(stage)) for stage in stages]}
+            case Tagged("function", fields):
+                return {"function": self.driver.register(self.define(**fields))}
+            case Tagged("listener", name):
+                heard = self.variables[name] = []
+                return {"listener": self.driver.register(lambda first, *_: heard.append(first))}
+            case Tagged(tag, _):
+                raise ValueError(f"!{tag} cannot be passed to a call")
+        return value
+
+    def encode_stage(self, step: Step) -> Json:
+        options = {name: self.encode(value) for name, value in step.options.items()}
+        return {"call": step.call, "args": self.encode(self.evaluate(step.args)), "options": options}
+
+    def define(self, name: str = "unnamed", **fields: Any) -> Function:
+        function = self.functions[name] = Function(**fields)
+        self.variables[name] = vars(function.report)
+        return function
+
+
+def expand(tagged: Tagged) -> Any:
+    match tagged.tag, tagged.value:
+        case "bytes", digits:
+            return bytes.fromhex(digits)
+        case "every_byte", _:
+            return bytes(range(256))
+        case "repeat", [item, times]:
+            return item * times
+        case "join", parts:
+            return "".join(map(str, parts))
+        case "sum", numbers:
+            return sum(numbers)
+        case "numbers", [first, last, *prefix]:
+            return [f"{''.join(prefix)}{number}" for number in range(first, last + 1)]
+        case "keyed", [key, payloads]:
+            return [Tagged("outgoing", {"payload": payload, "key": key}) for payload in payloads]
+        case "time", [milliseconds]:
+            return Tagged("time", int(milliseconds))
+    return tagged

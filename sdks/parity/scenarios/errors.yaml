@@ -1,0 +1,119 @@
+- name: unknown names are not found
+  steps:
+    - client.subscribe: [orders, billing]
+    - client.lease_topic: [orders, biling]
+      raises: not_found
+      saying: biling
+    - client.stats: [order, billing]
+      raises: not_found
+      saying: order
+    - client.list_subscriptions: [order]
+      raises: not_found
+    - client.seek: [orders, biling, latest]
+      raises: not_found
+    - client.dead_letters: [orders, biling]
+      raises: not_found
+
+- name: bad arguments are refused
+  steps:
+    - client.subscribe: [t, s]
+    - {client.publish: ["", a], raises: invalid_argument}
+    - {client.publish: ["line\nbreak", a], raises: invalid_argument}
+    - {client.publish: [!repeat [t, 256], a], raises: invalid_argument}
+    - {client.publish: [t, a], with: {delay: -1s}, raises: invalid_argument}
+    - {client.lease_topic: [t, s], with: {limit: 0}, raises: invalid_argument}
+    - {client.lease_topic: [t, s], with: {limit: -1}, raises: invalid_argument}
+    - {client.lease_topic: [t, s], with: {visibility: 0s}, raises: invalid_argument}
+    - {client.lease_topic: [t, s], with: {wait: -1s}, raises: invalid_argument}
+    - {client.subscribe: [t, s], with: {max_attempts: -1}, raises: invalid_argument}
+    - {client.ack_topic: [t, s, -1], raises: invalid_argument}
+    - {client.ack_message: [not a receipt], raises: invalid_argument}
+    - {client.redrive: [t, s], with: {ids: [not an id]}, raises: invalid_argument}
+    - client.stats: [t, s]
+      gives: {lag: 0}
+
+- name: lone surrogates are refused wherever text goes
+  steps:
+    - client.subscribe: [t, s]
+    - {client.publish: [t, "\uD800"], raises: invalid_argument}
+    - {client.publish: ["\uD800", a], raises: invalid_argument}
+    - {client.publish: [t, a], with: {key: "\uDC00"}, raises: invalid_argument}
+    - {client.publish: [t, a], with: {headers: {h: "\uD800"}}, raises: invalid_argument}
+    - {client.publish: [t, a], with: {dedup_id: "\uD800"}, raises: invalid_argument}
+    - {client.subscribe: [t, "\uD800"], raises: invalid_argument}
+    - {client.lease_topic: [t, "\uD800"], raises: invalid_argument}
+    - client.stats: [t, s]
+      gives: {lag: 0}
+
+- name: limits are enforced
+  stores: [sqlite]
+  steps:
+    - {client.publish: [t, !repeat [x, 16777217]], raises: too_large}
+    - {client.publish: [t, a], with: {key: !repeat [k, 1025]}, raises: too_large}
+    - {client.publish: [t, a], with: {headers: {h: !repeat [v, 65537]}}, raises: too_large}
+    - {client.publish_batch: [t, !numbers [0, 10000]], raises: too_large}
+    - client.publish: [!repeat [t, 255], a]
+      with: {key: !repeat [k, 1024]}
+
+- name: a closed client refuses calls and ends waiting ones
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish: [t, a]
+    - client.lease_topic: [t, s]
+      with: {visibility: 3600s}
+      as: leased
+    - client.lease_topic: [t, s]
+      with: {wait: 3600s}
+      background: waiting
+    - client.close: []
+    - client.close: []
+    - {runner.look: $waiting, raises: closed}
+    - {client.publish: [t, b], raises: closed}
+    - {client.stats: [t, s], raises: closed}
+    - {leased.0.ack: [], raises: closed}
+
+- name: an unknown scheme is not a file name
+  stores: [sqlite]
+  steps:
+    - {connect: ["postgress://localhost/db"], raises: invalid_argument, saying: postgress}
+
+- name: strict durability is refused where the server does not sync every write
+  stores: [redis]
+  steps:
+    - {connect: [$url], with: {durability: strict}, raises: unsupported, saying: appendfsync}
+
+- name: a wrong login is unauthorized and its password is not shown
+  stores: [postgres, redis]
+  steps:
+    - {connect: [$url_with_wrong_login], raises: unauthorized, as: error}
+    - runner.look: $error.message
+      gives: !not [!contains hunter2]
+
+- name: a server that does not answer is unavailable
+  stores: [sqlite]
+  steps:
+    - connect: [!join ["postgres://user:hunter2@127.0.0.1:", $closed_port, /db]]
+      with: {timeout: 0.2s}
+      raises: unavailable
+      as: error
+    - runner.look: $error.message
+      gives: !not [!contains hunter2]
+
+- name: a file that cannot be made is a storage error
+  stores: [sqlite]
+  steps:
+    - runner.write: [!join [$folder, /file], text]
+    - {connect: [!join [$folder, /file/queue.db]], raises: storage}
+
+- name: a file from a newer release is incompatible
+  stores: [sqlite]
+  steps:
+    - client.close: []
+    - runner.sql: [$url, "PRAGMA user_version = 9999"]
+    - {connect: [$url], raises: incompatible}
+
+- name: a panic is an error and the client goes on
+  stores: [sqlite]
+  steps:
+    - {panic: [$client], raises: internal}
+    - client.publish: [t, a]
