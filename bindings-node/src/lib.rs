@@ -1,1 +1,13 @@
-//! Converts between Node and the core.
+//! Converts between Node and the core. `sdks/node/src/native.ts` declares what is exported here.
+//!
+//! Durations are seconds, times are microseconds, and batches are packed by `bridge::wire`.
+
+mod events;
+mod port;
+
+pub use port::Port;
+
+/// Runs `work`, and turns its error or its panic into a JavaScript error whose `code` is ours.
+fn guarded<T>(work: impl FnOnce() -> ackline::Result<T>) -> napi::Result<T, &'static str> {
+    ackline::bridge::guard(work).map_err(|error| napi::Error::new(error.code().as_str(), error))
+}

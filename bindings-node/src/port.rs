@@ -1,0 +1,172 @@
+//! The way in and out for one JavaScript thread.
+
+use std::sync::Arc;
+
+use ackline::bridge::{Call, Queue, Settle, wire};
+use ackline::{Client, Outgoing};
+use napi::bindgen_prelude::{External, Function, Unknown};
+use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
+use napi::{Env, Result, Status, check_status, sys};
+use napi_derive::napi;
+
+use crate::{events, guarded};
+
+/// Takes no error argument, and starts out unreferenced.
+type Wake = ThreadsafeFunction<(), (), (), Status, false, true>;
+
+/// Starts calls and hands over their results. Each call carries a ticket that its event repeats.
+#[napi]
+pub struct Port {
+    queue: Arc<Queue>,
+    wake: Arc<Wake>,
+}
+
+#[napi]
+impl Port {
+    /// `on_events` runs on this thread whenever there is something to `drain`.
+    #[napi(constructor)]
+    pub fn new(env: &Env, on_events: Function<(), ()>) -> Result<Self> {
+        let builder = on_events.build_threadsafe_function::<()>();
+        let wake: Arc<Wake> = Arc::new(builder.weak::<true>().build()?);
+        let waker = wake.clone();
+        let queue = Queue::new(move || {
+            waker.call((), ThreadsafeFunctionCallMode::NonBlocking);
+        });
+        // Hooks run last in, first out, so the queue falls silent before Node frees `wake`.
+        env.add_env_cleanup_hook(queue.clone(), |queue| queue.close())?;
+        ackline::bridge::log::forward_to(&queue);
+        Ok(Self { queue, wake })
+    }
+
+    /// Sets whether the event loop stays alive for further events.
+    #[napi]
+    pub fn keep_alive(&self, env: &Env, alive: bool) -> Result<()> {
+        // SAFETY: this is the thread that made `wake`, and Node frees it only once that thread
+        // runs no more JavaScript.
+        check_status!(unsafe {
+            match alive {
+                true => sys::napi_ref_threadsafe_function(env.raw(), self.wake.raw()),
+                false => sys::napi_unref_threadsafe_function(env.raw(), self.wake.raw()),
+            }
+        })
+    }
+
+    /// Takes every waiting event.
+    #[napi(catch_unwind)]
+    pub fn drain<'env>(&self, env: &'env Env) -> Result<Vec<Unknown<'env>>> {
+        events::flatten(env, self.queue.drain())
+    }
+
+    #[napi]
+    pub fn cancel(&self, ticket: f64) {
+        self.queue.cancel(ticket as u64);
+    }
+
+    #[napi]
+    pub fn connect(&self, ticket: f64, request: String) -> Result<(), &'static str> {
+        guarded(|| {
+            self.queue.connect(ticket as u64, request);
+            Ok(())
+        })
+    }
+
+    #[napi]
+    pub fn admin(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        request: String,
+    ) -> Result<(), &'static str> {
+        self.submit(ticket, client, || Ok(Call::Admin(request)))
+    }
+
+    #[napi]
+    pub fn publish(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        topic: String,
+        items: &[u8],
+    ) -> Result<(), &'static str> {
+        self.submit(ticket, client, || Ok(Call::Publish { topic, items: outgoing(items)? }))
+    }
+
+    #[napi]
+    #[expect(clippy::too_many_arguments, reason = "an object would cost a look-up for each field")]
+    pub fn lease(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        topic: String,
+        subscription: String,
+        limit: Option<f64>,
+        visibility: Option<f64>,
+        wait: Option<f64>,
+    ) -> Result<(), &'static str> {
+        let call = Call::Lease { topic, subscription, limit, visibility, wait };
+        self.submit(ticket, client, || Ok(call))
+    }
+
+    /// `seconds` is a nack's delay or an extend's visibility.
+    #[napi]
+    pub fn settle(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        verb: Verb,
+        receipts: String,
+        seconds: Option<f64>,
+        reason: Option<String>,
+    ) -> Result<(), &'static str> {
+        let how = match verb {
+            Verb::Ack => Settle::Ack,
+            Verb::Nack => Settle::Nack { delay: seconds, reason },
+            Verb::Reject => Settle::Reject { reason },
+            Verb::Extend => Settle::Extend { visibility: seconds.unwrap_or(f64::NAN) },
+            Verb::Release => Settle::Release,
+        };
+        self.submit(ticket, client, || {
+            Ok(Call::Settle { how, receipts: wire::receipts(&receipts)? })
+        })
+    }
+
+    #[napi]
+    pub fn ack_and_publish(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        receipts: String,
+        topic: String,
+        items: &[u8],
+    ) -> Result<(), &'static str> {
+        self.submit(ticket, client, || {
+            let receipts = wire::receipts(&receipts)?;
+            Ok(Call::AckAndPublish { receipts, topic, items: outgoing(items)? })
+        })
+    }
+}
+
+impl Port {
+    fn submit(
+        &self,
+        ticket: f64,
+        client: &Client,
+        call: impl FnOnce() -> ackline::Result<Call>,
+    ) -> Result<(), &'static str> {
+        guarded(|| call().map(|call| self.queue.submit(ticket as u64, client, call)))
+    }
+}
+
+#[napi]
+pub enum Verb {
+    Ack,
+    Nack,
+    Reject,
+    Extend,
+    Release,
+}
+
+/// Copies the batch, because the facade packs the next one into the same buffer.
+fn outgoing(packed: &[u8]) -> ackline::Result<Vec<Outgoing>> {
+    wire::outgoing(packed.to_vec().into())
+}

@@ -1,0 +1,105 @@
+// Reads messages in the layout that core/src/bridge/wire.rs describes, each field on demand.
+
+import { NONE } from "./pack.js";
+
+/** Where a message's numbers are, from its start. */
+export enum Fixed {
+  Offset = 0,
+  PublishedAt = 8,
+  Deadline = 16,
+  DeadAt = 24,
+  Attempt = 32,
+  Partition = 36,
+  End = 40,
+}
+
+/** A message's blobs, in the order in which they follow its numbers. */
+export enum Field {
+  Id,
+  ReceiptSuffix,
+  Key,
+  Headers,
+  Payload,
+  Reason,
+}
+
+/** The messages of one reply. A message is known by where it starts in the buffer. */
+export class Batch {
+  readonly topic: string;
+  readonly subscription: string;
+  readonly #receiptPrefix: string;
+  readonly #bytes: Buffer;
+  readonly #view: DataView;
+  readonly #first: number;
+
+  constructor(bytes: Buffer) {
+    this.#bytes = bytes;
+    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    const subscription = this.#skip(4);
+    const prefix = this.#skip(subscription);
+    this.topic = this.#text(4) ?? "";
+    this.subscription = this.#text(subscription) ?? "";
+    this.#receiptPrefix = this.#text(prefix) ?? "";
+    this.#first = this.#skip(prefix);
+  }
+
+  map<T>(make: (start: number) => T): T[] {
+    const made: T[] = [];
+    for (let at = this.#first; at < this.#bytes.length; at = this.#skip(at))
+      made.push(make(at + 4));
+    return made;
+  }
+
+  float(start: number, field: Fixed): number {
+    return this.#view.getFloat64(start + field, true);
+  }
+
+  setFloat(start: number, field: Fixed, value: number): void {
+    this.#view.setFloat64(start + field, value, true);
+  }
+
+  whole(start: number, field: Fixed): number {
+    return this.#view.getUint32(start + field, true);
+  }
+
+  text(start: number, field: Field): string | null {
+    return this.#text(this.#find(start, field));
+  }
+
+  bytes(start: number, field: Field): Buffer {
+    const at = this.#find(start, field);
+    return this.#bytes.subarray(at + 4, this.#skip(at));
+  }
+
+  receipt(start: number): string | null {
+    const suffix = this.text(start, Field.ReceiptSuffix);
+    return suffix === null ? null : this.#receiptPrefix + suffix;
+  }
+
+  headers(start: number): Record<string, string> {
+    const blob = this.#find(start, Field.Headers);
+    const end = this.#skip(blob);
+    const pairs: (string | null)[][] = [];
+    for (let name = blob + 4; name < end; name = this.#skip(this.#skip(name))) {
+      pairs.push([this.#text(name), this.#text(this.#skip(name))]);
+    }
+    // Unlike assignment, this keeps a header named `__proto__`.
+    return Object.fromEntries(pairs);
+  }
+
+  #find(start: number, field: Field): number {
+    let at = start + Fixed.End;
+    for (let skipped = 0; skipped < field; skipped++) at = this.#skip(at);
+    return at;
+  }
+
+  #skip(at: number): number {
+    const length = this.#view.getUint32(at, true);
+    return length === NONE ? at + 4 : at + 4 + length;
+  }
+
+  #text(at: number): string | null {
+    const length = this.#view.getUint32(at, true);
+    return length === NONE ? null : this.#bytes.toString(undefined, at + 4, at + 4 + length);
+  }
+}

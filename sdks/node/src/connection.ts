@@ -1,0 +1,98 @@
+// One open client of the core, and the calls under way on it.
+
+import { Call, port, repliesOwedTo } from "./dispatch.js";
+import { AcklineError } from "./errors.js";
+import * as json from "./json.js";
+import { addLogger, type Logger, logToAll } from "./logging.js";
+import { type Message, unpackMessages } from "./message.js";
+import type { Handle } from "./native.js";
+import { Settler } from "./settler.js";
+
+type Submit = (ticket: number, handle: Handle) => void;
+
+export class Connection {
+  readonly settler = new Settler(this);
+  readonly #handle: Handle;
+  readonly #removeLogger: () => void;
+  readonly #givingBack = new Set<Promise<void>>();
+  #closing: Promise<void> | undefined;
+
+  private constructor(handle: Handle, removeLogger: () => void) {
+    this.#handle = handle;
+    this.#removeLogger = removeLogger;
+  }
+
+  static async open(request: object, logger?: Logger, signal?: AbortSignal): Promise<Connection> {
+    const call = new Call<Handle>(undefined, (ticket) =>
+      port.connect(ticket, json.request(request)),
+    );
+    const removeLogger = addLogger(logger);
+    const closeUnwanted = () =>
+      call.reply.then((handle) => new Connection(handle, removeLogger).close()).catch(() => {});
+    try {
+      return new Connection(await call.until(signal, closeUnwanted), removeLogger);
+    } catch (error) {
+      removeLogger();
+      throw fromCaller(error);
+    }
+  }
+
+  async call<T>(signal: AbortSignal | undefined, submit: Submit): Promise<T> {
+    try {
+      return await new Call<T>(this, (ticket) => submit(ticket, this.#handle)).until(signal);
+    } catch (error) {
+      throw fromCaller(error);
+    }
+  }
+
+  /** Makes one of the calls that core/src/bridge/admin.rs lists. */
+  request<T>(call: string, fields: object, signal?: AbortSignal): Promise<T> {
+    const request = json.request({ call, ...fields });
+    return this.call(signal, (ticket, handle) => port.admin(ticket, handle, request));
+  }
+
+  /** Like {@link request}, for the calls that reply with JSON. */
+  async ask<T>(call: string, fields: object, signal?: AbortSignal): Promise<T> {
+    return json.reply(await this.request<string>(call, fields, signal));
+  }
+
+  async lease(signal: AbortSignal | undefined, submit: Submit): Promise<Message[]> {
+    // It has no owner, because closing ends a lease's wait instead of sitting it out.
+    const call = new Call<Buffer>(undefined, (ticket) => submit(ticket, this.#handle));
+    try {
+      return unpackMessages(this.settler, await call.until(signal, () => this.#giveBack(call)));
+    } catch (error) {
+      throw fromCaller(error);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    await Promise.allSettled([...repliesOwedTo(this), ...this.#givingBack]);
+    await this.request("close", {}).finally(this.#removeLogger);
+  }
+
+  /** An ordinary release, so that neither the end of the process nor `close` can overtake it. */
+  #giveBack(call: Call<Buffer>): void {
+    port.cancel(call.ticket);
+    const release = (packed: Buffer) =>
+      this.settler.releaseAll(unpackMessages(this.settler, packed));
+    const done: Promise<void> = call.reply
+      .then(release, () => {})
+      .catch((error) =>
+        logToAll("warn", `an aborted lease keeps its messages until its deadline: ${error}`),
+      )
+      .finally(() => this.#givingBack.delete(done));
+    this.#givingBack.add(done);
+  }
+}
+
+/** An error from the core is made outside any call, so its stack would not lead to the user's code. */
+function fromCaller(error: unknown): unknown {
+  if (error instanceof AcklineError) Error.captureStackTrace(error, fromCaller);
+  return error;
+}

@@ -1,0 +1,96 @@
+// Matches the native library's events with the calls that wait for them.
+
+import { classify, type ErrorCode, errorFor } from "./errors.js";
+import { type Logger, logToAll } from "./logging.js";
+import { EventKind, native } from "./native.js";
+
+/** A call that the core has started. */
+export class Call<T = unknown> {
+  #resolve!: (reply: T) => void;
+  #reject!: (error: unknown) => void;
+  readonly ticket = nextTicket();
+  readonly reply = new Promise<T>((resolve, reject) => {
+    this.#resolve = resolve;
+    this.#reject = reject;
+  });
+
+  /** `owner` is whoever may ask for it through {@link repliesOwedTo}. */
+  constructor(
+    readonly owner: object | undefined,
+    submit: (ticket: number) => void,
+  ) {
+    try {
+      submit(this.ticket);
+    } catch (thrown) {
+      throw classify(thrown);
+    }
+    calls.set(this.ticket, this as Call);
+    hold();
+  }
+
+  /** Stops waiting when `signal` aborts, and rejects with its reason. The core goes on. */
+  until(signal: AbortSignal | undefined, onAbort?: () => void): Promise<T> {
+    return signal === undefined ? this.reply : abortable(this.reply, signal, onAbort);
+  }
+
+  end(kind: EventKind, value: unknown): void {
+    calls.delete(this.ticket);
+    letGo();
+    if (kind === EventKind.Replied) this.#resolve(value as T);
+    else this.#reject(errorFor(...(value as [ErrorCode, string])));
+  }
+}
+
+const calls = new Map<number, Call>();
+let lastTicket = 0;
+let holds = 0;
+
+export const port = new native.Port(() => {
+  const events = port.drain();
+  for (let at = 0; at < events.length; at += 3) {
+    const kind = events[at] as EventKind;
+    const value = events[at + 2];
+    if (kind === EventKind.Log) logToAll(...(value as [keyof Logger, string]));
+    else calls.get(events[at + 1] as number)?.end(kind, value);
+  }
+});
+
+export function nextTicket(): number {
+  return ++lastTicket;
+}
+
+/** Keeps the event loop alive until the matching {@link letGo}. */
+export function hold(): void {
+  if (holds++ === 0) port.keepAlive(true);
+}
+
+export function letGo(): void {
+  if (--holds === 0) port.keepAlive(false);
+}
+
+export function repliesOwedTo(owner: object): Promise<unknown>[] {
+  return [...calls.values()].filter((call) => call.owner === owner).map((call) => call.reply);
+}
+
+/** Either the caller gets the value or `onAbort` runs: never both, and never neither. */
+export function abortable<T>(
+  promise: Promise<T>,
+  signal: AbortSignal,
+  onAbort?: () => void,
+): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => {
+      onAbort?.();
+      reject(signal.reason);
+    };
+    const ending =
+      <V>(end: (value: V) => void) =>
+      (value: V) => {
+        signal.removeEventListener("abort", abort);
+        end(value);
+      };
+    promise.then(ending(resolve), ending(reject));
+    if (signal.aborted) abort();
+    else signal.addEventListener("abort", abort, { once: true });
+  });
+}

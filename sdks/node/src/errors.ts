@@ -1,0 +1,99 @@
+/** What kind of failure an {@link AcklineError} is. */
+export type ErrorCode =
+  | "invalid_argument"
+  | "not_found"
+  | "unsupported"
+  | "too_large"
+  | "unavailable"
+  | "unauthorized"
+  | "storage"
+  | "incompatible"
+  | "closed"
+  | "internal";
+
+/** A failed call. Its message names the cause and what to do. */
+export abstract class AcklineError extends Error {
+  abstract readonly code: ErrorCode;
+  /** Whether the same call may succeed later. */
+  readonly retryable: boolean = false;
+
+  override get name(): string {
+    return this.constructor.name;
+  }
+}
+
+/** The call can never succeed with these arguments. */
+export class InvalidArgumentError extends AcklineError {
+  readonly code = "invalid_argument";
+}
+
+/** The topic or subscription does not exist. */
+export class NotFoundError extends AcklineError {
+  readonly code = "not_found";
+}
+
+/** This back end cannot do that. */
+export class UnsupportedError extends AcklineError {
+  readonly code = "unsupported";
+}
+
+/** A payload, key, header set or batch is over its limit. */
+export class TooLargeError extends AcklineError {
+  readonly code = "too_large";
+}
+
+/** The back end did not answer in time. A write may or may not have happened. */
+export class UnavailableError extends AcklineError {
+  readonly code = "unavailable";
+  override readonly retryable = true;
+}
+
+/** The back end refused the credentials or lacks a permission. */
+export class UnauthorizedError extends AcklineError {
+  readonly code = "unauthorized";
+}
+
+/** The back end is full, read-only or damaged. */
+export class StorageError extends AcklineError {
+  readonly code = "storage";
+}
+
+/** The data was stored by a newer release, or by another program. */
+export class IncompatibleError extends AcklineError {
+  readonly code = "incompatible";
+}
+
+/** The client was closed. */
+export class ClosedError extends AcklineError {
+  readonly code = "closed";
+}
+
+/** A fault in Ackline itself. */
+export class InternalError extends AcklineError {
+  readonly code = "internal";
+}
+
+const CLASSES: Record<ErrorCode, new (message: string) => AcklineError> = {
+  invalid_argument: InvalidArgumentError,
+  not_found: NotFoundError,
+  unsupported: UnsupportedError,
+  too_large: TooLargeError,
+  unavailable: UnavailableError,
+  unauthorized: UnauthorizedError,
+  storage: StorageError,
+  incompatible: IncompatibleError,
+  closed: ClosedError,
+  internal: InternalError,
+};
+
+/** @internal */
+export function errorFor(code: ErrorCode, message: string): AcklineError {
+  return new CLASSES[code](message);
+}
+
+/** @internal Gives an error that the native library threw its class. */
+export function classify(thrown: unknown): unknown {
+  if (thrown instanceof AcklineError) return thrown;
+  const { code, message } = Object(thrown) as { code: ErrorCode; message: string };
+  return Object.hasOwn(CLASSES, code) ? errorFor(code, message) : thrown;
+}

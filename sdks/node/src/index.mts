@@ -1,0 +1,22 @@
+// A wrapper rather than a second build, so that `import` and `require` share one set of classes.
+// The names are spelt out because `export *` would also export `__esModule`.
+
+export type * from "./index.js";
+export {
+  AcklineError,
+  Client,
+  ClosedError,
+  connect,
+  DeadLetter,
+  IncompatibleError,
+  InternalError,
+  InvalidArgumentError,
+  Message,
+  NotFoundError,
+  Outgoing,
+  StorageError,
+  TooLargeError,
+  UnauthorizedError,
+  UnavailableError,
+  UnsupportedError,
+} from "./index.js";

@@ -1,0 +1,173 @@
+import { isUtf8 } from "node:buffer";
+import { type InspectOptions, inspect } from "node:util";
+import { Batch, Field, Fixed } from "./batch.js";
+import { InvalidArgumentError } from "./errors.js";
+import { date } from "./json.js";
+import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+import type { Settler } from "./settler.js";
+
+/** A leased message, or one that was only read. Its fields are decoded when they are read. */
+export class Message {
+  readonly #settler: Settler;
+  readonly #batch: Batch;
+  readonly #start: number;
+  #payload: Buffer | undefined;
+  #headers: Record<string, string> | undefined;
+
+  /** @internal */
+  constructor(settler: Settler, batch: Batch, start: number) {
+    this.#settler = settler;
+    this.#batch = batch;
+    this.#start = start;
+  }
+
+  /** What `publish` returned. The same at each delivery. */
+  get id(): string {
+    return this.#batch.text(this.#start, Field.Id) as string;
+  }
+
+  get topic(): string {
+    return this.#batch.topic;
+  }
+
+  get subscription(): string {
+    return this.#batch.subscription;
+  }
+
+  /** Always 0 on SQLite, PostgreSQL and Redis. */
+  get partition(): number {
+    return this.#batch.whole(this.#start, Fixed.Partition);
+  }
+
+  /** Its place in the topic, from 0. */
+  get offset(): number {
+    return this.#batch.float(this.#start, Fixed.Offset);
+  }
+
+  get key(): string | null {
+    return this.#batch.text(this.#start, Field.Key);
+  }
+
+  get headers(): Readonly<Record<string, string>> {
+    this.#headers ??= this.#batch.headers(this.#start);
+    return this.#headers;
+  }
+
+  /** A view of the memory that the whole lease shares. Copy it to keep it for long. */
+  get payload(): Buffer {
+    this.#payload ??= this.#batch.bytes(this.#start, Field.Payload);
+    return this.#payload;
+  }
+
+  /** When it was published, by the store's clock. */
+  get publishedAt(): Date {
+    return date(this.#batch.float(this.#start, Fixed.PublishedAt));
+  }
+
+  /** Which attempt this is, from 1. */
+  get attempt(): number {
+    return this.#batch.whole(this.#start, Fixed.Attempt);
+  }
+
+  /** When the lease ends, by the store's clock. It follows `extend`. `null` if it is not leased. */
+  get deadline(): Date | null {
+    const deadline = this.#batch.float(this.#start, Fixed.Deadline);
+    return deadline === 0 ? null : date(deadline);
+  }
+
+  /** Names this delivery, in any process and language. `null` if it is not leased. */
+  get receipt(): string | null {
+    return this.#batch.receipt(this.#start);
+  }
+
+  /** The payload as text. Throws an `InvalidArgumentError` if it is not UTF-8. */
+  text(): string {
+    const text = this.#batch.text(this.#start, Field.Payload) as string;
+    if (text.includes("\ufffd") && !isUtf8(this.payload)) {
+      throw new InvalidArgumentError("the payload is not UTF-8 text; read it as bytes");
+    }
+    return text;
+  }
+
+  /** The payload as JSON. Throws an `InvalidArgumentError` if it is not. `T` is not checked. */
+  json<T = unknown>(): T {
+    const text = this.text();
+    try {
+      return JSON.parse(text);
+    } catch (cause) {
+      throw new InvalidArgumentError("the payload is not JSON; read it as text or bytes", {
+        cause,
+      });
+    }
+  }
+
+  /** Done: it is not delivered again. False if the delivery is no longer the caller's. */
+  ack(options?: CallOptions): Promise<boolean> {
+    return this.#settler.ack(this, options);
+  }
+
+  /** Makes it available again, and spends the attempt. */
+  nack(options?: NackOptions): Promise<boolean> {
+    return this.#settler.nack(this, options);
+  }
+
+  /** Makes it a dead letter now. */
+  reject(options?: RejectOptions): Promise<boolean> {
+    return this.#settler.reject(this, options);
+  }
+
+  /** Makes the lease end `visibilityMs` from now. */
+  extend(visibilityMs: number, options?: CallOptions): Promise<boolean> {
+    return this.#settler.extend(this, visibilityMs, options);
+  }
+
+  /** Makes it available at once, and gives the attempt back. */
+  release(options?: CallOptions): Promise<boolean> {
+    return this.#settler.release(this, options);
+  }
+
+  /** @internal */
+  static moveDeadline(message: Message, micros: number): void {
+    message.#batch.setFloat(message.#start, Fixed.Deadline, micros);
+  }
+
+  /** @internal It also keeps a message from being published as the JSON `{}`. */
+  get [Symbol.toStringTag](): string {
+    return this.constructor.name;
+  }
+
+  /** @internal */
+  [inspect.custom](_depth: number, options: InspectOptions): string {
+    const { id, topic, subscription, offset, key, headers, attempt, payload } = this;
+    const fields = { id, topic, subscription, offset, key, headers, attempt, payload };
+    const death = this instanceof DeadLetter && { reason: this.reason, deadAt: this.deadAt };
+    return `${this.constructor.name} ${inspect({ ...fields, ...death }, options)}`;
+  }
+}
+
+/** A message that one subscription gave up on. Its `attempt` is the last one made. */
+export class DeadLetter extends Message {
+  /** Why the last attempt failed. */
+  readonly reason: string | null;
+  /** When it became a dead letter. */
+  readonly deadAt: Date;
+
+  /** @internal */
+  constructor(settler: Settler, batch: Batch, start: number) {
+    super(settler, batch, start);
+    this.reason = batch.text(start, Field.Reason);
+    this.deadAt = date(batch.float(start, Fixed.DeadAt));
+  }
+}
+
+/** @internal */
+export function unpackMessages(settler: Settler, packed: Buffer): Message[] {
+  const batch = new Batch(packed);
+  return batch.map((start) => new Message(settler, batch, start));
+}
+
+/** @internal */
+export function unpackDeadLetters(settler: Settler, packed: Buffer): DeadLetter[] {
+  const batch = new Batch(packed);
+  return batch.map((start) => new DeadLetter(settler, batch, start));
+}

@@ -1,0 +1,73 @@
+// What bindings-node exports. Durations are seconds, and times are microseconds.
+
+import { existsSync } from "node:fs";
+import { UnsupportedError } from "./errors.js";
+
+/** The core's client. */
+export type Handle = { readonly opaque: unique symbol };
+
+export enum Verb {
+  Ack,
+  Nack,
+  Reject,
+  Extend,
+  Release,
+}
+
+export enum EventKind {
+  Replied,
+  Failed,
+  Log,
+}
+
+export interface Port {
+  keepAlive(alive: boolean): void;
+  /** Three values for each event: its kind, its subject and its value. */
+  drain(): unknown[];
+  cancel(ticket: number): void;
+  connect(ticket: number, request: string): void;
+  admin(ticket: number, client: Handle, request: string): void;
+  publish(ticket: number, client: Handle, topic: string, items: Buffer): void;
+  lease(
+    ticket: number,
+    client: Handle,
+    topic: string,
+    subscription: string,
+    limit?: number,
+    visibility?: number,
+    wait?: number,
+  ): void;
+  settle(
+    ticket: number,
+    client: Handle,
+    verb: Verb,
+    receipts: string,
+    seconds?: number,
+    reason?: string,
+  ): void;
+  ackAndPublish(
+    ticket: number,
+    client: Handle,
+    receipts: string,
+    topic: string,
+    items: Buffer,
+  ): void;
+}
+
+interface Native {
+  Port: new (onEvents: () => void) => Port;
+}
+
+function load(): Native {
+  const platform = `${process.platform}-${process.arch}`;
+  const path = `${__dirname}/../native/${platform}.node`;
+  if (!existsSync(path)) {
+    throw new UnsupportedError(
+      `this copy of ackline has no native library for ${platform}; build the package on that ` +
+        "platform with `make dist`, and keep it out of bundles",
+    );
+  }
+  return require(path);
+}
+
+export const native = load();

@@ -1,0 +1,68 @@
+/** The state of one subscription. */
+export interface Stats {
+  /** Messages that can be leased, or that wait only for their key. */
+  ready: number;
+  /** Messages under a lease that has not expired. */
+  leased: number;
+  /** Messages that wait for a publish delay or a nack delay to end. */
+  delayed: number;
+  /** `ready + leased + delayed`. */
+  lag: number;
+  /** Dead letters now kept. */
+  dead: number;
+  /** Unsettled messages that `maxAgeMs` has ever deleted. */
+  expired: number;
+  /** The age of the oldest unsettled message. */
+  oldestAgeMs: number | null;
+  /** The lowest unsettled offset, else the next to be published. */
+  committedOffset: number;
+}
+
+/** What an unsettled message waits for. A `blocked` one waits for an earlier one with its key. */
+export type PendingState = "ready" | "leased" | "delayed" | "blocked";
+
+/** One unsettled message. */
+export interface Pending {
+  offset: number;
+  state: PendingState;
+  /** Attempts so far, a running one included. */
+  attempt: number;
+  /** `host:pid` of the process that has it leased. */
+  holder: string | null;
+  /** When its lease or delay ends. */
+  dueAt: Date | null;
+  /** Why its last attempt failed. */
+  reason: string | null;
+}
+
+/** A topic and its settings. */
+export interface TopicInfo {
+  name: string;
+  retentionMs: number;
+  maxAgeMs: number | null;
+  dedupWindowMs: number;
+  /** The offset that the next message gets. */
+  nextOffset: number;
+}
+
+/** A subscription and its settings. */
+export interface SubscriptionInfo {
+  name: string;
+  maxAttempts: number;
+  ordered: boolean;
+  paused: boolean;
+}
+
+/** Something that not every back end can do. */
+export type Capability =
+  | "ack_and_publish"
+  | "atomic_batch"
+  | "cursor"
+  | "dedup"
+  | "delay"
+  | "ordered"
+  | "pause"
+  | "pending"
+  | "redrive"
+  | "retention"
+  | "seek";

@@ -1,0 +1,92 @@
+// The settling calls, which a client and its messages share.
+
+import * as check from "./check.js";
+import type { Connection } from "./connection.js";
+import { port } from "./dispatch.js";
+import { Message } from "./message.js";
+import { Verb } from "./native.js";
+import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+
+export class Settler {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async ack(message: unknown, options?: CallOptions): Promise<boolean> {
+    return (await this.#send(Verb.Ack, receiptLine(message), check.options(options))) === "1";
+  }
+
+  async ackAll(messages: Iterable<unknown>, options?: CallOptions): Promise<boolean[]> {
+    return outcomes(await this.#send(Verb.Ack, receiptLines(messages), check.options(options)));
+  }
+
+  async nack(message: unknown, options?: NackOptions): Promise<boolean> {
+    return (await this.nackAll([message], options))[0] === true;
+  }
+
+  async nackAll(messages: Iterable<unknown>, options?: NackOptions): Promise<boolean[]> {
+    const given = check.options(options, "delayMs", "reason");
+    const delay = check.optional(check.seconds, "delayMs", given.delayMs);
+    return outcomes(await this.#send(Verb.Nack, receiptLines(messages), given, delay));
+  }
+
+  async reject(message: unknown, options?: RejectOptions): Promise<boolean> {
+    const given = check.options(options, "reason");
+    return (await this.#send(Verb.Reject, receiptLine(message), given)) === "1";
+  }
+
+  async extend(message: unknown, visibilityMs: number, options?: CallOptions): Promise<boolean> {
+    const visibility = check.seconds("visibilityMs", visibilityMs);
+    const [deadline] = await this.#send<[number | null]>(
+      Verb.Extend,
+      receiptLine(message),
+      check.options(options),
+      visibility,
+    );
+    if (deadline !== null && message instanceof Message) Message.moveDeadline(message, deadline);
+    return deadline !== null;
+  }
+
+  async release(message: unknown, options?: CallOptions): Promise<boolean> {
+    return (await this.#send(Verb.Release, receiptLine(message), check.options(options))) === "1";
+  }
+
+  async releaseAll(messages: Message[]): Promise<void> {
+    if (messages.length > 0) await this.#send(Verb.Release, receiptLines(messages), {});
+  }
+
+  #send<T = string>(
+    verb: Verb,
+    receipts: string,
+    given: RejectOptions,
+    seconds?: number,
+  ): Promise<T> {
+    const reason = check.optional(check.text, "reason", given.reason);
+    return this.#connection.call(given.signal, (ticket, handle) =>
+      port.settle(ticket, handle, verb, receipts, seconds, reason),
+    );
+  }
+}
+
+export function receiptLines(messages: Iterable<unknown>): string {
+  let lines = "";
+  for (const message of check.collection("messages", messages)) lines += receiptLine(message);
+  return lines;
+}
+
+function receiptLine(message: unknown): string {
+  if (message instanceof Message) return `${message.receipt ?? ""}\n`;
+  if (typeof message !== "string") {
+    throw check.wrongType("a message", "a Message or its receipt", message);
+  }
+  // Text with a line break must reach the core as one bad receipt, not as two good ones.
+  return `${message.replaceAll("\n", " ")}\n`;
+}
+
+function outcomes(digits: string): boolean[] {
+  const settled: boolean[] = [];
+  for (let at = 0; at < digits.length; at++) settled.push(digits[at] === "1");
+  return settled;
+}

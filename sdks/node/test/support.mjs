@@ -1,0 +1,105 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { test as nodeTest } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { connect } from "ackline";
+
+/** Only a failing test ever waits this long. */
+export const PATIENCE_MS = 60_000;
+/** A wait or a lease that no test outlasts. */
+export const FOREVER_MS = 600_000;
+
+const scratch = mkdtempSync(join(tmpdir(), "ackline-"));
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
+
+export function test(name, body) {
+  nodeTest(name, { timeout: 2 * PATIENCE_MS }, body);
+}
+
+function freshName() {
+  return `node_${randomBytes(8).toString("hex")}`;
+}
+
+export function freshPath() {
+  return join(scratch, freshName());
+}
+
+function serverUrls() {
+  const file = new URL("../../../.servers/urls", import.meta.url);
+  let listed = process.env.ACKLINE_TEST_URLS;
+  if (listed === undefined) {
+    assert(existsSync(file), 'run `make servers`, or set ACKLINE_TEST_URLS="" to test only SQLite');
+    listed = readFileSync(file, "utf8");
+  }
+  return listed.split(/\s+/).filter(Boolean);
+}
+
+/** Runs `body(t, url)` on an empty store of each back end. */
+export function onEveryBackEnd(name, body) {
+  test(`${name} (sqlite)`, (t) => body(t, freshPath()));
+  for (const server of serverUrls()) {
+    const [scheme] = server.split(":");
+    const parameter = scheme.startsWith("postgres") ? "schema" : "prefix";
+    const url = `${server}${server.includes("?") ? "&" : "?"}${parameter}=${freshName()}`;
+    test(`${name} (${scheme})`, (t) => body(t, url));
+  }
+}
+
+/** A client that the test closes, with the subscription "s" of the topic "t". */
+export async function subscribed(t, url = "memory://", { logger, ...options } = {}) {
+  const client = await connect(url, { logger });
+  t.after(() => client.close());
+  await client.subscribe("t", "s", options);
+  return client;
+}
+
+/** A logger that keeps what it is told. */
+export function recorder() {
+  const lines = [];
+  const record = (line) => lines.push(line);
+  return { lines, warn: record, error: record };
+}
+
+export async function until(condition) {
+  const deadline = Date.now() + PATIENCE_MS;
+  while (!(await condition())) {
+    assert(Date.now() < deadline, `still false: ${condition}`);
+    await sleep(5);
+  }
+}
+
+export function range(count) {
+  return Array.from({ length: count }, (_, index) => index);
+}
+
+export function program(name) {
+  return fileURLToPath(new URL(`programs/${name}`, import.meta.url));
+}
+
+/** Starts a Node process, which the end of the test kills if need be. */
+export function start(t, ...args) {
+  const child = spawn(process.execPath, args, { stdio: ["ignore", "pipe", "pipe"] });
+  t.after(() => child.kill("SIGKILL"));
+  const lines = [];
+  let stderr = "";
+  createInterface(child.stdout).on("line", (line) => lines.push(line));
+  child.stderr.on("data", (chunk) => {
+    stderr += chunk;
+  });
+  const ended = once(child, "close").then(([code, signal]) => ({ code, signal, lines, stderr }));
+  return { child, lines, ended };
+}
+
+/** Runs a Node process that must end by itself, well and quietly. Gives its output's lines. */
+export async function run(t, ...args) {
+  const { lines, ...end } = await start(t, ...args).ended;
+  assert.deepEqual(end, { code: 0, signal: null, stderr: "" });
+  return lines;
+}

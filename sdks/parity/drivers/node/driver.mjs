@@ -1,0 +1,139 @@
+// Makes the calls that the parity runner asks for. The protocol is in ../../README.md.
+
+import { createInterface } from "node:readline";
+import * as ackline from "../../../node/lib/index.mjs";
+
+const objects = new Map();
+const suspended = new Map();
+let lastNumber = 0;
+
+const camel = (name) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
+const snake = (name) => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+function write(line) {
+  process.stdout.write(`${JSON.stringify(line)}\n`);
+}
+
+function decode(value) {
+  if (Array.isArray(value)) return value.map(decode);
+  if (value === null || typeof value !== "object") return value;
+  if ("ref" in value) return objects.get(value.ref);
+  if ("bytes" in value) return Buffer.from(value.bytes, "hex");
+  if ("json" in value) return value.json;
+  if ("seconds" in value) return value.seconds === null ? null : value.seconds * 1000;
+  if ("time" in value) return new Date(value.time);
+  if ("outgoing" in value) {
+    return new ackline.Outgoing(decode(value.outgoing), decodeOptions(value.options));
+  }
+  if ("function" in value) return (argument) => askRunner(value.function, argument);
+  if ("listener" in value)
+    return (...args) => write({ listener: value.listener, args: encode(args) });
+  if ("stages" in value) return (pipeline) => value.stages.reduce(invoke, pipeline);
+  if ("iterator" in value) return iterate(value);
+  throw new Error(`unknown form: ${JSON.stringify(value)}`);
+}
+
+function decodeOptions(options) {
+  const entry = ([name, value]) => {
+    const unit = value?.seconds === undefined ? "" : "Ms";
+    return [camel(name) + unit, decode(value)];
+  };
+  return Object.fromEntries(Object.entries(options).map(entry));
+}
+
+function* iterate({ iterator, fail }) {
+  for (const value of iterator) yield decode(value);
+  if (typeof fail === "string") throw new Error(fail);
+}
+
+async function askRunner(number, argument) {
+  const callback = ++lastNumber;
+  const answer = await new Promise((resolve) => {
+    suspended.set(callback, resolve);
+    write({ callback, function: number, args: [encode(argument)] });
+  });
+  const busyUntil = performance.now() + (answer.block ?? 0) * 1000;
+  while (performance.now() < busyUntil);
+  if ("fail" in answer) throw new Error(answer.fail);
+  if ("reject" in answer) throw new ackline.Reject(answer.reject);
+  return decode(answer.return ?? null);
+}
+
+function keep(object) {
+  objects.set(++lastNumber, object);
+  return { ref: lastNumber };
+}
+
+function encode(value) {
+  if (value === undefined || value === null) return null;
+  if (typeof value !== "object") return value;
+  if (Array.isArray(value) || value instanceof Set) return Array.from(value, encode);
+  if (value instanceof Date) return value.getTime();
+  if (value instanceof Error) return value.message;
+  if (value instanceof ackline.Message) return encodeMessage(value);
+  return Object.getPrototypeOf(value) === Object.prototype ? encodeReport(value) : keep(value);
+}
+
+function encodeReport(report) {
+  const entry = ([name, value]) =>
+    name.endsWith("Ms")
+      ? [snake(name.slice(0, -2)), value === null ? null : value / 1000]
+      : [snake(name), encode(value)];
+  return Object.fromEntries(Object.entries(report).map(entry));
+}
+
+function encodeMessage(message) {
+  const { id, topic, subscription, partition, offset, key, headers, attempt, receipt } = message;
+  const { publishedAt, deadline, reason, deadAt } = message;
+  return {
+    ...keep(message),
+    ...{ id, topic, subscription, partition, offset, key, headers, attempt, receipt },
+    ...encodeReport({ publishedAt, deadline }),
+    ...(message instanceof ackline.DeadLetter && encodeReport({ reason, deadAt })),
+    payload: message.payload.toString("hex"),
+  };
+}
+
+const globalCalls = {
+  connect: ackline.connect,
+  OffsetTracker: () => new ackline.OffsetTracker(),
+  Ack: (onComplete) => new ackline.Ack(onComplete),
+  "Ack.of": (message) => ackline.Ack.of(message),
+  "Ack.join": (acks) => ackline.Ack.join(acks),
+  panic: (client) => client[Symbol.for("ackline.panic")](),
+  collect: () => globalThis.gc(),
+  forget(refs) {
+    for (const ref of refs ?? [...objects.keys()]) objects.delete(ref);
+  },
+};
+
+function invoke(target, { call, args, options }) {
+  const all = decode(args);
+  if (Object.keys(options).length > 0) all.push(decodeOptions(options));
+  if (target === null) return globalCalls[call](...all);
+  return target[camel(call)](...all);
+}
+
+async function serve(request) {
+  const { id, on, call } = request;
+  try {
+    const result = await invoke(on === null ? null : objects.get(on), request);
+    write({ id, ok: call === "json" ? result : encode(result) });
+  } catch (error) {
+    const ours = error instanceof ackline.AcklineError;
+    const [code, retryable] = ours ? [error.code, error.retryable] : [null, false];
+    write({
+      id,
+      error: { code, class: error.constructor.name, retryable, message: error.message },
+    });
+  }
+}
+
+createInterface({ input: process.stdin })
+  .on("line", (line) => {
+    const request = JSON.parse(line);
+    if (!("resume" in request)) return serve(request);
+    suspended.get(request.resume)(request);
+    suspended.delete(request.resume);
+  })
+  .on("close", () => process.exit(0));
