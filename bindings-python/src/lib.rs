@@ -1,1 +1,27 @@
-//! Converts between Python and the core.
+//! Converts between Python and the core. `sdks/python` holds the public API and this module's types.
+
+mod arguments;
+mod connection;
+mod host;
+mod message;
+mod queue;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::connection::{Connection, connect};
+    #[pymodule_export]
+    use crate::host::relay_logs;
+    #[pymodule_export]
+    use crate::message::{AsyncMessage, BaseMessage, DeadLetter, Message};
+    #[pymodule_export]
+    use crate::queue::{Job, Outcome, Queue};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init() {
+        ackline::bridge::log::install();
+    }
+}

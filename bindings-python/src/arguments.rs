@@ -1,0 +1,147 @@
+//! Python values as the core's arguments. Only types are checked here.
+
+use ackline::{Outgoing, Receipt, ToReceipt, bridge};
+use pyo3::exceptions::{PyTypeError, PyUnicodeEncodeError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyDelta, PyIterator, PyMapping, PyMemoryView, PyString};
+
+use crate::host::{self, exception};
+use crate::message::BaseMessage;
+
+pub type Value<'py> = Bound<'py, PyAny>;
+
+fn wrong_type(name: &str, expected: &str, value: &Value) -> PyErr {
+    match value.get_type().name() {
+        Ok(actual) => PyTypeError::new_err(format!("{name} must be {expected}, not {actual}")),
+        Err(error) => error,
+    }
+}
+
+/// Converts the argument called `name` unless it is `None`.
+pub fn optional<T>(
+    convert: fn(&str, &Value) -> PyResult<T>,
+    name: &str,
+    value: &Value,
+) -> PyResult<Option<T>> {
+    if value.is_none() { Ok(None) } else { convert(name, value).map(Some) }
+}
+
+pub fn text(name: &str, value: &Value) -> PyResult<String> {
+    let string = value.cast::<PyString>().map_err(|_| wrong_type(name, "str", value))?;
+    match string.to_str() {
+        Ok(text) => Ok(text.to_owned()),
+        Err(error) if error.is_instance_of::<PyUnicodeEncodeError>(value.py()) => {
+            Err(exception(bridge::lone_surrogate(name)))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub fn number(name: &str, value: &Value) -> PyResult<f64> {
+    value.extract().map_err(|_| wrong_type(name, "a number", value))
+}
+
+pub fn seconds(name: &str, value: &Value) -> PyResult<f64> {
+    if value.is_instance_of::<PyDelta>() {
+        return value.call_method0(intern!(value.py(), "total_seconds"))?.extract();
+    }
+    value.extract().map_err(|_| wrong_type(name, "seconds or a timedelta", value))
+}
+
+fn is_binary(value: &Value) -> bool {
+    value.is_instance_of::<PyBytes>()
+        || value.is_instance_of::<PyByteArray>()
+        || value.is_instance_of::<PyMemoryView>()
+}
+
+/// Refuses the iterables that are surely one item passed by mistake.
+fn each<'py>(name: &str, value: &Value<'py>) -> PyResult<Bound<'py, PyIterator>> {
+    if is_binary(value) || value.is_instance_of::<PyString>() || value.cast::<PyMapping>().is_ok() {
+        return Err(wrong_type(name, "a list or another collection", value));
+    }
+    value.try_iter()
+}
+
+fn payload(value: &Value) -> PyResult<Vec<u8>> {
+    if let Ok(bytes) = value.cast::<PyBytes>() {
+        Ok(bytes.as_bytes().to_vec())
+    } else if value.is_instance_of::<PyString>() {
+        text("the payload", value).map(String::into_bytes)
+    } else if is_binary(value) {
+        payload(&value.py().get_type::<PyBytes>().call1((value,))?)
+    } else {
+        payload(&host::TO_JSON.get(value.py())?.call1((value,))?)
+    }
+}
+
+pub fn outgoing(
+    body: &Value,
+    key: &Value,
+    headers: &Value,
+    delay: &Value,
+    dedup_id: &Value,
+) -> PyResult<Outgoing> {
+    let mut item = Outgoing::new(payload(body)?);
+    if let Some(key) = optional(text, "key", key)? {
+        item = item.key(key);
+    }
+    if !headers.is_none() {
+        let mapping = headers.cast::<PyMapping>();
+        for pair in mapping.map_err(|_| wrong_type("headers", "a mapping", headers))?.items()? {
+            let (name, value): (Value, Value) = pair.extract()?;
+            item = item.header(text("a header's name", &name)?, text("a header's value", &value)?);
+        }
+    }
+    if let Some(delay) = optional(seconds, "delay", delay)? {
+        item = item.delay(bridge::duration("delay", delay).map_err(exception)?);
+    }
+    if let Some(id) = optional(text, "dedup_id", dedup_id)? {
+        item = item.dedup_id(id);
+    }
+    Ok(item)
+}
+
+/// A payload or an `Outgoing`.
+pub fn item(value: &Value) -> PyResult<Outgoing> {
+    let py = value.py();
+    if value.is_instance_of::<PyBytes>() || !value.is_instance(host::OUTGOING.get(py)?)? {
+        return payload(value).map(Outgoing::new);
+    }
+    outgoing(
+        &value.getattr(intern!(py, "payload"))?,
+        &value.getattr(intern!(py, "key"))?,
+        &value.getattr(intern!(py, "headers"))?,
+        &value.getattr(intern!(py, "delay"))?,
+        &value.getattr(intern!(py, "dedup_id"))?,
+    )
+}
+
+pub fn items(values: &Value) -> PyResult<Vec<Outgoing>> {
+    each("items", values)?.map(|value| item(&value?)).collect()
+}
+
+/// Of a message, or from a receipt's text.
+pub fn receipt(value: &Value) -> PyResult<Receipt> {
+    if let Ok(message) = value.cast::<BaseMessage>() {
+        message.get().core.to_receipt().map_err(exception)
+    } else if value.is_instance_of::<PyString>() {
+        text("the receipt", value)?.to_receipt().map_err(exception)
+    } else if value.is_none() {
+        // What `receipt` is on a message that was only read, for which the core has the advice.
+        "".to_receipt().map_err(exception)
+    } else {
+        Err(wrong_type("message", "a Message or its receipt", value))
+    }
+}
+
+pub fn receipts(values: &Value) -> PyResult<Vec<Receipt>> {
+    each("messages", values)?.map(|value| receipt(&value?)).collect()
+}
+
+pub fn one_or_more_receipts(value: &Value) -> PyResult<Vec<Receipt>> {
+    if value.is_instance_of::<BaseMessage>() || value.is_instance_of::<PyString>() {
+        return Ok(vec![receipt(value)?]);
+    }
+    receipts(value)
+}

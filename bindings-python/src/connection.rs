@@ -1,0 +1,233 @@
+//! A client's calls, which block for `ackline` and give coroutines for `ackline.aio`.
+
+use std::sync::{Arc, OnceLock};
+
+use ackline::Client;
+use ackline::bridge::{self, Call, Interrupt, Reply, Settle};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+
+use crate::arguments::{self, Value, number, optional, seconds, text};
+use crate::host::{self, exception, relay_logs};
+use crate::message::{self, BaseMessage};
+use crate::queue::Job;
+
+/// What a call's reply is turned into.
+pub enum Shape {
+    /// The whole reply.
+    All,
+    /// The only entry of the reply.
+    One,
+    /// Whether this message was extended, whose deadline then follows.
+    Extends(Py<BaseMessage>),
+}
+
+#[pyclass(frozen, module = "ackline._native")]
+pub struct Connection {
+    pub client: Client,
+    pub is_async: bool,
+}
+
+#[pyfunction]
+pub fn connect(request: &Value) -> PyResult<Connection> {
+    let (py, request) = (request.py(), text("an argument", request)?);
+    let client = py.detach(|| bridge::connect(&request));
+    relay_logs(py)?;
+    Ok(Connection { client: client.map_err(exception)?, is_async: false })
+}
+
+type This<'py> = Bound<'py, Connection>;
+
+#[pymethods]
+impl Connection {
+    fn publish<'py>(
+        this: &This<'py>,
+        topic: &Value,
+        payload: &Value,
+        key: &Value,
+        headers: &Value,
+        delay: &Value,
+        dedup_id: &Value,
+    ) -> PyResult<Value<'py>> {
+        let items = vec![arguments::outgoing(payload, key, headers, delay, dedup_id)?];
+        start(this, Call::Publish { topic: text("topic", topic)?, items }, Shape::One)
+    }
+
+    fn publish_batch<'py>(this: &This<'py>, topic: &Value, items: &Value) -> PyResult<Value<'py>> {
+        let call = Call::Publish { topic: text("topic", topic)?, items: arguments::items(items)? };
+        start(this, call, Shape::All)
+    }
+
+    fn lease<'py>(
+        this: &This<'py>,
+        topic: &Value,
+        subscription: &Value,
+        limit: &Value,
+        visibility: &Value,
+        wait: &Value,
+    ) -> PyResult<Value<'py>> {
+        let call = Call::Lease {
+            topic: text("topic", topic)?,
+            subscription: text("subscription", subscription)?,
+            limit: optional(number, "limit", limit)?,
+            visibility: optional(seconds, "visibility", visibility)?,
+            wait: optional(seconds, "wait", wait)?,
+        };
+        start(this, call, Shape::All)
+    }
+
+    pub fn ack<'py>(this: &This<'py>, message: &Value) -> PyResult<Value<'py>> {
+        settle_one(this, message, Settle::Ack, Shape::One)
+    }
+
+    pub fn nack<'py>(
+        this: &This<'py>,
+        message: &Value,
+        delay: Option<&Value>,
+        reason: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        settle_one(this, message, nack(delay, reason)?, Shape::One)
+    }
+
+    pub fn reject<'py>(
+        this: &This<'py>,
+        message: &Value,
+        reason: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        let reason = reason.map(|reason| text("reason", reason)).transpose()?;
+        settle_one(this, message, Settle::Reject { reason }, Shape::One)
+    }
+
+    pub fn extend<'py>(
+        this: &This<'py>,
+        message: &Value,
+        visibility: &Value,
+    ) -> PyResult<Value<'py>> {
+        let how = Settle::Extend { visibility: seconds("visibility", visibility)? };
+        let follower = message.cast::<BaseMessage>().map(|message| message.clone().unbind());
+        settle_one(this, message, how, follower.map_or(Shape::One, Shape::Extends))
+    }
+
+    pub fn release<'py>(this: &This<'py>, message: &Value) -> PyResult<Value<'py>> {
+        settle_one(this, message, Settle::Release, Shape::One)
+    }
+
+    fn ack_all<'py>(this: &This<'py>, messages: &Value) -> PyResult<Value<'py>> {
+        let receipts = arguments::receipts(messages)?;
+        start(this, Call::Settle { how: Settle::Ack, receipts }, Shape::All)
+    }
+
+    fn nack_all<'py>(
+        this: &This<'py>,
+        messages: &Value,
+        delay: Option<&Value>,
+        reason: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        let receipts = arguments::receipts(messages)?;
+        start(this, Call::Settle { how: nack(delay, reason)?, receipts }, Shape::All)
+    }
+
+    fn ack_and_publish<'py>(
+        this: &This<'py>,
+        messages: &Value,
+        topic: &Value,
+        items: &Value,
+    ) -> PyResult<Value<'py>> {
+        let call = Call::AckAndPublish {
+            receipts: arguments::one_or_more_receipts(messages)?,
+            topic: text("topic", topic)?,
+            items: arguments::items(items)?,
+        };
+        start(this, call, Shape::One)
+    }
+
+    fn admin<'py>(this: &This<'py>, request: &Value) -> PyResult<Value<'py>> {
+        start(this, Call::Admin(text("an argument", request)?), Shape::All)
+    }
+}
+
+fn nack(delay: Option<&Value>, reason: Option<&Value>) -> PyResult<Settle> {
+    Ok(Settle::Nack {
+        delay: delay.map(|delay| seconds("delay", delay)).transpose()?,
+        reason: reason.map(|reason| text("reason", reason)).transpose()?,
+    })
+}
+
+fn settle_one<'py>(
+    this: &This<'py>,
+    message: &Value,
+    how: Settle,
+    shape: Shape,
+) -> PyResult<Value<'py>> {
+    start(this, Call::Settle { how, receipts: vec![arguments::receipt(message)?] }, shape)
+}
+
+/// Gives the call's result, or on an asyncio connection a coroutine that will.
+fn start<'py>(this: &This<'py>, call: Call, shape: Shape) -> PyResult<Value<'py>> {
+    let (py, Connection { client, is_async }) = (this.py(), this.get());
+    if *is_async {
+        return host::PERFORM.get(py)?.call1((Job::new(this, call, shape),));
+    }
+    let reply = match call {
+        Call::Lease { wait, .. } => lease(py, client, call, wait.is_some_and(|wait| wait > 0.0))?,
+        _ => {
+            let result = py.detach(|| bridge::run(client, call, &Interrupt::default()));
+            relay_logs(py)?;
+            result.map_err(exception)?
+        }
+    };
+    convert(this, reply, &shape)
+}
+
+/// Runs signal handlers while it waits. If one raises, whatever was leased goes back.
+fn lease(py: Python<'_>, client: &Client, call: Call, waits: bool) -> PyResult<Reply> {
+    let mut raised = None;
+    let mut interrupt = Interrupt::default();
+    if waits && host::ON_MAIN_THREAD.get(py)?.call0()?.is_truthy()? {
+        let raised = Arc::clone(raised.insert(Arc::new(OnceLock::new())));
+        interrupt = Interrupt::polling(move || match Python::attach(attend) {
+            Ok(()) => false,
+            Err(error) => raised.set(error).is_ok(),
+        });
+    }
+    let result = py.detach(|| bridge::run(client, call, &interrupt));
+    let raised = raised.and_then(|raised| Some(raised.get()?.clone_ref(py)));
+    if let Some(error) = raised.or_else(|| attend(py).err()) {
+        result.into_iter().for_each(bridge::abandon);
+        return Err(error);
+    }
+    result.map_err(exception)
+}
+
+fn attend(py: Python<'_>) -> PyResult<()> {
+    relay_logs(py)?;
+    py.check_signals()
+}
+
+pub fn convert<'py>(this: &This<'py>, reply: Reply, shape: &Shape) -> PyResult<Value<'py>> {
+    let py = this.py();
+    match (reply, shape) {
+        (Reply::Ids(ids), Shape::One) => ids[0].to_string().into_bound_py_any(py),
+        (Reply::Ids(ids), _) => {
+            Ok(PyList::new(py, ids.iter().map(ToString::to_string))?.into_any())
+        }
+        (Reply::Settled(settled), Shape::One) => settled[0].into_bound_py_any(py),
+        (Reply::Settled(settled), _) => settled.into_bound_py_any(py),
+        (Reply::Extended(deadlines), shape) => {
+            if let (Some(deadline), Shape::Extends(message)) = (deadlines[0], shape) {
+                message.get().follow(deadline);
+            }
+            deadlines[0].is_some().into_bound_py_any(py)
+        }
+        (Reply::Messages(messages), _) => {
+            let wrapped = messages.into_iter().map(|core| message::wrap(this, core));
+            wrapped.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        (Reply::DeadLetters(letters), _) => {
+            let wrapped = letters.into_iter().map(|letter| message::wrap_dead(py, letter));
+            wrapped.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
+        (Reply::Json(json), _) => host::FROM_JSON.get(py)?.call1((json,)),
+    }
+}

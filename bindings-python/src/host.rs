@@ -1,0 +1,56 @@
+//! What the binding needs from the Python half of the SDK.
+
+use ackline::bridge::log::{self, Record, Severity};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+/// A name in a module, imported on first use.
+pub struct Import {
+    module: &'static str,
+    name: &'static str,
+    value: PyOnceLock<Py<PyAny>>,
+}
+
+impl Import {
+    const fn new(module: &'static str, name: &'static str) -> Self {
+        Self { module, name, value: PyOnceLock::new() }
+    }
+
+    pub fn get<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
+        self.value.import(py, self.module, self.name)
+    }
+}
+
+pub static OUTGOING: Import = Import::new("ackline._types", "Outgoing");
+pub static TO_JSON: Import = Import::new("ackline._convert", "to_json");
+pub static FROM_JSON: Import = Import::new("ackline._convert", "from_json");
+pub static ON_MAIN_THREAD: Import = Import::new("ackline._process", "on_main_thread");
+pub static PERFORM: Import = Import::new("ackline.aio._loop", "perform");
+static ERROR_FOR: Import = Import::new("ackline._errors", "error_for");
+static GET_LOGGER: Import = Import::new("logging", "getLogger");
+
+/// The `AcklineError` subclass that has this error's code.
+pub fn exception(error: ackline::Error) -> PyErr {
+    Python::attach(|py| {
+        let arguments = (error.code().as_str(), error.to_string());
+        ERROR_FOR
+            .get(py)
+            .and_then(|make| make.call1(arguments))
+            .map_or_else(|e| e, PyErr::from_value)
+    })
+}
+
+/// Hands the core's waiting log records to `logging`. Calls do this as they end, and waits as they
+/// go, so that the SDK needs no thread of its own.
+#[pyfunction]
+pub fn relay_logs(py: Python<'_>) -> PyResult<()> {
+    for Record { severity, message } in log::take() {
+        let method = match severity {
+            Severity::Info => "info",
+            Severity::Warning => "warning",
+            Severity::Error => "error",
+        };
+        GET_LOGGER.get(py)?.call1(("ackline",))?.call_method1(method, ("%s", message))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Messages and dead letters. A field becomes a Python object only when it is read.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ackline::Headers;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::arguments::Value;
+use crate::connection::Connection;
+use crate::host::{self, exception};
+
+/// The fields that messages and dead letters share.
+#[pyclass(frozen, subclass, module = "ackline._native")]
+pub struct BaseMessage {
+    pub core: ackline::Message,
+    /// The deadline after an extend, in microseconds since the Unix epoch. 0 before any.
+    extended_to: AtomicU64,
+    payload: std::sync::OnceLock<Py<PyBytes>>,
+}
+
+impl BaseMessage {
+    fn initializer(core: ackline::Message) -> PyClassInitializer<Self> {
+        Self { core, extended_to: AtomicU64::new(0), payload: Default::default() }.into()
+    }
+
+    pub fn follow(&self, deadline: SystemTime) {
+        let micros = deadline.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+        self.extended_to.store(micros as u64, Ordering::Relaxed);
+    }
+}
+
+#[pymethods]
+impl BaseMessage {
+    /// What `publish` returned. The same at each delivery.
+    #[getter]
+    fn id(&self) -> String {
+        self.core.id().to_string()
+    }
+
+    /// The topic it was published to.
+    #[getter]
+    fn topic(&self) -> &str {
+        self.core.topic()
+    }
+
+    /// The subscription that received it.
+    #[getter]
+    fn subscription(&self) -> &str {
+        self.core.subscription()
+    }
+
+    /// Always 0 on SQLite, PostgreSQL and Redis.
+    #[getter]
+    fn partition(&self) -> u32 {
+        self.core.partition()
+    }
+
+    /// Its place in the topic, from 0.
+    #[getter]
+    fn offset(&self) -> u64 {
+        self.core.offset()
+    }
+
+    /// The key it was published with.
+    #[getter]
+    fn key(&self) -> Option<&str> {
+        self.core.key()
+    }
+
+    /// A new dict of the headers it was published with.
+    #[getter]
+    fn headers(&self) -> Headers {
+        self.core.headers()
+    }
+
+    /// The bytes that were published.
+    #[getter]
+    fn payload(&self, py: Python<'_>) -> Py<PyBytes> {
+        self.payload.get_or_init(|| PyBytes::new(py, self.core.payload()).unbind()).clone_ref(py)
+    }
+
+    /// When it was published, by the store's clock.
+    #[getter]
+    fn published_at(&self) -> SystemTime {
+        self.core.published_at()
+    }
+
+    /// Which attempt this is, from 1.
+    #[getter]
+    fn attempt(&self) -> u32 {
+        self.core.attempt()
+    }
+
+    /// When the lease ends, as granted or last extended. `None` if it is not leased.
+    #[getter]
+    fn deadline(&self) -> Option<SystemTime> {
+        match self.extended_to.load(Ordering::Relaxed) {
+            0 => self.core.deadline(),
+            micros => Some(UNIX_EPOCH + Duration::from_micros(micros)),
+        }
+    }
+
+    /// Names this delivery to any process. `None` if it is not leased.
+    #[getter]
+    fn receipt(&self) -> Option<String> {
+        self.core.receipt().map(|receipt| receipt.to_string())
+    }
+
+    /// The payload as text. Raises `InvalidArgumentError` if it is not UTF-8.
+    fn text(&self) -> PyResult<&str> {
+        self.core.text().map_err(exception)
+    }
+
+    /// The payload parsed as JSON. Raises `InvalidArgumentError` if it is not JSON.
+    fn json<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
+        host::FROM_JSON.get(py)?.call1((self.text()?,))
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
+        let core = &this.get().core;
+        Ok(format!(
+            "<{} id='{}' topic={} subscription={} offset={} attempt={}>",
+            this.get_type().name()?,
+            core.id(),
+            PyString::new(this.py(), core.topic()).repr()?,
+            PyString::new(this.py(), core.subscription()).repr()?,
+            core.offset(),
+            core.attempt(),
+        ))
+    }
+}
+
+/// The settling methods, written once. The connection decides whether they block.
+#[pyclass(frozen, subclass, extends = BaseMessage, module = "ackline._native")]
+pub struct Settleable {
+    connection: Py<Connection>,
+}
+
+type This<'py> = Bound<'py, Settleable>;
+
+fn connection<'a, 'py>(this: &'a This<'py>) -> &'a Bound<'py, Connection> {
+    this.get().connection.bind(this.py())
+}
+
+#[pymethods]
+impl Settleable {
+    /// Marks it done. False if the delivery is no longer the caller's.
+    fn ack<'py>(this: &This<'py>) -> PyResult<Value<'py>> {
+        Connection::ack(connection(this), this)
+    }
+
+    /// Spends the attempt and makes it available again, at once or after `delay`.
+    #[pyo3(signature = (*, delay = None, reason = None))]
+    fn nack<'py>(
+        this: &This<'py>,
+        delay: Option<&Value>,
+        reason: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        Connection::nack(connection(this), this, delay, reason)
+    }
+
+    /// Makes it a dead letter now.
+    #[pyo3(signature = (*, reason = None))]
+    fn reject<'py>(this: &This<'py>, reason: Option<&Value>) -> PyResult<Value<'py>> {
+        Connection::reject(connection(this), this, reason)
+    }
+
+    /// Makes the lease end `visibility` from now.
+    fn extend<'py>(this: &This<'py>, visibility: &Value) -> PyResult<Value<'py>> {
+        Connection::extend(connection(this), this, visibility)
+    }
+
+    /// Makes it available at once, and gives the attempt back.
+    fn release<'py>(this: &This<'py>) -> PyResult<Value<'py>> {
+        Connection::release(connection(this), this)
+    }
+}
+
+/// One delivery of a message.
+#[pyclass(frozen, extends = Settleable, module = "ackline")]
+pub struct Message;
+
+/// One delivery of a message. Its settling methods are coroutines.
+#[pyclass(frozen, extends = Settleable, module = "ackline._native")]
+pub struct AsyncMessage;
+
+/// A message that one subscription gave up on. Its `attempt` is the last one made.
+#[pyclass(frozen, extends = BaseMessage, module = "ackline")]
+pub struct DeadLetter {
+    /// Why the last attempt failed.
+    #[pyo3(get)]
+    reason: Option<String>,
+    /// When it became a dead letter.
+    #[pyo3(get)]
+    dead_at: SystemTime,
+}
+
+pub fn wrap<'py>(source: &Bound<'py, Connection>, core: ackline::Message) -> PyResult<Value<'py>> {
+    let connection = source.clone().unbind();
+    let base = BaseMessage::initializer(core).add_subclass(Settleable { connection });
+    Ok(match source.get().is_async {
+        true => Bound::new(source.py(), base.add_subclass(AsyncMessage))?.into_any(),
+        false => Bound::new(source.py(), base.add_subclass(Message))?.into_any(),
+    })
+}
+
+pub fn wrap_dead(py: Python<'_>, letter: ackline::DeadLetter) -> PyResult<Bound<'_, DeadLetter>> {
+    let ackline::DeadLetter { message, reason, dead_at, .. } = letter;
+    Bound::new(py, BaseMessage::initializer(message).add_subclass(DeadLetter { reason, dead_at }))
+}

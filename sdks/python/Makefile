@@ -1,0 +1,39 @@
+PROFILE ?= debug
+PYTHON ?= python3
+
+ROOT := $(abspath ../..)
+BIN := $(ROOT)/.venv/bin
+TOOLS := $(ROOT)/.venv/.installed
+DRIVER := ../parity/drivers/python
+LIBRARY := $(ROOT)/target/$(PROFILE)/libackline_python.so
+
+.PHONY: build lint test dist check-dist
+
+$(TOOLS): requirements-dev.txt
+	$(PYTHON) -m venv $(ROOT)/.venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	echo $(CURDIR)/src > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/ackline.pth"
+	touch $@
+
+# `install` makes a new file, so processes that have the old one loaded go on running.
+build: $(TOOLS)
+	install $(LIBRARY) src/ackline/_native.abi3.so
+
+lint: $(TOOLS)
+	$(BIN)/ruff format --check . $(DRIVER)
+	$(BIN)/ruff check . $(DRIVER)
+	$(BIN)/mypy src $(DRIVER)
+
+test: $(TOOLS)
+	$(BIN)/pytest -q
+
+dist: $(TOOLS)
+	rm -f $(ROOT)/dist/ackline-*.whl
+	$(BIN)/maturin build --release --locked --out $(ROOT)/dist
+
+check-dist:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	cp tests/check_wheel.py "$$folder"; cd "$$folder"; \
+	$(PYTHON) -m venv venv; \
+	venv/bin/python -m pip install --quiet --disable-pip-version-check --no-index $(ROOT)/dist/ackline-*.whl; \
+	venv/bin/python check_wheel.py

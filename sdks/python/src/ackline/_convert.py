@@ -1,0 +1,100 @@
+"""JSON, for payloads and for the calls that share the core's one entry point."""
+
+import enum
+import json
+import math
+import os
+from collections.abc import Iterable
+from datetime import datetime, timedelta, timezone
+from typing import Any, TypeVar
+
+from ackline._errors import InvalidArgumentError
+from ackline._native import BaseMessage
+from ackline._types import Durability, Duration, Position
+
+_Report = TypeVar("_Report")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+_DURATION_FIELDS = frozenset({"oldest_age", "retention", "max_age", "dedup_window"})
+
+# Unescaped, a lone surrogate reaches the binding, which refuses it.
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+class Omitted(enum.Enum):
+    """Tells an option that was left out from an explicit `None`."""
+
+    OMITTED = enum.auto()
+
+    def __repr__(self) -> str:
+        return "<unchanged>"
+
+
+def to_json(value: object) -> str:
+    try:
+        return _encode(value)
+    except ValueError as error:
+        message = f"this value cannot be written as JSON ({error}); encode it yourself"
+        raise InvalidArgumentError(message) from error
+
+
+def from_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        message = f"the payload is not JSON ({error}); read it as text or bytes"
+        raise InvalidArgumentError(message) from error
+
+
+def request(**fields: object) -> str:
+    """Encodes a call. The core reads `None` as "use the default"."""
+    given = (item for item in fields.items() if item[1] is not Omitted.OMITTED)
+    return to_json({name: _spell_if_not_finite(value) for name, value in given})
+
+
+def _spell_if_not_finite(value: object) -> object:
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def connect_request(
+    url: str | os.PathLike[str] | None, durability: Durability | None, timeout: Duration | None
+) -> str:
+    url = None if url is None else os.fspath(url)
+    return request(url=url, durability=durability, timeout=seconds(timeout))
+
+
+def seconds(duration: Duration | Omitted | None) -> float | Omitted | None:
+    return duration.total_seconds() if isinstance(duration, timedelta) else duration
+
+
+def place(position: Position | None) -> object:
+    if position is None or isinstance(position, str):
+        return position
+    if not isinstance(position, datetime):
+        return {"offset": position}
+    if position.utcoffset() is None:
+        raise InvalidArgumentError("the time has no time zone; pass an aware datetime")
+    return {"time": (position - _EPOCH) // _MICROSECOND}
+
+
+def message_id(letter: BaseMessage | str | None) -> str | None:
+    return letter.id if isinstance(letter, BaseMessage) else letter
+
+
+def message_ids(letters: Iterable[BaseMessage | str] | None) -> list[str | None] | None:
+    if isinstance(letters, str):
+        raise TypeError("ids must be a list or another collection, not str")
+    return None if letters is None else [message_id(letter) for letter in letters]
+
+
+def report(kind: type[_Report], fields: dict[str, Any]) -> _Report:
+    return kind(**{name: _field(name, value) for name, value in fields.items()})
+
+
+def _field(name: str, value: Any) -> Any:
+    if value is None:
+        return None
+    if name in _DURATION_FIELDS:
+        return timedelta(seconds=value)
+    return _EPOCH + value * _MICROSECOND if name == "due_at" else value

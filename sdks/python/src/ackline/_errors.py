@@ -1,0 +1,85 @@
+"""One exception class for each error code."""
+
+from typing import ClassVar
+
+
+class AcklineError(Exception):
+    """A failed call. Its text names the cause and what to do."""
+
+    code: ClassVar[str]
+    """The kind of failure as every language spells it, such as `not_found`."""
+
+    retryable: ClassVar[bool] = False
+    """Whether the same call may succeed later."""
+
+
+class InvalidArgumentError(AcklineError, ValueError):
+    """The call can never succeed with these arguments."""
+
+    code = "invalid_argument"
+
+
+class NotFoundError(AcklineError):
+    """The topic or subscription does not exist."""
+
+    code = "not_found"
+
+
+class UnsupportedError(AcklineError):
+    """This back end cannot do that."""
+
+    code = "unsupported"
+
+
+class TooLargeError(AcklineError):
+    """A payload, key, header set or batch is over its limit."""
+
+    code = "too_large"
+
+
+class UnavailableError(AcklineError):
+    """The back end did not answer in time. A write may or may not have happened."""
+
+    code = "unavailable"
+    retryable = True
+
+
+class UnauthorizedError(AcklineError):
+    """The back end refused the credentials or lacks a permission."""
+
+    code = "unauthorized"
+
+
+class StorageError(AcklineError):
+    """The back end is full, read-only or damaged."""
+
+    code = "storage"
+
+
+class IncompatibleError(AcklineError):
+    """The data was stored by a newer release, or by another program."""
+
+    code = "incompatible"
+
+
+class ClosedError(AcklineError):
+    """The client was closed."""
+
+    code = "closed"
+
+
+class InternalError(AcklineError):
+    """A fault in Ackline itself."""
+
+    code = "internal"
+
+
+_BY_CODE = {error.code: error for error in AcklineError.__subclasses__()}
+
+# Tracebacks and pickles name the classes as users import them.
+for _error in (AcklineError, *_BY_CODE.values()):
+    _error.__module__ = "ackline"
+
+
+def error_for(code: str, message: str) -> AcklineError:
+    return _BY_CODE[code](message)

@@ -1,0 +1,153 @@
+from collections.abc import Awaitable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Generic, TypeAlias, TypeVar, final
+
+from ackline._types import Duration
+
+VERSION: str
+
+class BaseMessage:
+    @property
+    def id(self) -> str:
+        """What `publish` returned. The same at each delivery."""
+    @property
+    def topic(self) -> str: ...
+    @property
+    def subscription(self) -> str: ...
+    @property
+    def partition(self) -> int: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def key(self) -> str | None: ...
+    @property
+    def headers(self) -> dict[str, str]: ...
+    @property
+    def payload(self) -> bytes: ...
+    @property
+    def published_at(self) -> datetime: ...
+    @property
+    def attempt(self) -> int:
+        """Which attempt this is, from 1."""
+    @property
+    def deadline(self) -> datetime | None:
+        """When the lease ends, as granted or last extended. `None` if it is not leased."""
+    @property
+    def receipt(self) -> str | None:
+        """Names this delivery to any process. `None` if it is not leased."""
+    def text(self) -> str:
+        """The payload as text. Raises `InvalidArgumentError` if it is not UTF-8."""
+    def json(self) -> Any:
+        """The payload parsed as JSON. Raises `InvalidArgumentError` if it is not JSON."""
+
+@final
+class Message(BaseMessage):
+    """One delivery of a message."""
+
+    def ack(self) -> bool:
+        """Marks it done. False if the delivery is no longer the caller's."""
+    def nack(self, *, delay: Duration | None = None, reason: str | None = None) -> bool:
+        """Spends the attempt and makes it available again, at once or after `delay`."""
+    def reject(self, *, reason: str | None = None) -> bool:
+        """Makes it a dead letter now."""
+    def extend(self, visibility: Duration) -> bool:
+        """Makes the lease end `visibility` from now."""
+    def release(self) -> bool:
+        """Makes it available at once, and gives the attempt back."""
+
+@final
+class AsyncMessage(BaseMessage):
+    """One delivery of a message. Its settling methods are coroutines."""
+
+    async def ack(self) -> bool:
+        """Marks it done. False if the delivery is no longer the caller's."""
+    async def nack(self, *, delay: Duration | None = None, reason: str | None = None) -> bool:
+        """Spends the attempt and makes it available again, at once or after `delay`."""
+    async def reject(self, *, reason: str | None = None) -> bool:
+        """Makes it a dead letter now."""
+    async def extend(self, visibility: Duration) -> bool:
+        """Makes the lease end `visibility` from now."""
+    async def release(self) -> bool:
+        """Makes it available at once, and gives the attempt back."""
+
+@final
+class DeadLetter(BaseMessage):
+    """A message that one subscription gave up on. Its `attempt` is the last one made."""
+
+    @property
+    def reason(self) -> str | None:
+        """Why the last attempt failed."""
+    @property
+    def dead_at(self) -> datetime: ...
+
+_Id = TypeVar("_Id")
+_Ids = TypeVar("_Ids")
+_Messages = TypeVar("_Messages")
+_Bool = TypeVar("_Bool")
+_Bools = TypeVar("_Bools")
+_Leased: TypeAlias = BaseMessage | str
+
+# One class at run time, whose calls give results or coroutines as it was opened.
+class _Calls(Generic[_Id, _Ids, _Messages, _Bool, _Bools]):
+    def publish(
+        self,
+        topic: str,
+        payload: object,
+        key: str | None,
+        headers: Mapping[str, str] | None,
+        delay: Duration | None,
+        dedup_id: str | None,
+    ) -> _Id: ...
+    def publish_batch(self, topic: str, items: Iterable[object]) -> _Ids: ...
+    def lease(
+        self,
+        topic: str,
+        subscription: str,
+        limit: int | None,
+        visibility: Duration | None,
+        wait: Duration | None,
+    ) -> _Messages: ...
+    def ack(self, message: _Leased) -> _Bool: ...
+    def nack(self, message: _Leased, delay: Duration | None, reason: str | None) -> _Bool: ...
+    def reject(self, message: _Leased, reason: str | None) -> _Bool: ...
+    def extend(self, message: _Leased, visibility: Duration) -> _Bool: ...
+    def release(self, message: _Leased) -> _Bool: ...
+    def ack_all(self, messages: Iterable[_Leased]) -> _Bools: ...
+    def nack_all(
+        self, messages: Iterable[_Leased], delay: Duration | None, reason: str | None
+    ) -> _Bools: ...
+    def ack_and_publish(
+        self, messages: _Leased | Iterable[_Leased], topic: str, items: Iterable[object]
+    ) -> _Bool: ...
+    def admin(self, request: str) -> Any: ...
+
+Connection: TypeAlias = _Calls[str, list[str], list[Message], bool, list[bool]]
+AsyncConnection: TypeAlias = _Calls[
+    Awaitable[str],
+    Awaitable[list[str]],
+    Awaitable[list[AsyncMessage]],
+    Awaitable[bool],
+    Awaitable[list[bool]],
+]
+
+def connect(request: str) -> Connection: ...
+def relay_logs() -> None: ...
+
+@final
+class Job:
+    @property
+    def is_lease(self) -> bool: ...
+    def finish(self, outcome: Outcome) -> Any: ...
+
+@final
+class Outcome:
+    def connection(self) -> AsyncConnection: ...
+    def abandon(self) -> None: ...
+
+@final
+class Queue:
+    def fileno(self) -> int: ...
+    def connect(self, ticket: int, request: str) -> None: ...
+    def submit(self, ticket: int, job: Job) -> None: ...
+    def cancel(self, ticket: int) -> None: ...
+    def drain(self) -> list[tuple[int, Outcome]]: ...

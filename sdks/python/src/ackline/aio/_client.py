@@ -1,0 +1,309 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ackline import _convert, _native
+from ackline._convert import Omitted, message_id, message_ids, place, report, seconds
+from ackline._native import AsyncMessage as Message
+from ackline._native import DeadLetter
+from ackline._types import (
+    Durability,
+    Duration,
+    Pending,
+    Position,
+    Stats,
+    SubscriptionInfo,
+    TopicInfo,
+)
+from ackline.aio import _loop
+
+
+async def connect(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    durability: Durability | None = None,
+    timeout: Duration | None = None,
+) -> Client:
+    """Opens a back end, and sets it up on first use.
+
+    Args:
+        url: A SQLite file's path, or a `sqlite:`, `memory:`, `postgres:` or `redis:` URL.
+            By default `ACKLINE_URL`, else the file `ackline.db`.
+        durability: What survives a power loss. `"standard"` by default.
+        timeout: How long a call waits for the back end. 30 s by default.
+    """
+    return Client(await _loop.connect(_convert.connect_request(url, durability, timeout)))
+
+
+class Client:
+    """A connection to one back end, made by `connect`. Any task on any event loop may use it.
+
+    An option that is left out or `None` takes its default.
+    """
+
+    def __init__(self, connection: _native.AsyncConnection) -> None:
+        self._connection = connection
+
+    async def __aenter__(self) -> Client:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Ends waiting leases and frees the connection. Open leases last until their deadlines."""
+        await self._call("close")
+
+    async def capabilities(self) -> frozenset[str]:
+        """What this back end can do, of the things that not all can."""
+        return frozenset(await self._call("capabilities"))
+
+    # Topics and subscriptions
+
+    async def create_topic(
+        self,
+        topic: str,
+        *,
+        retention: Duration | None = None,
+        max_age: Duration | Omitted | None = Omitted.OMITTED,
+        dedup_window: Duration | None = None,
+    ) -> None:
+        """Creates a topic, or updates the options that are given.
+
+        Args:
+            retention: The age below which settled messages are kept. An hour on a new topic.
+            max_age: The age at which even unsettled messages are deleted. `None` clears it.
+            dedup_window: How long a `dedup_id` is remembered. Five minutes on a new topic.
+        """
+        await self._call(
+            "create_topic",
+            topic=topic,
+            retention=seconds(retention),
+            max_age=seconds(max_age),
+            dedup_window=seconds(dedup_window),
+        )
+
+    async def delete_topic(self, topic: str) -> bool:
+        """Deletes a topic with its messages and subscriptions. False if there was none."""
+        return bool(await self._call("delete_topic", topic=topic))
+
+    async def list_topics(self) -> list[TopicInfo]:
+        """Every topic, with its settings."""
+        return [report(TopicInfo, fields) for fields in await self._call("list_topics")]
+
+    async def clean_up(self, topic: str) -> int:
+        """Applies retention now, and returns how many messages it deleted."""
+        return int(await self._call("clean_up", topic=topic))
+
+    async def subscribe(
+        self,
+        topic: str,
+        subscription: str,
+        *,
+        start: Position | None = None,
+        max_attempts: int | None = None,
+        ordered: bool | None = None,
+    ) -> None:
+        """Creates a subscription, or updates the options that are given.
+
+        Args:
+            start: Where a new subscription begins, `"earliest"` by default. An old one never moves.
+            max_attempts: Attempts before a dead letter, or 0 for no limit. 10 on a new one.
+            ordered: Whether one message per key is out at a time. Fixed at creation.
+        """
+        await self._call(
+            "subscribe",
+            topic=topic,
+            subscription=subscription,
+            start=place(start),
+            max_attempts=max_attempts,
+            ordered=ordered,
+        )
+
+    async def unsubscribe(self, topic: str, subscription: str) -> bool:
+        """Removes all of a subscription's state. False if there was none."""
+        return bool(await self._call("unsubscribe", topic=topic, subscription=subscription))
+
+    async def list_subscriptions(self, topic: str) -> list[SubscriptionInfo]:
+        """Every subscription of a topic, with its settings."""
+        rows = await self._call("list_subscriptions", topic=topic)
+        return [report(SubscriptionInfo, fields) for fields in rows]
+
+    async def pause(self, topic: str, subscription: str) -> None:
+        """Makes leases come back empty until `resume`."""
+        await self._call("pause", topic=topic, subscription=subscription)
+
+    async def resume(self, topic: str, subscription: str) -> None:
+        """Undoes `pause`."""
+        await self._call("resume", topic=topic, subscription=subscription)
+
+    # Publishing
+
+    async def publish(
+        self,
+        topic: str,
+        payload: object,
+        *,
+        key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        delay: Duration | None = None,
+        dedup_id: str | None = None,
+    ) -> str:
+        """Stores one message and returns its id.
+
+        Args:
+            payload: Bytes go as they are, text as UTF-8 and other values as JSON.
+            key: Messages with one key reach an ordered subscription one at a time.
+            delay: How long until it can be leased.
+            dedup_id: A repeat within the topic's window stores nothing and returns the first id.
+        """
+        return await self._connection.publish(topic, payload, key, headers, delay, dedup_id)
+
+    async def publish_batch(self, topic: str, items: Iterable[object]) -> list[str]:
+        """Stores all the items or none, and returns their ids. Each is a payload or `Outgoing`."""
+        return await self._connection.publish_batch(topic, items)
+
+    # Leasing and settling
+
+    async def lease_topic(
+        self,
+        topic: str,
+        subscription: str,
+        limit: int | None = None,
+        visibility: Duration | None = None,
+        wait: Duration | None = None,
+    ) -> list[Message]:
+        """Takes messages that nobody else on the subscription gets while the lease lasts.
+
+        Cancelling the call gives back whatever it had claimed.
+
+        Args:
+            limit: The most messages to return. 100 by default.
+            visibility: How long the lease lasts. 30 s by default.
+            wait: How long to wait for a first message. Not at all by default.
+        """
+        return await self._connection.lease(topic, subscription, limit, visibility, wait)
+
+    async def ack_message(self, message: Message | str) -> bool:
+        """Marks a message done.
+
+        Every settling call takes a message or its receipt. It returns False, and changes nothing,
+        if the delivery is no longer the caller's.
+        """
+        return await self._connection.ack(message)
+
+    async def nack_message(
+        self, message: Message | str, *, delay: Duration | None = None, reason: str | None = None
+    ) -> bool:
+        """Spends the attempt and makes a message available again, at once or after `delay`."""
+        return await self._connection.nack(message, delay, reason)
+
+    async def reject_message(self, message: Message | str, *, reason: str | None = None) -> bool:
+        """Makes a message a dead letter now."""
+        return await self._connection.reject(message, reason)
+
+    async def extend_message(self, message: Message | str, visibility: Duration) -> bool:
+        """Makes the lease end `visibility` from now."""
+        return await self._connection.extend(message, visibility)
+
+    async def release_message(self, message: Message | str) -> bool:
+        """Makes a message available at once, and gives the attempt back."""
+        return await self._connection.release(message)
+
+    async def ack_messages(self, messages: Iterable[Message | str]) -> list[bool]:
+        """Acks any number of messages, with one result each."""
+        return await self._connection.ack_all(messages)
+
+    async def nack_messages(
+        self,
+        messages: Iterable[Message | str],
+        *,
+        delay: Duration | None = None,
+        reason: str | None = None,
+    ) -> list[bool]:
+        """Nacks any number of messages, with one result each."""
+        return await self._connection.nack_all(messages, delay, reason)
+
+    async def ack_and_publish(
+        self, messages: Message | str | Iterable[Message | str], topic: str, items: Iterable[object]
+    ) -> bool:
+        """Acks the messages and publishes the items. Both happen or neither does."""
+        return await self._connection.ack_and_publish(messages, topic, items)
+
+    # Dead letters
+
+    async def dead_letters(
+        self,
+        topic: str,
+        subscription: str,
+        limit: int | None = None,
+        after: DeadLetter | str | None = None,
+    ) -> list[DeadLetter]:
+        """Lists dead letters (100 by default), from the one after this letter or id."""
+        letters: list[DeadLetter] = await self._call(
+            "dead_letters",
+            topic=topic,
+            subscription=subscription,
+            limit=limit,
+            after=message_id(after),
+        )
+        return letters
+
+    async def redrive(
+        self, topic: str, subscription: str, ids: Iterable[DeadLetter | str] | None = None
+    ) -> int:
+        """Delivers these dead letters (or all) again from attempt 1, and returns how many."""
+        chosen = message_ids(ids)
+        return int(await self._call("redrive", topic=topic, subscription=subscription, ids=chosen))
+
+    async def discard_dead_letters(
+        self, topic: str, subscription: str, ids: Iterable[DeadLetter | str] | None = None
+    ) -> int:
+        """Deletes these dead letters (or all), and returns how many."""
+        chosen = message_ids(ids)
+        return int(
+            await self._call(
+                "discard_dead_letters", topic=topic, subscription=subscription, ids=chosen
+            )
+        )
+
+    # Cursor reading
+
+    async def read_topic(
+        self, topic: str, subscription: str, limit: int | None = None
+    ) -> list[Message]:
+        """The oldest unsettled messages (100 by default), not leased. Settle with `ack_topic`."""
+        messages: list[Message] = await self._call(
+            "read_topic", topic=topic, subscription=subscription, limit=limit
+        )
+        return messages
+
+    async def ack_topic(self, topic: str, subscription: str, offset: int) -> bool:
+        """Settles everything up to and including `offset`. It never moves back."""
+        return bool(
+            await self._call("ack_topic", topic=topic, subscription=subscription, offset=offset)
+        )
+
+    async def seek(self, topic: str, subscription: str, to: Position) -> None:
+        """Moves a subscription to either end, an offset or a time, and voids its leases."""
+        await self._call("seek", topic=topic, subscription=subscription, to=place(to))
+
+    # Looking inside
+
+    async def stats(self, topic: str, subscription: str) -> Stats:
+        """Counts a subscription's messages by state."""
+        return report(Stats, await self._call("stats", topic=topic, subscription=subscription))
+
+    async def pending(
+        self, topic: str, subscription: str, limit: int | None = None
+    ) -> list[Pending]:
+        """Says what the oldest unsettled messages (100 by default) are waiting for."""
+        rows = await self._call("pending", topic=topic, subscription=subscription, limit=limit)
+        return [report(Pending, fields) for fields in rows]
+
+    async def _call(self, call: str, **fields: object) -> Any:
+        return await self._connection.admin(_convert.request(call=call, **fields))

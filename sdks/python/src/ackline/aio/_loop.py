@@ -1,0 +1,91 @@
+"""Carries calls from an event loop to the core, and their results back."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import weakref
+from typing import Any
+
+from ackline import _native
+
+# How long a cancelled lease may hold up its task. Only an unreachable back end takes this long.
+_GIVE_BACK_SECONDS = 0.25
+
+# By the loop's id. Only its reader keeps a channel alive, so closing the loop closes the queue.
+_channels: weakref.WeakValueDictionary[int, Channel] = weakref.WeakValueDictionary()
+
+
+class Channel:
+    """One event loop's calls in progress, for any number of clients."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.queue = _native.Queue()
+        self.tickets = itertools.count()
+        self._loop = loop
+        self._waiting: dict[int, asyncio.Future[_native.Outcome]] = {}
+        loop.add_reader(self.queue.fileno(), self._deliver)
+
+    @staticmethod
+    def current() -> Channel:
+        loop = asyncio.get_running_loop()
+        channel = _channels.get(id(loop))
+        if channel is None:
+            channel = _channels[id(loop)] = Channel(loop)
+        return channel
+
+    def expect(self, ticket: int) -> asyncio.Future[_native.Outcome]:
+        future = self._waiting[ticket] = self._loop.create_future()
+        return future
+
+    async def give_back(self, ticket: int, future: asyncio.Future[_native.Outcome]) -> None:
+        """Ends a cancelled lease and releases what it claimed.
+
+        It waits for that because the next thing a cancelled task does is often to close the client.
+        """
+        self.queue.cancel(ticket)
+        if ticket in self._waiting:
+            future = self.expect(ticket)
+            try:
+                await asyncio.wait([future], timeout=_GIVE_BACK_SECONDS)
+            finally:
+                _abandon(future)
+        else:
+            _abandon(future)
+
+    def _deliver(self) -> None:
+        for ticket, outcome in self.queue.drain():
+            future = self._waiting.pop(ticket)
+            if future.cancelled():
+                outcome.abandon()
+            else:
+                future.set_result(outcome)
+
+
+def _abandon(future: asyncio.Future[_native.Outcome]) -> None:
+    """Gives up the outcome, whether it has come or is yet to."""
+    future.cancel()
+    if not future.cancelled():
+        future.result().abandon()
+
+
+async def connect(request: str) -> _native.AsyncConnection:
+    channel = Channel.current()
+    ticket = next(channel.tickets)
+    channel.queue.connect(ticket, request)
+    return (await channel.expect(ticket)).connection()
+
+
+async def perform(job: _native.Job) -> Any:
+    """The coroutine that the binding returns for each call on an asyncio connection."""
+    channel = Channel.current()
+    ticket = next(channel.tickets)
+    channel.queue.submit(ticket, job)
+    future = channel.expect(ticket)
+    try:
+        outcome = await future
+    except asyncio.CancelledError:
+        if job.is_lease:
+            await channel.give_back(ticket, future)
+        raise
+    return job.finish(outcome)

@@ -1,0 +1,99 @@
+import asyncio
+import functools
+import inspect
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
+
+import pytest
+from support import ROOT
+
+import ackline
+
+
+def server_urls():
+    if "ACKLINE_TEST_URLS" in os.environ:
+        return os.environ["ACKLINE_TEST_URLS"].split()
+    listing = ROOT / ".servers" / "urls"
+    if not listing.exists():
+        raise pytest.UsageError(
+            "no test servers: run `make servers` at the repository's root, "
+            "or set ACKLINE_TEST_URLS (empty for SQLite alone)"
+        )
+    return listing.read_text().split()
+
+
+def pytest_generate_tests(metafunc):
+    if "back_end" in metafunc.fixturenames:
+        urls = ["sqlite", *server_urls()]
+        metafunc.parametrize("back_end", urls, ids=[url.split(":")[0] for url in urls])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs each `async def` test on an event loop of its own."""
+    test = pyfuncitem.obj
+    if inspect.iscoroutinefunction(test):
+        pyfuncitem.obj = functools.wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return str(tmp_path / "test.db")
+
+
+@pytest.fixture
+def url(back_end, path):
+    """An empty store on each back end."""
+    if back_end == "sqlite":
+        return path
+    parameter = "schema" if back_end.startswith("postgres") else "prefix"
+    return f"{back_end}{'&' if '?' in back_end else '?'}{parameter}=py_{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def client(url):
+    """On each back end, with the subscription "s" of the topic "t"."""
+    with ackline.connect(url) as client:
+        client.subscribe("t", "s")
+        yield client
+
+
+@pytest.fixture
+def local(path):
+    """Like `client`, on SQLite alone."""
+    with ackline.connect(path) as client:
+        client.subscribe("t", "s")
+        yield client
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts a Python program with piped output, and kills it if it outlives the test."""
+    started = []
+
+    def spawn(source, *arguments):
+        command = [sys.executable, "-u", "-c", textwrap.dedent(source), *map(str, arguments)]
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def run(spawn):
+    """Runs a Python program, which must succeed, and returns its output."""
+
+    def run(source, *arguments):
+        process = spawn(source, *arguments)
+        output, errors = process.communicate(timeout=90)
+        assert process.returncode == 0, errors
+        return output
+
+    return run
