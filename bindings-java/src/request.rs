@@ -1,0 +1,97 @@
+//! Reads what `io.ackline.Request` wrote.
+//!
+//! Numbers and blobs are laid out as in [`wire`]. An `f64` that is NaN asks for the default.
+
+use ackline::bridge::{self, Call, Settle, wire};
+use ackline::{Error, Outgoing, Receipt, Result};
+use bytes::{Buf, Bytes};
+
+pub struct Request(Bytes);
+
+impl Request {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The first byte is the ordinal of `Calls.Kind`.
+    pub fn call(mut self) -> Result<Call> {
+        Ok(match self.byte()? {
+            0 => Call::Admin(self.text("an argument")?),
+            1 => Call::Publish { topic: self.text("topic")?, items: self.items()? },
+            2 => Call::Lease {
+                topic: self.text("topic")?,
+                subscription: self.text("subscription")?,
+                limit: self.number()?,
+                visibility: self.number()?,
+                wait: self.number()?,
+            },
+            3 => Call::AckAndPublish {
+                receipts: self.receipts()?,
+                topic: self.text("topic")?,
+                items: self.items()?,
+            },
+            kind => Call::Settle { how: self.settle(kind)?, receipts: self.receipts()? },
+        })
+    }
+
+    fn settle(&mut self, kind: u8) -> Result<Settle> {
+        Ok(match kind {
+            4 => Settle::Ack,
+            5 => Settle::Nack { delay: self.number()?, reason: self.optional_text("reason")? },
+            6 => Settle::Reject { reason: self.optional_text("reason")? },
+            7 => Settle::Extend { visibility: self.number()?.ok_or_else(malformed)? },
+            8 => Settle::Release,
+            _ => return Err(malformed()),
+        })
+    }
+
+    pub fn text(&mut self, name: &str) -> Result<String> {
+        self.optional_text(name)?.ok_or_else(malformed)
+    }
+
+    fn optional_text(&mut self, name: &str) -> Result<Option<String>> {
+        self.blob()?.map(|blob| utf8(name, &blob).map(str::to_owned)).transpose()
+    }
+
+    fn byte(&mut self) -> Result<u8> {
+        self.0.try_get_u8().map_err(|_| malformed())
+    }
+
+    fn size(&mut self) -> Result<u32> {
+        self.0.try_get_u32_le().map_err(|_| malformed())
+    }
+
+    fn number(&mut self) -> Result<Option<f64>> {
+        let number = self.0.try_get_f64_le().map_err(|_| malformed())?;
+        Ok(Some(number).filter(|number| !number.is_nan()))
+    }
+
+    fn blob(&mut self) -> Result<Option<Bytes>> {
+        match self.size()? {
+            u32::MAX => Ok(None),
+            size if size as usize <= self.0.len() => Ok(Some(self.0.split_to(size as usize))),
+            _ => Err(malformed()),
+        }
+    }
+
+    /// Blobs and not lines, because a user's text may hold any character.
+    fn receipts(&mut self) -> Result<Vec<Receipt>> {
+        let blobs = (0..self.size()?).map(|_| Ok(self.blob()?.unwrap_or_default()));
+        let blobs = blobs.collect::<Result<Vec<_>>>()?;
+        let texts = blobs.iter().map(|blob| utf8("a receipt", blob));
+        bridge::receipts(texts.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Always the last field.
+    fn items(&mut self) -> Result<Vec<Outgoing>> {
+        wire::outgoing(std::mem::take(&mut self.0))
+    }
+}
+
+fn utf8<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str> {
+    std::str::from_utf8(bytes).map_err(|_| bridge::lone_surrogate(name))
+}
+
+fn malformed() -> Error {
+    crate::fault("a malformed request")
+}

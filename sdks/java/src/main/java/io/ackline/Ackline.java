@@ -1,0 +1,45 @@
+package io.ackline;
+
+/**
+ * Opens clients.
+ *
+ * <pre>{@code
+ * try (Client client = Ackline.connect("orders.db")) {
+ *   client.subscribe("orders", "billing");
+ *   client.publish("orders", "two teapots");
+ *   for (Message message : client.leaseTopic("orders", "billing")) {
+ *     System.out.println(message.text());
+ *     message.ack();
+ *   }
+ * }
+ * }</pre>
+ */
+public final class Ackline {
+  private Ackline() {}
+
+  /** Connects to {@code ACKLINE_URL}, else to the file {@code ackline.db}. */
+  public static Client connect() {
+    return open(new Fields());
+  }
+
+  /** Connects to {@code ACKLINE_URL}, else to the file {@code ackline.db}. */
+  public static Client connect(ConnectOptions options) {
+    return open(new Fields().setAll(options.fields));
+  }
+
+  /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL or Redis URL. */
+  public static Client connect(String url) {
+    return open(new Fields().set("url", url));
+  }
+
+  /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL or Redis URL. */
+  public static Client connect(String url, ConnectOptions options) {
+    return open(new Fields().set("url", url).setAll(options.fields));
+  }
+
+  private static Client open(Fields fields) {
+    NativeLibrary.load();
+    Request request = fields.writeTo(new Request());
+    return new Client(Reply.open(Native.connect(request.bytes(), request.length())).int64());
+  }
+}

@@ -1,0 +1,40 @@
+package io.ackline;
+
+/** A failed call. Its text names the cause and what to do. Each code has its own subclass. */
+public abstract class AcklineException extends RuntimeException {
+  private static final long serialVersionUID = 1;
+
+  private final ErrorCode code;
+  private final boolean retryable;
+
+  AcklineException(ErrorCode code, String message, boolean retryable) {
+    super(message);
+    this.code = code;
+    this.retryable = retryable;
+  }
+
+  /** The kind of failure. */
+  public ErrorCode code() {
+    return code;
+  }
+
+  /** Whether the same call may succeed later. */
+  public boolean retryable() {
+    return retryable;
+  }
+
+  static AcklineException of(String code, String message, boolean retryable) {
+    return switch (Json.constant(ErrorCode.class, code)) {
+      case INVALID_ARGUMENT -> new InvalidArgumentException(message, retryable);
+      case NOT_FOUND -> new NotFoundException(message, retryable);
+      case UNSUPPORTED -> new UnsupportedException(message, retryable);
+      case TOO_LARGE -> new TooLargeException(message, retryable);
+      case UNAVAILABLE -> new UnavailableException(message, retryable);
+      case UNAUTHORIZED -> new UnauthorizedException(message, retryable);
+      case STORAGE -> new StorageException(message, retryable);
+      case INCOMPATIBLE -> new IncompatibleException(message, retryable);
+      case CLOSED -> new ClosedException(message, retryable);
+      case INTERNAL -> new InternalException(message, retryable);
+    };
+  }
+}

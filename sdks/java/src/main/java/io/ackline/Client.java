@@ -1,0 +1,401 @@
+package io.ackline;
+
+import java.lang.ref.Reference;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Collection;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CancellationException;
+
+/**
+ * A connection to one back end, safe to share between threads. Each call blocks its own thread
+ * until the back end has answered; {@link #async} offers the same calls without blocking.
+ *
+ * <p>The calls that settle return true once the back end has confirmed the effect. They return
+ * false, and change nothing, when the delivery is no longer the caller's. If the outcome is unknown
+ * they throw {@link UnavailableException}.
+ */
+public final class Client implements AutoCloseable {
+  final long handle;
+  private final AsyncClient async = new AsyncClient(this);
+
+  Client(long handle) {
+    this.handle = handle;
+    Native.CLEANER.register(this, () -> Native.dropClient(handle));
+  }
+
+  /** The same connection, with calls that return futures. */
+  public AsyncClient async() {
+    return async;
+  }
+
+  /** Creates a topic unless it exists. Publishing and subscribing do that too. */
+  public void createTopic(String topic) {
+    run(AdminCall.of("create_topic", topic).nothing());
+  }
+
+  /** Creates a topic, or updates the settings that are given. */
+  public void createTopic(String topic, TopicOptions options) {
+    run(AdminCall.of("create_topic", topic).with(options.fields).nothing());
+  }
+
+  /** Deletes a topic with its messages and subscriptions. False if there was none. */
+  public boolean deleteTopic(String topic) {
+    return run(AdminCall.of("delete_topic", topic).flag());
+  }
+
+  /** Creates a subscription unless it exists. It gets every message; its workers compete. */
+  public void subscribe(String topic, String subscription) {
+    run(AdminCall.of("subscribe", topic, subscription).nothing());
+  }
+
+  /** Creates a subscription, or updates the settings that are given. */
+  public void subscribe(String topic, String subscription, SubscribeOptions options) {
+    run(AdminCall.of("subscribe", topic, subscription).with(options.fields).nothing());
+  }
+
+  /** Removes all of a subscription's state. False if there was none. */
+  public boolean unsubscribe(String topic, String subscription) {
+    return run(AdminCall.of("unsubscribe", topic, subscription).flag());
+  }
+
+  /** Makes leases empty until {@link #resume}. Messages accumulate. */
+  public void pause(String topic, String subscription) {
+    run(AdminCall.of("pause", topic, subscription).nothing());
+  }
+
+  /** Ends a {@link #pause}. */
+  public void resume(String topic, String subscription) {
+    run(AdminCall.of("resume", topic, subscription).nothing());
+  }
+
+  /** Every topic. */
+  public List<TopicInfo> listTopics() {
+    return run(AdminCall.of("list_topics").reports(TopicInfo::new));
+  }
+
+  /** Every subscription of a topic. */
+  public List<SubscriptionInfo> listSubscriptions(String topic) {
+    return run(AdminCall.of("list_subscriptions", topic).reports(SubscriptionInfo::new));
+  }
+
+  /** What this back end can do. */
+  public Set<Capability> capabilities() {
+    return run(AdminCall.of("capabilities").capabilities());
+  }
+
+  /** Deletes now what retention allows, and returns how many messages went. */
+  public long cleanUp(String topic) {
+    return run(AdminCall.of("clean_up", topic).count());
+  }
+
+  /** Stores bytes, and returns the id of the message. */
+  public String publish(String topic, byte[] payload) {
+    return run(MessageCalls.publish(topic, Outgoing.of(payload)));
+  }
+
+  /** Stores text as UTF-8, and returns the id of the message. */
+  public String publish(String topic, String payload) {
+    return run(MessageCalls.publish(topic, Outgoing.of(payload)));
+  }
+
+  /** Stores a message that has options, and returns its id. */
+  public String publish(String topic, Outgoing item) {
+    return run(MessageCalls.publish(topic, item));
+  }
+
+  /** Stores all of the messages or none, and returns their ids in order. */
+  public List<String> publishBatch(String topic, Collection<Outgoing> items) {
+    return run(MessageCalls.publishBatch(topic, items));
+  }
+
+  /** Stores all of the byte payloads or none, and returns their ids in order. */
+  public List<String> publishBatch(String topic, byte[]... payloads) {
+    return run(
+        MessageCalls.publishBatch(topic, Arrays.stream(payloads).map(Outgoing::of).toList()));
+  }
+
+  /** Stores all of the text payloads or none, and returns their ids in order. */
+  public List<String> publishBatch(String topic, String... payloads) {
+    return run(
+        MessageCalls.publishBatch(topic, Arrays.stream(payloads).map(Outgoing::of).toList()));
+  }
+
+  /** Leases up to 100 messages for 30 s, without waiting. */
+  public List<Message> leaseTopic(String topic, String subscription) {
+    return run(MessageCalls.lease(topic, subscription, LeaseOptions.NONE));
+  }
+
+  /** Leases up to {@code limit} messages for 30 s, without waiting. */
+  public List<Message> leaseTopic(String topic, String subscription, int limit) {
+    return run(MessageCalls.lease(topic, subscription, LeaseOptions.of(limit)));
+  }
+
+  /** Leases up to {@code limit} messages for {@code visibility}, without waiting. */
+  public List<Message> leaseTopic(
+      String topic, String subscription, int limit, Duration visibility) {
+    return run(MessageCalls.lease(topic, subscription, LeaseOptions.of(limit, visibility)));
+  }
+
+  /** Like {@link #leaseTopic(String, String, LeaseOptions)} with these three options. */
+  public List<Message> leaseTopic(
+      String topic, String subscription, int limit, Duration visibility, Duration wait) {
+    return leaseTopic(topic, subscription, LeaseOptions.of(limit, visibility, wait));
+  }
+
+  /**
+   * Leases messages: due redeliveries, then new ones. Until the lease ends nobody else on the
+   * subscription gets them. The list is empty if none came in time.
+   *
+   * @throws CancellationException if the thread is interrupted before or during a wait. Nothing is
+   *     leased then, and the thread stays interrupted.
+   */
+  public List<Message> leaseTopic(String topic, String subscription, LeaseOptions options) {
+    Call<List<Message>> lease = MessageCalls.lease(topic, subscription, options);
+    if (!options.waits()) {
+      return run(lease);
+    }
+    Interrupts.check();
+    List<Message> messages = run(lease);
+    if (messages.isEmpty()) {
+      Interrupts.check();
+    }
+    return messages;
+  }
+
+  /** Marks a message done. It is not delivered again. */
+  public boolean ackMessage(Message message) {
+    return run(MessageCalls.ack(Receipts.of(message)));
+  }
+
+  /** Like {@link #ackMessage(Message)}, by receipt. */
+  public boolean ackMessage(String receipt) {
+    return run(MessageCalls.ack(Receipts.of(receipt)));
+  }
+
+  /** Makes a message available again at once. The attempt is spent. */
+  public boolean nackMessage(Message message) {
+    return run(MessageCalls.nack(Receipts.of(message), NackOptions.NONE));
+  }
+
+  /** Like {@link #nackMessage(Message)}, by receipt. */
+  public boolean nackMessage(String receipt) {
+    return run(MessageCalls.nack(Receipts.of(receipt), NackOptions.NONE));
+  }
+
+  /** Makes a message available again after {@code delay}. The attempt is spent. */
+  public boolean nackMessage(Message message, Duration delay) {
+    return run(MessageCalls.nack(Receipts.of(message), NackOptions.of(delay)));
+  }
+
+  /** Like {@link #nackMessage(Message, Duration)}, by receipt. */
+  public boolean nackMessage(String receipt, Duration delay) {
+    return run(MessageCalls.nack(Receipts.of(receipt), NackOptions.of(delay)));
+  }
+
+  /** Makes a message available again, with a delay or a reason. The attempt is spent. */
+  public boolean nackMessage(Message message, NackOptions options) {
+    return run(MessageCalls.nack(Receipts.of(message), options));
+  }
+
+  /** Like {@link #nackMessage(Message, NackOptions)}, by receipt. */
+  public boolean nackMessage(String receipt, NackOptions options) {
+    return run(MessageCalls.nack(Receipts.of(receipt), options));
+  }
+
+  /** Makes a message a dead letter now. */
+  public boolean rejectMessage(Message message) {
+    return run(MessageCalls.reject(Receipts.of(message), null));
+  }
+
+  /** Like {@link #rejectMessage(Message)}, by receipt. */
+  public boolean rejectMessage(String receipt) {
+    return run(MessageCalls.reject(Receipts.of(receipt), null));
+  }
+
+  /** Makes a message a dead letter now. A null reason means none. */
+  public boolean rejectMessage(Message message, String reason) {
+    return run(MessageCalls.reject(Receipts.of(message), reason));
+  }
+
+  /** Like {@link #rejectMessage(Message, String)}, by receipt. */
+  public boolean rejectMessage(String receipt, String reason) {
+    return run(MessageCalls.reject(Receipts.of(receipt), reason));
+  }
+
+  /** Makes the lease end {@code visibility} from now. */
+  public boolean extendMessage(Message message, Duration visibility) {
+    return run(MessageCalls.extend(message, visibility));
+  }
+
+  /** Like {@link #extendMessage(Message, Duration)}, by receipt. */
+  public boolean extendMessage(String receipt, Duration visibility) {
+    return run(MessageCalls.extend(receipt, visibility));
+  }
+
+  /** Makes a message available again at once, and gives the attempt back. */
+  public boolean releaseMessage(Message message) {
+    return run(MessageCalls.release(Receipts.of(message)));
+  }
+
+  /** Like {@link #releaseMessage(Message)}, by receipt. */
+  public boolean releaseMessage(String receipt) {
+    return run(MessageCalls.release(Receipts.of(receipt)));
+  }
+
+  /** Acks any number of messages, with one result each. */
+  public List<Boolean> ackMessages(Collection<? extends Message> messages) {
+    return run(MessageCalls.ackAll(Receipts.ofMessages(messages)));
+  }
+
+  /** Like {@link #ackMessages(Collection)}, by receipts. */
+  public List<Boolean> ackMessages(Iterable<String> receipts) {
+    return run(MessageCalls.ackAll(Receipts.ofTexts(receipts)));
+  }
+
+  /** Nacks any number of messages, with one result each. */
+  public List<Boolean> nackMessages(Collection<? extends Message> messages) {
+    return run(MessageCalls.nackAll(Receipts.ofMessages(messages), NackOptions.NONE));
+  }
+
+  /** Like {@link #nackMessages(Collection)}, by receipts. */
+  public List<Boolean> nackMessages(Iterable<String> receipts) {
+    return run(MessageCalls.nackAll(Receipts.ofTexts(receipts), NackOptions.NONE));
+  }
+
+  /** Nacks any number of messages with a delay or a reason, with one result each. */
+  public List<Boolean> nackMessages(Collection<? extends Message> messages, NackOptions options) {
+    return run(MessageCalls.nackAll(Receipts.ofMessages(messages), options));
+  }
+
+  /** Like {@link #nackMessages(Collection, NackOptions)}, by receipts. */
+  public List<Boolean> nackMessages(Iterable<String> receipts, NackOptions options) {
+    return run(MessageCalls.nackAll(Receipts.ofTexts(receipts), options));
+  }
+
+  /** Acks a message and publishes the items. Both happen or neither does. */
+  public boolean ackAndPublish(Message message, String topic, Collection<Outgoing> items) {
+    return run(MessageCalls.ackAndPublish(Receipts.of(message), topic, items));
+  }
+
+  /** Like {@link #ackAndPublish(Message, String, Collection)}, by receipt. */
+  public boolean ackAndPublish(String receipt, String topic, Collection<Outgoing> items) {
+    return run(MessageCalls.ackAndPublish(Receipts.of(receipt), topic, items));
+  }
+
+  /** Acks all the messages and publishes the items. Both happen or neither does. */
+  public boolean ackAndPublish(
+      Collection<? extends Message> messages, String topic, Collection<Outgoing> items) {
+    return run(MessageCalls.ackAndPublish(Receipts.ofMessages(messages), topic, items));
+  }
+
+  /** Like {@link #ackAndPublish(Collection, String, Collection)}, by receipts. */
+  public boolean ackAndPublish(
+      Iterable<String> receipts, String topic, Collection<Outgoing> items) {
+    return run(MessageCalls.ackAndPublish(Receipts.ofTexts(receipts), topic, items));
+  }
+
+  /** The first 100 dead letters. */
+  public List<DeadLetter> deadLetters(String topic, String subscription) {
+    return run(AdminCall.of("dead_letters", topic, subscription).deadLetters());
+  }
+
+  /** The first {@code limit} dead letters. */
+  public List<DeadLetter> deadLetters(String topic, String subscription, int limit) {
+    return run(
+        AdminCall.of("dead_letters", topic, subscription).with("limit", limit).deadLetters());
+  }
+
+  /** The {@code limit} dead letters that follow the one whose id is {@code after}. */
+  public List<DeadLetter> deadLetters(String topic, String subscription, int limit, String after) {
+    return run(
+        AdminCall.of("dead_letters", topic, subscription)
+            .with("limit", limit)
+            .with("after", after)
+            .deadLetters());
+  }
+
+  /** Delivers every dead letter again, from the first attempt, and returns how many. */
+  public long redrive(String topic, String subscription) {
+    return run(AdminCall.of("redrive", topic, subscription).count());
+  }
+
+  /** Delivers these dead letters again, from the first attempt, and returns how many. */
+  public long redrive(String topic, String subscription, Collection<String> ids) {
+    return run(AdminCall.of("redrive", topic, subscription).with("ids", ids).count());
+  }
+
+  /** Deletes every dead letter, and returns how many. */
+  public long discardDeadLetters(String topic, String subscription) {
+    return run(AdminCall.of("discard_dead_letters", topic, subscription).count());
+  }
+
+  /** Deletes these dead letters, and returns how many. */
+  public long discardDeadLetters(String topic, String subscription, Collection<String> ids) {
+    return run(AdminCall.of("discard_dead_letters", topic, subscription).with("ids", ids).count());
+  }
+
+  /** The oldest 100 unsettled messages, without leasing them. */
+  public List<Message> readTopic(String topic, String subscription) {
+    return run(AdminCall.of("read_topic", topic, subscription).messages());
+  }
+
+  /** The oldest unsettled messages, up to the first delayed one, without leasing them. */
+  public List<Message> readTopic(String topic, String subscription, int limit) {
+    return run(AdminCall.of("read_topic", topic, subscription).with("limit", limit).messages());
+  }
+
+  /** Settles everything up to and including {@code offset}. It never moves back. */
+  public boolean ackTopic(String topic, String subscription, long offset) {
+    return run(AdminCall.of("ack_topic", topic, subscription).with("offset", offset).flag());
+  }
+
+  /** Moves a subscription, and voids its open leases. */
+  public void seek(String topic, String subscription, Position to) {
+    run(AdminCall.of("seek", topic, subscription).with("to", to.json).nothing());
+  }
+
+  /** Counts the messages in each state. */
+  public Stats stats(String topic, String subscription) {
+    return run(AdminCall.of("stats", topic, subscription).report(Stats::new));
+  }
+
+  /** Says what the first 100 unsettled messages wait for. */
+  public List<Pending> pending(String topic, String subscription) {
+    return run(AdminCall.of("pending", topic, subscription).reports(Pending::new));
+  }
+
+  /** Says what the first {@code limit} unsettled messages wait for. */
+  public List<Pending> pending(String topic, String subscription, int limit) {
+    return run(
+        AdminCall.of("pending", topic, subscription).with("limit", limit).reports(Pending::new));
+  }
+
+  /**
+   * Ends waiting leases, lets running calls finish and frees the connection. Later calls throw
+   * {@link ClosedException}. Open leases last until their deadlines. Closing twice is harmless.
+   */
+  @Override
+  public void close() {
+    Events.cancelledLeases(this).join();
+    run(AdminCall.of("close").nothing());
+  }
+
+  /** Lets tests show that a panic in the core becomes an error. */
+  void panic(boolean inBackground) {
+    Call<Void> call = AdminCall.of("panic").nothing();
+    if (inBackground) {
+      Events.submit(this, call).join();
+    } else {
+      run(call);
+    }
+  }
+
+  <T> T run(Call<T> call) {
+    Request request = call.request();
+    byte[] reply = Native.call(handle, request.bytes(), request.length());
+    Reference.reachabilityFence(this);
+    return call.result().apply(this, Reply.open(reply));
+  }
+}

@@ -1,0 +1,139 @@
+package io.ackline;
+
+import java.lang.System.Logger.Level;
+import java.util.Map;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+
+/** Starts calls without blocking, and drains their results on a thread that runs no user code. */
+final class Events {
+  private static final byte LOG = 1;
+
+  private static final AtomicLong LAST_TICKET = new AtomicLong();
+  private static final Map<Long, Started<?>> STARTED = new ConcurrentHashMap<>();
+
+  private Events() {}
+
+  static void start() {
+    Reply.open(Native.start());
+    daemon("ackline-events", Events::drainForever).start();
+  }
+
+  static Thread daemon(String name, Runnable task) {
+    // It outlives whoever happens to start it, so it inherits no thread-local values.
+    Thread thread = new Thread(null, task, name, 0, false);
+    thread.setDaemon(true);
+    return thread;
+  }
+
+  static <T> CompletableFuture<T> submit(Client client, Call<T> call) {
+    long ticket = LAST_TICKET.incrementAndGet();
+    Started<T> started = new Started<>(ticket, client, call);
+    try {
+      Request request = call.request();
+      // This entry also keeps the client reachable, and so its handle valid.
+      STARTED.put(ticket, started);
+      Reply.open(Native.submit(client.handle, ticket, request.bytes(), request.length()));
+    } catch (AcklineException refused) {
+      started.forget();
+      return CompletableFuture.failedFuture(refused);
+    }
+    if (started.isLease()) {
+      // Not only cancel() gives up on a future: so do orTimeout() and complete().
+      started.future.whenComplete(
+          (messages, error) -> {
+            if (started.isGivenUp()) {
+              started.cancel();
+            }
+          });
+    }
+    return started.future;
+  }
+
+  /** Completes once the client's cancelled leases have given back what they claimed. */
+  static CompletableFuture<Void> cancelledLeases(Client client) {
+    return CompletableFuture.allOf(
+        STARTED.values().stream()
+            .filter(started -> started.client == client && started.isLease() && started.isGivenUp())
+            .map(Started::cancel)
+            .toArray(CompletableFuture<?>[]::new));
+  }
+
+  private static void drainForever() {
+    while (true) {
+      try {
+        drain();
+      } catch (RuntimeException | OutOfMemoryError failure) {
+        Log.write(Level.ERROR, "results of asynchronous calls were lost", failure);
+      }
+    }
+  }
+
+  private static void drain() {
+    Reply events = Reply.open(Native.drain());
+    while (events.remaining() > 0) {
+      if (events.int8() == LOG) {
+        Log.forward(events.int8(), events.text());
+      } else {
+        Started<?> started = STARTED.get(events.int64());
+        byte[] reply = events.blob();
+        Completions.execute(() -> started.finish(reply));
+      }
+    }
+  }
+
+  private static final class Started<T> {
+    private final long ticket;
+    private final Client client;
+    private final Call<T> call;
+    private final CompletableFuture<T> future = new CompletableFuture<>();
+    private final CompletableFuture<Void> forgotten = new CompletableFuture<>();
+    private volatile T result;
+
+    Started(long ticket, Client client, Call<T> call) {
+      this.ticket = ticket;
+      this.client = client;
+      this.call = call;
+    }
+
+    boolean isLease() {
+      return call.kind() == Call.Kind.LEASE;
+    }
+
+    /** Whether the future ended without this call's result. */
+    boolean isGivenUp() {
+      return future.isDone()
+          && (future.isCompletedExceptionally() || result == null || future.join() != result);
+    }
+
+    CompletableFuture<Void> cancel() {
+      Reply.open(Native.cancel(ticket));
+      return forgotten;
+    }
+
+    void finish(byte[] reply) {
+      try {
+        result = call.result().apply(client, Reply.open(reply));
+      } catch (RuntimeException | Error failure) {
+        handOver(false);
+        future.completeExceptionally(failure);
+        return;
+      }
+      // The future itself decides a race with cancel(): exactly one of the two returns true.
+      handOver(future.complete(result));
+    }
+
+    private void handOver(boolean taken) {
+      if (isLease()) {
+        Native.handedOver(ticket, taken);
+      }
+      forget();
+    }
+
+    void forget() {
+      STARTED.remove(ticket);
+      forgotten.complete(null);
+    }
+  }
+}

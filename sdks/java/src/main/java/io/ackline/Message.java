@@ -1,0 +1,213 @@
+package io.ackline;
+
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
+import java.nio.ByteBuffer;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Optional;
+
+/**
+ * A leased message, or one that was only read.
+ *
+ * <p>It is a view of the buffer that its call returned, and decodes each field when asked. Keeping
+ * one message keeps that whole buffer.
+ */
+public sealed class Message permits DeadLetter {
+  // Where the fixed fields start.
+  private static final int OFFSET = 0;
+  private static final int PUBLISHED_AT = 8;
+  private static final int DEADLINE = 16;
+  static final int DEAD_AT = 24;
+  private static final int ATTEMPT = 32;
+  private static final int PARTITION = 36;
+  private static final int BLOBS = 40;
+
+  // The order of the blobs.
+  private static final int ID = 0;
+  private static final int RECEIPT_SUFFIX = 1;
+  private static final int KEY = 2;
+  private static final int HEADERS = 3;
+  private static final int PAYLOAD = 4;
+  static final int REASON = 5;
+
+  private final Batch batch;
+  private final int start;
+  private volatile long extendedDeadline;
+
+  Message(Batch batch, int start) {
+    this.batch = batch;
+    this.start = start;
+  }
+
+  /** What {@code publish} returned. It is the same at each delivery. */
+  public String id() {
+    return blob(ID).text();
+  }
+
+  /** The topic it was published to. */
+  public String topic() {
+    return batch.topic();
+  }
+
+  /** The subscription that received it. */
+  public String subscription() {
+    return batch.subscription();
+  }
+
+  /** Always 0 on SQLite, PostgreSQL and Redis. */
+  public int partition() {
+    return field(PARTITION).int32();
+  }
+
+  /** Its place in the topic, from 0. */
+  public long offset() {
+    return field(OFFSET).whole();
+  }
+
+  /** The key it was published with. */
+  public Optional<String> key() {
+    return Optional.ofNullable(blob(KEY).text());
+  }
+
+  /** The headers it was published with. */
+  public Map<String, String> headers() {
+    Reply cursor = blob(HEADERS);
+    int end = cursor.int32() + cursor.position();
+    Map<String, String> headers = new LinkedHashMap<>();
+    while (cursor.position() < end) {
+      headers.put(cursor.text(), cursor.text());
+    }
+    return Collections.unmodifiableMap(headers);
+  }
+
+  /** A new copy of the bytes that were published. */
+  public byte[] payload() {
+    return blob(PAYLOAD).blob();
+  }
+
+  /** The payload as a read-only buffer, without a copy. */
+  public ByteBuffer payloadBuffer() {
+    Reply cursor = blob(PAYLOAD);
+    int length = cursor.int32();
+    return ByteBuffer.wrap(cursor.bytes).slice(cursor.position(), length).asReadOnlyBuffer();
+  }
+
+  /**
+   * The payload as text.
+   *
+   * @throws InvalidArgumentException if it is not UTF-8
+   */
+  public String text() {
+    Reply cursor = blob(PAYLOAD);
+    int length = cursor.int32();
+    return Utf8.decodePayload(cursor.bytes, cursor.position(), length);
+  }
+
+  /** When it was published, by the store's clock. */
+  public Instant publishedAt() {
+    return Times.instant(field(PUBLISHED_AT).whole());
+  }
+
+  /** Which attempt this is, from 1. */
+  public int attempt() {
+    return field(ATTEMPT).int32();
+  }
+
+  /**
+   * When the lease ends, by the store's clock. Extending this message moves it. Empty for a message
+   * that was only read.
+   */
+  public Optional<Instant> deadline() {
+    long micros = extendedDeadline != 0 ? extendedDeadline : field(DEADLINE).whole();
+    return micros == 0 ? Optional.empty() : Optional.of(Times.instant(micros));
+  }
+
+  /** Names this delivery to any process and language. Empty for a message that was only read. */
+  public Optional<String> receipt() {
+    return Optional.ofNullable(blob(RECEIPT_SUFFIX).text())
+        .map(suffix -> new String(batch.receiptPrefix(), US_ASCII) + suffix);
+  }
+
+  /** See {@link Client#ackMessage(Message)}. */
+  public boolean ack() {
+    return batch.client().ackMessage(this);
+  }
+
+  /** See {@link Client#nackMessage(Message)}. */
+  public boolean nack() {
+    return batch.client().nackMessage(this);
+  }
+
+  /** See {@link Client#nackMessage(Message, Duration)}. */
+  public boolean nack(Duration delay) {
+    return batch.client().nackMessage(this, delay);
+  }
+
+  /** See {@link Client#nackMessage(Message, NackOptions)}. */
+  public boolean nack(NackOptions options) {
+    return batch.client().nackMessage(this, options);
+  }
+
+  /** See {@link Client#rejectMessage(Message)}. */
+  public boolean reject() {
+    return batch.client().rejectMessage(this);
+  }
+
+  /** See {@link Client#rejectMessage(Message, String)}. */
+  public boolean reject(String reason) {
+    return batch.client().rejectMessage(this, reason);
+  }
+
+  /** See {@link Client#extendMessage(Message, Duration)}. */
+  public boolean extend(Duration visibility) {
+    return batch.client().extendMessage(this, visibility);
+  }
+
+  /** See {@link Client#releaseMessage(Message)}. */
+  public boolean release() {
+    return batch.client().releaseMessage(this);
+  }
+
+  /** Shows where the message is from, and none of its content. */
+  @Override
+  public String toString() {
+    return "%s[id=%s, topic=%s, subscription=%s, offset=%s, attempt=%s]"
+        .formatted(getClass().getSimpleName(), id(), topic(), subscription(), offset(), attempt());
+  }
+
+  /** Notes the answer to an extend, which is 0 if it was refused. */
+  boolean extendTo(long deadline) {
+    if (deadline != 0) {
+      extendedDeadline = deadline;
+    }
+    return deadline != 0;
+  }
+
+  void writeReceipt(Request request) {
+    Reply suffix = blob(RECEIPT_SUFFIX);
+    int length = suffix.int32();
+    if (length == Request.NONE) {
+      request.size(Request.NONE);
+      return;
+    }
+    byte[] prefix = batch.receiptPrefix();
+    request.size(prefix.length + length).raw(prefix, 0, prefix.length);
+    request.raw(suffix.bytes, suffix.position(), length);
+  }
+
+  Reply field(int distance) {
+    return new Reply(batch.bytes(), start + distance);
+  }
+
+  Reply blob(int index) {
+    Reply cursor = field(BLOBS);
+    for (int i = 0; i < index; i++) {
+      cursor.skipBlob();
+    }
+    return cursor;
+  }
+}

@@ -1,0 +1,93 @@
+package io.ackline;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
+import java.nio.file.Path;
+import java.util.Locale;
+
+/** Loads the core. A failure is an ordinary exception, and the next call tries again. */
+final class NativeLibrary {
+  private static final String FOLDER_SETTING = "ackline.tmpdir";
+  private static final String FILE_SETTING = "ackline.library";
+  private static final String FILE_NAME = System.mapLibraryName("ackline_java");
+
+  private static boolean loaded;
+
+  private NativeLibrary() {}
+
+  static synchronized void load() {
+    if (loaded) {
+      return;
+    }
+    String installed = System.getProperty(FILE_SETTING);
+    if (installed == null) {
+      loadFromJar();
+    } else {
+      loadInstalled(installed);
+    }
+    Events.start();
+    loaded = true;
+  }
+
+  private static void loadInstalled(String file) {
+    try {
+      System.load(Path.of(file).toAbsolutePath().toString());
+    } catch (UnsatisfiedLinkError | InvalidPathException cause) {
+      throw failure("cannot load the file that -D" + FILE_SETTING + " names", cause);
+    }
+  }
+
+  private static void loadFromJar() {
+    String folder = System.getProperty(FOLDER_SETTING, System.getProperty("java.io.tmpdir"));
+    String resource = "native/" + platform() + "/" + FILE_NAME;
+    try (InputStream library = NativeLibrary.class.getResourceAsStream(resource)) {
+      if (library == null) {
+        throw new UnsupportedException(
+            "this Ackline jar has no native library for %s; build one and name it with -D%s=<file>"
+                .formatted(platform(), FILE_SETTING),
+            false);
+      }
+      loadCopy(library, Path.of(folder));
+    } catch (IOException | UnsatisfiedLinkError | InvalidPathException cause) {
+      throw failure(
+          ("cannot load Ackline's native library from %s; if that folder is not writable or cannot"
+                  + " hold executables (noexec), name another with -D%s=<folder>")
+              .formatted(folder, FOLDER_SETTING),
+          cause);
+    }
+  }
+
+  private static void loadCopy(InputStream library, Path folder) throws IOException {
+    // The file is new and only its owner may write it, so no other user can swap the code.
+    Path copy = Files.createTempFile(folder, "ackline-", "-" + FILE_NAME).toAbsolutePath();
+    try {
+      try (OutputStream out = Files.newOutputStream(copy)) {
+        library.transferTo(out);
+      }
+      System.load(copy.toString());
+    } finally {
+      // Unix keeps a loaded library without its file, so even a killed JVM leaves nothing behind.
+      if (!copy.toFile().delete()) {
+        copy.toFile().deleteOnExit();
+      }
+    }
+  }
+
+  /** Spelt as {@code uname -sm} spells it, in lower case. */
+  private static String platform() {
+    String system = System.getProperty("os.name").toLowerCase(Locale.ROOT);
+    String machine = System.getProperty("os.arch");
+    return (system.startsWith("mac") ? "darwin" : system.split(" ")[0])
+        + "-"
+        + (machine.equals("amd64") ? "x86_64" : machine);
+  }
+
+  private static AcklineException failure(String text, Throwable cause) {
+    AcklineException failure = new UnsupportedException(text + " (" + cause + ")", false);
+    failure.initCause(cause);
+    return failure;
+  }
+}

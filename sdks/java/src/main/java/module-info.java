@@ -1,0 +1,4 @@
+/** At-least-once messaging as a library. Start at {@link io.ackline.Ackline}. */
+module io.ackline {
+  exports io.ackline;
+}

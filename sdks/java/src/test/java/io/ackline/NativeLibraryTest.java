@@ -1,0 +1,107 @@
+package io.ackline;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class NativeLibraryTest {
+  @TempDir Path folder;
+
+  /** Leaves its client open, with one lease waiting on a future and one on a daemon thread. */
+  static final class Careless {
+    public static void main(String[] args) {
+      Client client = Ackline.connect("memory://");
+      Duration hour = Duration.ofHours(1);
+      client.subscribe("t", "s");
+      client.async().leaseTopic("t", "s", 1, hour, hour);
+      Events.daemon("waiter", () -> client.leaseTopic("t", "s", 1, hour, hour)).start();
+      System.out.println("lag " + client.async().stats("t", "s").join().lag());
+    }
+  }
+
+  @Test
+  void theJvmExitsWithLeasesWaitingAndLeavesNoFile() throws Exception {
+    Path temp = Files.createDirectory(folder.resolve("temp"));
+
+    assertTrue(run(0, careless("-Djava.io.tmpdir=" + temp)).contains("lag 0"));
+
+    assertArrayEquals(new String[0], temp.toFile().list());
+  }
+
+  @Test
+  void aTempFolderThatIsNoexecNamesTheSettingThatFixesIt() throws Exception {
+    Path temp = Files.createDirectory(folder.resolve("noexec"));
+    try (Jvm probe = new Jvm(folder, withNoexec(temp, List.of("true")))) {
+      assumeTrue(probe.process.waitFor() == 0, "cannot mount in a namespace: " + probe.output());
+    }
+    String tempFlag = "-Djava.io.tmpdir=" + temp;
+
+    String error = run(1, withNoexec(temp, careless(tempFlag)));
+    String fixed = run(0, withNoexec(temp, careless(tempFlag, "-Dackline.tmpdir=" + folder)));
+
+    assertTrue(error.contains("-Dackline.tmpdir=<folder>"), error);
+    assertTrue(error.contains("UnsatisfiedLinkError"), error);
+    assertTrue(fixed.contains("lag 0"), fixed);
+  }
+
+  @Test
+  void anInstalledLibraryNeedsNoTempFolder() throws Exception {
+    String missing = "-Djava.io.tmpdir=" + folder.resolve("missing");
+
+    String error = run(1, careless(missing));
+    String fixed = run(0, careless(missing, "-Dackline.library=" + library()));
+
+    assertTrue(error.contains("-Dackline.tmpdir=<folder>"), error);
+    assertTrue(fixed.contains("lag 0"), fixed);
+  }
+
+  @Test
+  void anUnknownPlatformIsNamed() throws Exception {
+    String error = run(1, careless("-Dos.arch=vax"));
+
+    assertTrue(error.contains("no native library for linux-vax"), error);
+  }
+
+  /** Two copies of SQLite that shared symbols would corrupt each other. */
+  @Test
+  void theLibraryNeitherExportsNorImportsSqlite() throws Exception {
+    String symbols = run(0, List.of("nm", "--dynamic", library().toString()));
+
+    assertTrue(symbols.contains("Java_io_ackline_Native_call"));
+    assertFalse(symbols.contains("sqlite3"));
+  }
+
+  private static Path library() throws IOException {
+    try (Stream<Path> files = Files.walk(Path.of("target", "native"))) {
+      return files.filter(Files::isRegularFile).findFirst().orElseThrow().toAbsolutePath();
+    }
+  }
+
+  private static List<String> careless(String... flags) {
+    return Jvm.command(Careless.class.getName(), flags);
+  }
+
+  /** The mount is private to the command, and goes when it ends. */
+  private static List<String> withNoexec(Path temp, List<String> command) {
+    String script = "mount -t tmpfs -o noexec tmpfs \"$0\" && exec \"$@\"";
+    Stream<String> wrapper =
+        Stream.of("unshare", "--map-root-user", "--mount", "sh", "-c", script, temp.toString());
+    return Stream.concat(wrapper, command.stream()).toList();
+  }
+
+  private String run(int status, List<String> command) throws Exception {
+    try (Jvm jvm = new Jvm(folder, command)) {
+      return jvm.finish(status);
+    }
+  }
+}
