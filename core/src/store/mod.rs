@@ -1,5 +1,7 @@
 //! The log stores. Each keeps rows and offers a few atomic operations; none holds a rule.
 
+#[cfg(feature = "postgres")]
+mod postgres;
 mod sqlite;
 mod url;
 

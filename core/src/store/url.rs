@@ -11,6 +11,13 @@ pub fn open(url: &str, settings: &Settings) -> Result<Box<dyn Store>> {
     match scheme.to_ascii_lowercase().as_str() {
         "sqlite" => sqlite::open(&Location::of_sqlite_url(rest)?, settings),
         "memory" => sqlite::open(&Location::of_memory_url(rest)?, settings),
+        #[cfg(feature = "postgres")]
+        "postgres" | "postgresql" => Ok(Box::new(super::postgres::Postgres::open(url, settings)?)),
+        #[cfg(not(feature = "postgres"))]
+        "postgres" | "postgresql" => Err(Error::new(
+            crate::ErrorCode::Unsupported,
+            "this build has no PostgreSQL support; turn on the cargo feature `postgres`",
+        )),
         // Only the scheme is shown: the rest may hold a password.
         other => Err(Error::invalid(format!(
             "unknown URL scheme {other:?}; use a file path, sqlite://, memory://, postgres:// or \

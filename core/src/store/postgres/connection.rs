@@ -1,0 +1,233 @@
+//! One blocking connection. It owns a runtime, which runs only on the thread that is calling.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::poll_immediate;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
+use tokio_postgres::{AsyncMessage, Client, Notification, Row};
+
+use super::failure::{Failure, Kind};
+use super::statement::{Statement, column, only};
+use super::target::{Server, Target};
+use crate::{Error, ErrorCode};
+
+pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+/// Lets the server's own timeout answer first, since that one leaves no doubt about the outcome.
+const GRACE: Duration = Duration::from_millis(250);
+/// After this long unused, a connection may have been cut without a word.
+const TRUSTED_IDLE: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub type OnNotification = Arc<dyn Fn(&Notification) + Send + Sync>;
+
+pub struct Connection {
+    /// `None` once anything has failed: the state of the session is then unknown.
+    session: Option<Session>,
+    driver: Driver,
+    timeout: Duration,
+    last_used: Instant,
+    reads_committed: bool,
+}
+
+struct Session {
+    client: Client,
+    socket: JoinHandle<()>,
+}
+
+impl Connection {
+    /// Tries each of the target's servers once.
+    pub fn open(
+        target: &Target,
+        timeout: Duration,
+        notified: Option<OnNotification>,
+    ) -> Result<Self, Failure> {
+        let driver = Driver::new()?;
+        let session = Some(driver.block_on(first_session(target, timeout, notified))?);
+        let mut connection =
+            Self { session, driver, timeout, last_used: Instant::now(), reads_committed: false };
+        let rows = connection
+            .query(Statement::new("SHOW default_transaction_isolation"))
+            .map_err(Failure::harmless)?;
+        connection.reads_committed = column::<&str>(only(&rows)?, 0)? == "read committed";
+        Ok(connection)
+    }
+
+    pub fn query(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
+        Ok(self.pipeline(&[statement])?.remove(0))
+    }
+
+    /// Runs one statement as a read committed transaction, in one round trip.
+    pub fn commit_one(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
+        if self.reads_committed {
+            return self.query(statement);
+        }
+        Ok(self.pipeline(&[Statement::new(BEGIN), statement, Statement::new("COMMIT")])?.remove(1))
+    }
+
+    /// Sends all, then reads each one's rows.
+    pub fn pipeline(&mut self, statements: &[Statement]) -> Result<Vec<Vec<Row>>, Failure> {
+        self.exchange(self.timeout + GRACE, async |client| {
+            let mut waiting = Vec::with_capacity(statements.len());
+            for statement in statements {
+                // The first poll queues it. One that cannot be queued must stop a later COMMIT.
+                let mut reply = Box::pin(statement.send(client));
+                let early = poll_immediate(&mut reply).await.transpose()?;
+                waiting.push((early, reply));
+            }
+            let mut answers = Vec::with_capacity(waiting.len());
+            for (early, reply) in waiting {
+                answers.push(match early {
+                    Some(rows) => rows,
+                    None => reply.await?,
+                });
+            }
+            Ok(answers)
+        })
+    }
+
+    /// Runs statements that take no arguments.
+    pub fn script(&mut self, text: &str) -> Result<(), Failure> {
+        self.exchange(self.timeout + GRACE, async |client| client.batch_execute(text).await)
+    }
+
+    /// Finds out before a call is sent, while it is still safe to take another connection.
+    pub fn is_alive(&mut self) -> bool {
+        if self.last_used.elapsed() > TRUSTED_IDLE {
+            let timeout = PING_TIMEOUT.min(self.timeout);
+            return self.exchange(timeout, async |client| client.check_connection().await).is_ok();
+        }
+        // The first turn polls the socket, and the second reads what it found.
+        self.driver.block_on(async {
+            tokio::task::yield_now().await;
+            tokio::task::yield_now().await;
+        });
+        !self.is_broken()
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.session.as_ref().is_none_or(|session| session.client.is_closed())
+    }
+
+    /// Takes in notifications until `until` is ready, or for `timeout`.
+    pub fn listen(&self, until: impl Future<Output = ()> + Send, timeout: Duration) {
+        self.driver.block_on(async {
+            let _ = tokio::time::timeout(timeout, until).await;
+        });
+    }
+
+    fn exchange<T: Send>(
+        &mut self,
+        timeout: Duration,
+        talk: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error> + Send,
+    ) -> Result<T, Failure> {
+        let session =
+            self.session.take().ok_or_else(|| Failure::lost("it is closed").harmless())?;
+        let client = &session.client;
+        let answer = self.driver.run(|runtime| {
+            runtime.block_on(async { tokio::time::timeout(timeout, talk(client)).await })
+        });
+        let answer = answer.map_err(|_| Failure::lost("no reply came within the timeout"))??;
+        self.session = Some(session);
+        self.last_used = Instant::now();
+        Ok(answer)
+    }
+}
+
+impl Drop for Connection {
+    /// Says goodbye, because closing the socket ends nothing while a forked child has a copy.
+    fn drop(&mut self) {
+        if let Some(Session { client, socket }) = self.session.take() {
+            drop(client);
+            self.listen(async { drop(socket.await) }, GRACE);
+        }
+    }
+}
+
+async fn first_session(
+    target: &Target,
+    timeout: Duration,
+    notified: Option<OnNotification>,
+) -> Result<Session, Failure> {
+    let servers = target.servers();
+    // One silent server must leave time for the others.
+    let timeout = target.connect_timeout.unwrap_or(timeout / servers.len() as u32).min(timeout);
+    let mut failures = Vec::new();
+    for server in servers {
+        let attempt =
+            tokio::time::timeout(timeout, session(target, server, notified.clone())).await;
+        match attempt.unwrap_or_else(|_| Err(Failure::lost("no reply came within the timeout"))) {
+            Ok(session) => return Ok(session),
+            Err(failure) if failure.kind == Kind::Final => return Err(failure),
+            Err(failure) => failures.push(format!("{}: {}", server.address, failure.error)),
+        }
+    }
+    Err(Failure {
+        error: Error::new(ErrorCode::Unavailable, failures.join(". ")),
+        kind: Kind::Passing,
+    })
+}
+
+async fn session(
+    target: &Target,
+    server: &Server,
+    notified: Option<OnNotification>,
+) -> Result<Session, Failure> {
+    let tls = target.tls.connector()?;
+    let mut attempt = server.config.connect(tls.clone()).await.map_err(Failure::from);
+    if let Some(fallback) = &server.fallback
+        && attempt.as_ref().is_err_and(|failure| failure.error.code() == ErrorCode::Unauthorized)
+        && let Ok(connected) = fallback.connect(tls).await
+    {
+        attempt = Ok(connected);
+    }
+    let (client, mut socket) = attempt?;
+    let socket = tokio::spawn(async move {
+        while let Some(Ok(message)) =
+            std::future::poll_fn(|context| socket.poll_message(context)).await
+        {
+            if let (AsyncMessage::Notification(notification), Some(notified)) = (message, &notified)
+            {
+                notified(&notification);
+            }
+        }
+    });
+    Ok(Session { client, socket })
+}
+
+/// A runtime that can be used and dropped on any thread.
+struct Driver(Option<Runtime>);
+
+impl Driver {
+    fn new() -> Result<Self, Failure> {
+        match Builder::new_current_thread().enable_io().enable_time().build() {
+            Ok(runtime) => Ok(Self(Some(runtime))),
+            Err(error) => Err(Failure::lost(&error.to_string()).harmless()),
+        }
+    }
+
+    fn block_on<T: Send>(&self, future: impl Future<Output = T> + Send) -> T {
+        self.run(|runtime| runtime.block_on(future))
+    }
+
+    fn run<T: Send>(&self, work: impl FnOnce(&Runtime) -> T + Send) -> T {
+        let runtime = self.0.as_ref().expect("the runtime is taken only on drop");
+        if Handle::try_current().is_err() {
+            return work(runtime);
+        }
+        // The caller is inside a runtime of its own, and tokio refuses to nest them.
+        let outcome = std::thread::scope(|scope| scope.spawn(|| work(runtime)).join());
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        // A plain drop waits for name look-ups, and panics inside another runtime.
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

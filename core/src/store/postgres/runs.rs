@@ -1,0 +1,162 @@
+//! Claiming and clearing runs: the client's half of `sql/runs.sql`.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
+use tokio_postgres::Row;
+
+use super::Postgres;
+use super::statement::{bigint, column, offset, only, optional_bytes, outline};
+use crate::delivery::rows::{Chunk, Delivery};
+use crate::store::{Claim, Claimed, Write};
+use crate::sync::lock;
+use crate::{Error, Result};
+
+const CACHED_CHUNKS: usize = 64;
+/// More than any run holds. Offsets further apart cannot share a mask's run.
+const WIDEST_MASK: u64 = 1 << 14;
+
+/// The chunk in which each subscription's last claim ended, so that small leases fetch it once.
+///
+/// The server decides whether it is still the right one. Claims read only whole chunks, and a
+/// whole chunk never changes.
+#[derive(Default)]
+pub struct ChunkCache(Mutex<VecDeque<Cached>>);
+
+struct Cached {
+    topic: String,
+    subscription: String,
+    topic_id: i64,
+    chunk: Chunk,
+}
+
+impl ChunkCache {
+    fn get(&self, claim: &Claim) -> Option<(i64, Chunk)> {
+        let entries = lock(&self.0);
+        let entry = entries.iter().find(|entry| entry.is_for(claim))?;
+        Some((entry.topic_id, entry.chunk.clone()))
+    }
+
+    fn set(&self, claim: &Claim, topic_id: i64, chunk: Option<&Chunk>) {
+        let mut entries = lock(&self.0);
+        entries.retain(|entry| !entry.is_for(claim));
+        if let Some(chunk) = chunk {
+            let (topic, subscription) = (claim.topic.to_owned(), claim.subscription.to_owned());
+            entries.push_front(Cached { topic, subscription, topic_id, chunk: chunk.clone() });
+            entries.truncate(CACHED_CHUNKS);
+        }
+    }
+}
+
+impl Cached {
+    fn is_for(&self, claim: &Claim) -> bool {
+        self.topic == claim.topic && self.subscription == claim.subscription
+    }
+}
+
+/// Acks of one run: a `1` for each, counting from `start`.
+struct Mask {
+    start: Delivery,
+    digits: String,
+}
+
+impl Postgres {
+    pub(super) fn claim_run(&self, claim: &Claim) -> Result<Claimed> {
+        let cached = self.local().chunks.get(claim);
+        let identity = cached.iter().flat_map(|(topic_id, Chunk { outline, .. })| {
+            [*topic_id, bigint(outline.last), outline.published_at]
+        });
+        let mut mind_staged = true;
+        loop {
+            let rows = self.commit_one(|| {
+                self.entry("claim", Write::Repeatable)
+                    .arg(self.clock())
+                    .arg(claim.topic)
+                    .arg(claim.subscription)
+                    .arg(claim.limit as i32)
+                    .arg(bigint(claim.max_bytes))
+                    .arg(claim.visibility)
+                    .arg(bigint(claim.token))
+                    .arg(claim.holder)
+                    .arg(mind_staged)
+                    .arg(identity.clone().collect::<Vec<_>>())
+            })?;
+            let row = only(&rows)?;
+            match column(row, 5)? {
+                "run" => {
+                    return self.read_run(claim, &rows, cached.as_ref().map(|(_, chunk)| chunk));
+                }
+                "nothing" => {
+                    return Ok(Claimed::Nothing { now: column(row, 6)?, next_due: column(row, 7)? });
+                }
+                "staged" => self.promote(claim.topic)?,
+                _ => return Ok(Claimed::NeedsRules),
+            }
+            // What is staged from here on came after this call began.
+            mind_staged = false;
+        }
+    }
+
+    fn read_run(&self, claim: &Claim, rows: &[Row], cached: Option<&Chunk>) -> Result<Claimed> {
+        let chunk = |row| {
+            let body = optional_bytes(row, 4)?.or_else(|| cached.map(|chunk| chunk.body.clone()));
+            Ok(Chunk { outline: outline(row)?, body: body.ok_or_else(|| Error::damaged("log"))? })
+        };
+        let chunks = rows.iter().map(chunk).collect::<Result<Vec<_>>>()?;
+        let row = only(rows)?;
+        let first = offset(row, 8)?;
+        let fetched = chunks.last().map_or(0, |chunk| chunk.outline.last + 1 - first);
+        let count = fetched.min(claim.limit.into());
+        self.local().chunks.set(claim, column(row, 9)?, chunks.last().filter(|_| count < fetched));
+        Ok(Claimed::Run { now: column(row, 6)?, first, count: count as u32, chunks })
+    }
+
+    pub(super) fn clear_members(
+        &self,
+        topic: &str,
+        subscription: &str,
+        acks: &[Delivery],
+    ) -> Result<Vec<bool>> {
+        let mut order: Vec<usize> =
+            (0..acks.len()).filter(|&index| acks[index].began_in_run()).collect();
+        order.sort_by_key(|&index| acks[index]);
+        order.dedup_by_key(|index| acks[*index]);
+
+        let mut masks: Vec<Mask> = Vec::new();
+        let mut places = Vec::with_capacity(order.len());
+        for index in order {
+            let ack = acks[index];
+            let fits = |Mask { start, .. }: &Mask| {
+                start.token == ack.token && ack.offset - start.offset < WIDEST_MASK
+            };
+            if !masks.last().is_some_and(fits) {
+                masks.push(Mask { start: ack, digits: String::new() });
+            }
+            let which = masks.len() - 1;
+            let Mask { start, digits } = &mut masks[which];
+            let digit = (ack.offset - start.offset) as usize;
+            digits.extend(std::iter::repeat_n('0', digit - digits.len()));
+            digits.push('1');
+            places.push((index, which, digit));
+        }
+
+        let mut cleared = vec![false; acks.len()];
+        if masks.is_empty() {
+            return Ok(cleared);
+        }
+        let rows = self.commit_one(|| {
+            self.entry("clear", Write::Repeatable)
+                .arg(topic)
+                .arg(subscription)
+                .each(&masks, |mask| bigint(mask.start.token))
+                .each(&masks, |mask| bigint(mask.start.offset))
+                .each(&masks, |mask| mask.digits.as_str())
+        })?;
+        let answers: Vec<&str> = column(only(&rows)?, 0)?;
+        for (index, which, digit) in places {
+            cleared[index] =
+                answers.get(which).and_then(|answer| answer.as_bytes().get(digit)) == Some(&b'1');
+        }
+        Ok(cleared)
+    }
+}

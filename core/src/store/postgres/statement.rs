@@ -1,0 +1,132 @@
+//! Statements with their arguments, and the columns of their answers.
+
+use bytes::Bytes;
+use tokio_postgres::Row;
+use tokio_postgres::types::{FromSql, ToSql, Type};
+
+use crate::delivery::rows::{Offset, Outline, Run};
+use crate::{Error, Result};
+
+/// Sent unnamed and with explicit types: one round trip, and no state left in the session.
+pub struct Statement<'a> {
+    text: String,
+    is_call: bool,
+    arguments: Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>,
+}
+
+impl<'a> Statement<'a> {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), is_call: false, arguments: Vec::new() }
+    }
+
+    /// Calls a function with the arguments that follow.
+    pub fn call(quoted_schema: &str, function: &str) -> Self {
+        Self { is_call: true, ..Self::new(format!("SELECT * FROM {quoted_schema}.{function}")) }
+    }
+
+    pub fn arg<T: Argument + 'a>(mut self, value: T) -> Self {
+        self.arguments.push((Box::new(value), T::TYPE));
+        self
+    }
+
+    /// Adds an array of one field of each item.
+    pub fn each<I, T>(self, items: impl IntoIterator<Item = I>, field: impl FnMut(I) -> T) -> Self
+    where
+        Vec<T>: Argument + 'a,
+    {
+        self.arg(items.into_iter().map(field).collect::<Vec<T>>())
+    }
+
+    pub async fn send(
+        &self,
+        client: &tokio_postgres::Client,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let mut text = self.text.clone();
+        if self.is_call {
+            let places: Vec<_> = (1..=self.arguments.len()).map(|n| format!("${n}")).collect();
+            text.extend(["(", &places.join(","), ")"]);
+        }
+        let arguments: Vec<(&(dyn ToSql + Sync), Type)> =
+            self.arguments.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
+        client.query_typed(&text, &arguments).await
+    }
+}
+
+pub trait Argument: ToSql + Send + Sync {
+    const TYPE: Type;
+}
+
+macro_rules! arguments {
+    ($($rust:ty => $sql:ident,)*) => {
+        $(impl Argument for $rust {
+            const TYPE: Type = Type::$sql;
+        })*
+    };
+}
+
+arguments! {
+    bool => BOOL,
+    i32 => INT4,
+    i64 => INT8,
+    Option<i64> => INT8,
+    &str => TEXT,
+    &[u8] => BYTEA,
+    Vec<bool> => BOOL_ARRAY,
+    Vec<i32> => INT4_ARRAY,
+    Vec<i64> => INT8_ARRAY,
+    Vec<&str> => TEXT_ARRAY,
+    Vec<String> => TEXT_ARRAY,
+    Vec<&[u8]> => BYTEA_ARRAY,
+}
+
+/// Offsets and tokens always fit. A larger bound or limit means "no end".
+pub fn bigint(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+pub fn only(rows: &[Row]) -> Result<&Row> {
+    rows.first().ok_or_else(|| Error::damaged("schema"))
+}
+
+pub fn column<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T> {
+    row.try_get(index).map_err(|_| Error::damaged("schema"))
+}
+
+/// An aggregate of no rows is null.
+pub fn list<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<Vec<T>> {
+    Ok(column::<Option<Vec<T>>>(row, index)?.unwrap_or_default())
+}
+
+pub fn offset(row: &Row, index: usize) -> Result<Offset> {
+    Ok(column::<i64>(row, index)? as Offset)
+}
+
+pub fn bytes(row: &Row, index: usize) -> Result<Bytes> {
+    column(row, index).map(Bytes::copy_from_slice)
+}
+
+pub fn optional_bytes(row: &Row, index: usize) -> Result<Option<Bytes>> {
+    Ok(column::<Option<&[u8]>>(row, index)?.map(Bytes::copy_from_slice))
+}
+
+/// Every answer about chunks starts with these four columns.
+pub fn outline(row: &Row) -> Result<Outline> {
+    Ok(Outline {
+        first: offset(row, 0)?,
+        last: offset(row, 1)?,
+        count: column::<i32>(row, 2)? as u32,
+        published_at: column(row, 3)?,
+    })
+}
+
+pub fn run(token: i64, first: i64, open: &str, due: i64, holder: &str) -> Run {
+    let byte = |digits: &[u8]| digits.iter().rfold(0, |byte, digit| byte << 1 | digit & 1);
+    let open = open.as_bytes().chunks(8).map(byte).collect();
+    Run { token: token as u64, first: first as Offset, open, due, holder: holder.to_owned() }
+}
+
+/// A run's members as the text of a bit string.
+pub fn open_bits(run: &Run) -> String {
+    let digits = |&byte: &u8| (0..8).map(move |bit| char::from(b'0' + (byte >> bit & 1)));
+    run.open.iter().flat_map(digits).collect()
+}
