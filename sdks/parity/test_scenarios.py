@@ -17,7 +17,8 @@ def cases():
         casts = itertools.product(LANGUAGES, repeat=2) if scenario.pair else zip(COMMANDS)
         for flavours in casts:
             if flavours[0].partition("-")[0] in scenario.languages:
-                name = f"{'+'.join(flavours)}/{store_of(server)}/{scenario.name.replace(' ', '_')}"
+                path = ["+".join(flavours), store_of(server), scenario.area, scenario.name]
+                name = "/".join(path).replace(" ", "_")
                 group = pytest.mark.xdist_group("pairs" if scenario.pair else flavours[0])
                 yield pytest.param(scenario, flavours, server, id=name, marks=group)
 

@@ -48,6 +48,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Scenario:
+    area: str
     name: str
     steps: list[Step]
     languages: list[str] = field(default_factory=lambda: list(LANGUAGES))
@@ -71,13 +72,13 @@ Loader.add_multi_constructor("!", construct_tagged)
 Loader.add_implicit_resolver("!seconds", re.compile(r"^-?\d+(\.\d+)?s$"), list("-0123456789"))
 
 
-def parse(text: str) -> list[Scenario]:
+def parse(area: str, text: str) -> list[Scenario]:
     return [
-        Scenario(**{**entry, "steps": [Step.parse(step) for step in entry["steps"]]})
+        Scenario(area, **{**entry, "steps": [Step.parse(step) for step in entry["steps"]]})
         for entry in yaml.load(text, Loader)
     ]
 
 
 def load_scenarios() -> list[Scenario]:
     files = sorted(FOLDER.glob("*.yaml"))
-    return [scenario for file in files for scenario in parse(file.read_text("utf-8"))]
+    return [scenario for file in files for scenario in parse(file.stem, file.read_text("utf-8"))]

@@ -158,7 +158,11 @@ class Run:
 
     def encode_stage(self, step: Step) -> Json:
         options = {name: self.encode(value) for name, value in step.options.items()}
-        return {"call": step.call, "args": self.encode(self.evaluate(step.args)), "options": options}
+        return {
+            "call": step.call,
+            "args": self.encode(self.evaluate(step.args)),
+            "options": options,
+        }
 
     def define(self, name: str = "unnamed", **fields: Any) -> Function:
         function = self.functions[name] = Function(**fields)

@@ -1,0 +1,16 @@
+# The root Makefile has built the SDKs and their drivers, and started the servers.
+
+PROFILE ?= debug
+VENV := $(abspath ../../.venv)
+
+.PHONY: build test
+
+build: $(VENV)/.parity-installed
+
+$(VENV)/.parity-installed: requirements.txt
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
+	touch $@
+
+# Scenarios mostly wait, so each flavour gets a worker however few the cores.
+test: build
+	ACKLINE_PROFILE=$(PROFILE) $(VENV)/bin/pytest --numprocesses 6 --dist loadgroup $(if $(ONLY),-k '$(ONLY)')

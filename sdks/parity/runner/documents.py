@@ -1,0 +1,86 @@
+"""Finds the programs in Markdown files, and runs each by itself in an empty folder."""
+
+import os
+import re
+import subprocess
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .project import JAR, PATIENCE, PYTHON, ROOT, environment
+
+FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+FILES = {"python": "example.py", "js": "example.mjs", "java": "Example.java", "rust": "example.rs"}
+# Other names for these languages would let a program go untested.
+ALIASES = {"py", "python3", "javascript", "mjs", "cjs", "ts", "typescript", "rs"}
+TARGET = ROOT / "target" / os.environ.get("ACKLINE_PROFILE", "debug")
+
+
+@dataclass(frozen=True)
+class Program:
+    line: int
+    language: str
+    source: str
+    output: str | None
+
+
+def programs(markdown: str) -> Iterator[Program]:
+    blocks = list(FENCE.finditer(markdown))
+    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+        line = markdown.count("\n", 0, block.start()) + 1
+        language = block[2].strip()
+        if language in FILES:
+            output = None
+            if following and following[2] == "text":
+                adjacent = not markdown[block.end() : following.start()].strip()
+                output = textwrap.dedent(following[3]) if adjacent else None
+            yield Program(line, language, textwrap.dedent(block[3]), output)
+        elif re.split(r"[ ,]", language)[0] in ALIASES | set(FILES):
+            raise ValueError(f"line {line}: mark the block as one of {list(FILES)}, not {language}")
+
+
+def run(program: Program, folder: Path) -> str:
+    """What it printed."""
+    file = folder / FILES[program.language]
+    file.write_text(as_rust_main(program.source) if program.language == "rust" else program.source)
+    match program.language:
+        case "python":
+            command = [PYTHON, str(file)]
+        case "js":
+            (folder / "node_modules").mkdir()
+            (folder / "node_modules/ackline").symlink_to(ROOT / "sdks/node")
+            command = ["node", str(file)]
+        case "java":
+            command = ["java", "-Dfile.encoding=UTF-8", "-cp", JAR, str(file)]
+        case _:
+            crate = [f"--extern=ackline={TARGET}/libackline.rlib", f"-Ldependency={TARGET}/deps"]
+            command = [str(folder / "example")]
+            output_of(["rustc", "--edition=2024", *crate, str(file), "-o", *command], ROOT)
+    (folder / "empty").mkdir()
+    return output_of(command, folder / "empty")
+
+
+def as_rust_main(source: str) -> str:
+    """Follows rustdoc: `# ` hides a line, and a missing `main` is supplied."""
+    source = re.sub(r"^\s*#( |$)", "", source, flags=re.MULTILINE)
+    if "fn main(" in source:
+        return source
+    ending = "?" if source.rstrip().endswith("(())") else ""
+    signature = "fn main() -> Result<(), Box<dyn std::error::Error>>"
+    return f"{signature} {{\n{source.rstrip()}{ending};\nOk(())\n}}"
+
+
+def output_of(command: list[str], folder: Path) -> str:
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=PATIENCE * 3,
+        check=False,
+    )
+    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done.stdout

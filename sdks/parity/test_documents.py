@@ -1,0 +1,41 @@
+"""Every program in the README and the docs runs, and prints what the page says."""
+
+import pytest
+from runner.documents import Program, programs, run
+from runner.project import ROOT
+
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+CASES = [
+    pytest.param(program, id=f"{page.name}:{program.line}")
+    for page in PAGES
+    for program in programs(page.read_text("utf-8"))
+]
+
+
+@pytest.mark.xdist_group("documents")
+@pytest.mark.parametrize("program", CASES)
+def test_program(program, tmp_path):
+    output = run(program, tmp_path)
+    assert program.output in (None, output), output
+
+
+def test_only_a_text_block_right_after_a_program_is_its_output():
+    page = (
+        "```js\na\n```\n\n```text\nb\n```\n```sh\nc\n```\n```java\nd\n```\nAlso:\n```text\ne\n```"
+    )
+    assert list(programs(page)) == [
+        Program(1, "js", "a\n", "b\n"),
+        Program(11, "java", "d\n", None),
+    ]
+
+
+@pytest.mark.parametrize("language", ["py", "typescript", "rust,ignore"])
+def test_a_block_cannot_escape_under_another_name(language):
+    with pytest.raises(ValueError, match="mark the block"):
+        list(programs(f"```{language}\ncode\n```"))
+
+
+def test_a_rust_block_gets_a_main_and_its_errors_count(tmp_path):
+    source = 'ackline::connect("nonsense://")?;\n# Ok::<(), ackline::Error>(())\n'
+    with pytest.raises(AssertionError, match="InvalidArgument"):
+        run(Program(1, "rust", source, None), tmp_path)

@@ -1,0 +1,38 @@
+"""The runner notices when a result is not the expected one."""
+
+import pytest
+from runner.language import parse
+from runner.run import Run
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "{client.list_topics: [], gives: []}",
+        "{client.list_topics: [], gives: [{name: other}]}",
+        "{client.list_topics: [], gives: [{no_such_field: null}]}",
+        "{client.list_topics: [], gives: [{retention: !between [0, 1]}]}",
+        "{client.list_topics: [], gives: [{name: !contains x}]}",
+        "{client.list_topics: [], gives: !count 2}",
+        "{client.delete_topic: [t], gives: 1}",
+        "{client.delete_topic: [t], gives: !not [true]}",
+        "{runner.look: [[a, a, b]], gives: !unordered [a, b, b]}",
+        "{client.list_topics: [], raises: not_found}",
+        "{client.list_topics: [], not_before: [$began, 3600s]}",
+        "{client.stats: [t, s]}",
+        "{client.stats: [t, s], raises: closed}",
+        "{client.stats: [t, s], raises: not_found, saying: something else}",
+    ],
+)
+def test_a_wrong_expectation_fails(step, drivers):
+    steps = f"{{runner.now: [], as: began}}, {{client.create_topic: [t]}}, {step}"
+    (scenario,) = parse("runner", f"- {{name: wrong, steps: [{steps}]}}")
+    run = Run(drivers["python"], {"url": "memory://"})
+    run.connect("client", drivers["python"])
+    with pytest.raises(AssertionError, match="step 3"):
+        run.play(scenario.steps)
+
+
+def test_a_misspelt_expectation_is_refused():
+    with pytest.raises(ValueError, match="exactly one call"):
+        parse("runner", "- {name: typo, steps: [{client.list_topics: [], give: []}]}")
