@@ -1,5 +1,7 @@
 //! Chooses the store that a URL names.
 
+#[cfg(feature = "redis")]
+use super::redis::open as open_redis;
 use super::sqlite::{self, Location};
 use super::{Settings, Store};
 use crate::{Error, Result};
@@ -18,12 +20,20 @@ pub fn open(url: &str, settings: &Settings) -> Result<Box<dyn Store>> {
             crate::ErrorCode::Unsupported,
             "this build has no PostgreSQL support; turn on the cargo feature `postgres`",
         )),
+        "redis" | "rediss" | "redis+cluster" | "rediss+cluster" | "redis+sentinel"
+        | "rediss+sentinel" => open_redis(url, settings),
         // Only the scheme is shown: the rest may hold a password.
         other => Err(Error::invalid(format!(
             "unknown URL scheme {other:?}; use a file path, sqlite://, memory://, postgres:// or \
              redis://"
         ))),
     }
+}
+
+#[cfg(not(feature = "redis"))]
+fn open_redis(_: &str, _: &Settings) -> Result<Box<dyn Store>> {
+    let message = "this build has no Redis support; turn on the cargo feature `redis`";
+    Err(Error::new(crate::ErrorCode::Unsupported, message))
 }
 
 /// Splits at `://`, or at a lone `:` where what precedes it cannot be a drive or a folder.

@@ -1,0 +1,103 @@
+//! Append, claim and clear: one script and one round trip each.
+
+use bytes::Bytes;
+
+use super::RedisStore;
+use super::layout::{FORMAT, TopicKeys};
+use super::net::Failure;
+use super::reply::{Reply, unexpected};
+use super::script::{self, Inputs, Script};
+use crate::delivery::rows::{Delivery, NewChunk, Offset};
+use crate::store::{Claim, Claimed};
+use crate::{Error, Result};
+
+/// Bounds one script. The rules see to any others.
+const MOST_ACKS: usize = 10_000;
+
+pub fn append(store: &RedisStore, topic: &str, chunks: &[NewChunk]) -> Result<bool> {
+    let keys = store.keys.topic(topic);
+    let log = keys.log();
+    let mut inputs = Inputs::default();
+    inputs.key(&keys.hash).key(&log.index).key(&log.values);
+    inputs.arg(FORMAT).optional(store.manual_time()).arg(store.stamp()).arg(chunks.len());
+    for chunk in chunks {
+        inputs.arg(chunk.count).arg(&chunk.body[..]);
+    }
+    Ok(run(store, &keys, &script::APPEND, &inputs)?.0 == "done")
+}
+
+pub fn claim(store: &RedisStore, claim: &Claim) -> Result<Claimed> {
+    let keys = store.keys.topic(claim.topic);
+    let (log, runs) = (keys.log(), keys.runs(claim.subscription));
+    let reading = store.local().cache.start(&runs.values);
+    let mut inputs = Inputs::default();
+    inputs.key(&keys.hash).key(&log.index).key(&log.values).key(&runs.values).key(&runs.index);
+    inputs.arg(FORMAT).optional(store.manual_time()).arg(store.stamp()).arg(claim.subscription);
+    inputs.arg(claim.limit).arg(claim.max_bytes.max(1)).arg(claim.visibility);
+    inputs.arg(claim.token).arg(claim.holder).arg(reading.cached_outline());
+
+    let (outcome, mut reply) = run(store, &keys, &script::CLAIM, &inputs)?;
+    match &outcome[..] {
+        b"rules" => Ok(Claimed::NeedsRules),
+        b"nothing" => Ok(Claimed::Nothing { now: reply.integer()?, next_due: reply.integer()? }),
+        b"run" => {
+            let (now, first, count): (_, Offset, u32) =
+                (reply.integer()?, reply.integer()?, reply.integer()?);
+            let chunks = reading.finish(reply.list()?, first + u64::from(count))?;
+            Ok(Claimed::Run { now, first, count, chunks })
+        }
+        _ => Err(Error::damaged("log")),
+    }
+}
+
+pub fn clear(
+    store: &RedisStore,
+    topic: &str,
+    subscription: &str,
+    acks: &[Delivery],
+) -> Result<Vec<bool>> {
+    // Sorted, most acks make a few spans. Of two that are the same, the first stays first.
+    let mut sorted: Vec<(Delivery, usize)> = acks.iter().copied().zip(0..MOST_ACKS).collect();
+    sorted.sort_unstable();
+    let by_token = || sorted.chunk_by(|(a, _), (b, _)| a.token == b.token);
+
+    let keys = store.keys.topic(topic);
+    let runs = keys.runs(subscription);
+    let mut inputs = Inputs::default();
+    inputs.key(&keys.hash).key(&runs.values).key(&runs.index);
+    inputs.arg(FORMAT).arg(store.stamp()).arg(subscription).arg(by_token().count());
+    for members in by_token() {
+        let spans = || members.chunk_by(|(a, _), (b, _)| b.offset - a.offset == 1);
+        inputs.arg(members[0].0.token).arg(spans().count());
+        for span in spans() {
+            inputs.arg(span[0].0.offset).arg(span.len());
+        }
+    }
+
+    let mut cleared = vec![false; acks.len()];
+    let (outcome, mut reply) = run(store, &keys, &script::CLEAR, &inputs)?;
+    if outcome == "done" {
+        let answers = reply.bytes()?;
+        if answers.len() != sorted.len() {
+            return Err(unexpected());
+        }
+        for (&(_, place), answer) in sorted.iter().zip(answers) {
+            cleared[place] = answer == b'1';
+        }
+    }
+    Ok(cleared)
+}
+
+/// Waits out locks. Returns the script's first word and the rest of its reply.
+fn run(
+    store: &RedisStore,
+    keys: &TopicKeys,
+    script: &Script,
+    inputs: &Inputs,
+) -> Result<(Bytes, Reply)> {
+    store.local().servers.run(&keys.hash, |connection| {
+        let mut reply = script.run(connection, inputs)?;
+        let outcome = reply.bytes()?;
+        if outcome == "locked" { Err(Failure::Contended) } else { Ok((outcome, reply)) }
+    })
+}

@@ -1,0 +1,11 @@
+-- Runs a transaction's commands, if all that it read still holds. Redis undoes nothing, so every
+-- check comes before the first write.
+
+if not versions_hold() or any_holds_up(next_locks()) then
+  return { 'conflict' }
+end
+release(next_locks())
+for command in next_text do
+  redis.call(command, next_key(), next_list())
+end
+return { 'done' }

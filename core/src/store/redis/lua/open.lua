@@ -1,0 +1,18 @@
+-- Answers with the stored format, which a new prefix takes from the client.
+
+local key, format = next_key(), next_text()
+
+-- A command refused halfway through another script would leave that half written.
+local needed = {
+  { 'TIME' }, { 'EXISTS', key }, { 'UNLINK', key }, { 'SPUBLISH', key, '' }, { 'SSUBSCRIBE', key },
+  { 'HGET', key, '' }, { 'HMGET', key, '' }, { 'HGETALL', key }, { 'HSET', key, '', '' }, { 'HDEL', key, '' },
+  { 'ZADD', key, '0', '' }, { 'ZREM', key, '' }, { 'ZRANGE', key, '0', '0' }, { 'ZREMRANGEBYSCORE', key, '0', '0' },
+  { 'SADD', key, '' }, { 'SREM', key, '' },
+}
+for _, command in ipairs(needed) do
+  if not redis.acl_check_cmd(unpack(command)) then
+    return redis.error_reply('NOPERM this user may not run ' .. command[1] .. ' under the prefix')
+  end
+end
+
+return { redis.call('SET', key, format, 'NX', 'GET') or format }

@@ -1,0 +1,49 @@
+-- Answers a transaction's queries, if what it has read so far still holds.
+-- The first read of an attempt may also wait for locks and take them.
+
+if not versions_hold() then
+  return { 'conflict' }
+end
+local honoured, wanted, lock_for, clock = next_locks(), next_locks(), next_number(), next_number()
+if any_holds_up(honoured) then
+  -- Waiting with locks in hand could deadlock.
+  release(wanted)
+  return { 'conflict' }
+end
+local now = server_time()
+for _, lock in ipairs(wanted) do
+  if not holds_up(lock.value, me) and redis.call('EXISTS', lock.topic) == 1 then
+    redis.call('HSET', lock.topic, lock.field, me .. ' ' .. digits(now + lock_for))
+  end
+end
+
+local queries = {}
+
+function queries.command()
+  local name, key = next_text(), next_key()
+  return redis.call(name, key, next_list())
+end
+
+-- Ranges of a sorted set, each with what a hash holds for its members.
+function queries.ranges()
+  local index, hash, answers = next_key(), next_key(), {}
+  for i = 1, next_number() do
+    local members = redis.call('ZRANGE', index, next_list())
+    answers[i] = { members, values_of(hash, members) }
+  end
+  return answers
+end
+
+function queries.chunks()
+  local reading = start_reading(next_key(), next_key(), next_number(), next_text())
+  for _ = 1, next_number() do
+    find_chunks(reading, next_number(), next_number())
+  end
+  return finish_reading(reading)
+end
+
+local reply = { 'done', clock or now }
+for query in next_text do
+  reply[#reply + 1] = queries[query]()
+end
+return reply

@@ -1,0 +1,95 @@
+//! Why an attempt failed, which decides whether there may be another.
+
+use redis::ServerError;
+
+use crate::store::redis::config::Address;
+use crate::{Error, ErrorCode};
+
+pub type Attempt<T> = Result<T, Failure>;
+
+#[derive(Debug, Clone)]
+pub enum Failure {
+    /// Nothing ran: another client's transaction was in the way.
+    Contended,
+    /// Nothing ran: the server does not have the script.
+    NoScript,
+    /// Nothing ran: the server is not ready, or the keys are elsewhere.
+    NotReady(String),
+    /// Nothing ran: the server is down or is no primary.
+    Unreachable(String),
+    /// The command was sent and no reply came.
+    Lost(String),
+    /// Trying again would not help.
+    Final(Error),
+}
+
+impl Failure {
+    pub fn from_server(address: &Address, error: &ServerError) -> Self {
+        let (code, details) = (error.code(), error.details().unwrap_or_default());
+        let said = format!("Redis at {address} said \"{code} {details}\"");
+        let end = |code, advice: &str| Self::Final(Error::new(code, format!("{said}; {advice}")));
+        match code {
+            "NOSCRIPT" => Self::NoScript,
+            // A script needs all of a topic's keys on one node, so following ASK would only
+            // bring TRYAGAIN until the slot has moved.
+            "MOVED" | "ASK" | "TRYAGAIN" | "CLUSTERDOWN" | "LOADING" | "BUSY" | "NOREPLICAS" => {
+                Self::NotReady(said)
+            }
+            "READONLY" | "MASTERDOWN" => Self::Unreachable(format!("{said}, so it is a replica")),
+            "ERR" if details.starts_with("max number of clients") => Self::Unreachable(said),
+            "ERR" if details.contains("cluster support disabled") => {
+                end(ErrorCode::InvalidArgument, "use redis:// for a single server")
+            }
+            "ERR" if details.contains("DB index") || details.starts_with("SELECT") => {
+                end(ErrorCode::InvalidArgument, "check the database number in the URL")
+            }
+            "NOAUTH" | "WRONGPASS" | "DENIED" => {
+                end(ErrorCode::Unauthorized, "check the user and password in the URL")
+            }
+            "NOPERM" => {
+                end(ErrorCode::Unauthorized, "grant the ACL rules that Ackline's Redis page lists")
+            }
+            "OOM" => Self::Final(Error::new(
+                ErrorCode::Storage,
+                format!(
+                    "Redis at {address} is full, so nothing was published; \
+                     consume and clean up, or raise its `maxmemory`"
+                ),
+            )),
+            "MISCONF" => end(ErrorCode::Storage, "it cannot write to its disk"),
+            "WRONGTYPE" => {
+                end(ErrorCode::Incompatible, "another program uses this `prefix`; set another")
+            }
+            _ => end(ErrorCode::Storage, "check the server's log"),
+        }
+    }
+
+    /// For a command that may safely run twice.
+    pub fn harmless(self) -> Self {
+        match self {
+            Self::Lost(reason) => Self::Unreachable(reason),
+            other => other,
+        }
+    }
+
+    pub fn into_error(self) -> Error {
+        let message = match self {
+            Self::Final(error) => return error,
+            Self::Contended => {
+                "other clients kept the topic busy until the timeout; try again".into()
+            }
+            Self::NoScript => "Redis keeps forgetting its scripts; try again".into(),
+            Self::NotReady(reason) | Self::Unreachable(reason) => {
+                format!("{reason}; check the URL and the server, then try again")
+            }
+            Self::Lost(reason) => format!("{reason}; the call may or may not have taken effect"),
+        };
+        Error::new(ErrorCode::Unavailable, message)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Final(error)
+    }
+}

@@ -1,0 +1,328 @@
+//! What the rules read. The first round trip brings all that most transactions need.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::guard::Guard;
+use super::query::{self, Beginning};
+use super::topic_of;
+use crate::delivery::rows::{
+    Cell, Chunk, Offset, Outline, Run, Shelf, SubscriptionRow, Token, TopicRow,
+};
+use crate::delivery::view::{Scan, View};
+use crate::store::Scope;
+use crate::store::redis::RedisStore;
+use crate::store::redis::chunks::decode_outline;
+use crate::store::redis::layout::field::{self, *};
+use crate::store::redis::layout::{Indexed, check_format, decode_run};
+use crate::store::redis::net::{Attempt, Connection, Failure};
+use crate::store::redis::reply::{Reply, decimal};
+use crate::store::redis::script::{self, Inputs};
+use crate::time::Micros;
+use crate::{Error, Result};
+
+/// How many runs and open cells of a subscription come with the first read.
+const READ_AHEAD: usize = 24;
+/// The most entries that one script returns.
+const PAGE: usize = 10_000;
+
+/// What the first read found.
+pub struct Seen {
+    pub now: Micros,
+    /// The fields of each topic's hash.
+    topics: HashMap<String, HashMap<String, Bytes>>,
+}
+
+impl Seen {
+    pub fn field(&self, topic: &str, name: &str) -> Option<&Bytes> {
+        self.topics.get(topic)?.get(name)
+    }
+
+    pub fn subscriptions(&self, topic: &str) -> impl Iterator<Item = &str> {
+        let names = self.topics.get(topic).into_iter().flat_map(HashMap::keys);
+        names.filter_map(|name| name.strip_prefix(CURSOR_OF))
+    }
+
+    fn required(&self, topic: &str, name: &str) -> Result<Bytes> {
+        self.field(topic, name).cloned().ok_or_else(|| Error::damaged("topic"))
+    }
+
+    fn head(&self, topic: &str) -> Result<Offset> {
+        decimal(&self.required(topic, HEAD)?)
+    }
+}
+
+pub struct Snapshot<'a> {
+    store: &'a RedisStore,
+    guard: &'a Guard<'a>,
+    connection: &'a mut Connection,
+    seen: Seen,
+    /// By the key of the map's values.
+    beginnings: HashMap<String, Beginning>,
+    /// Why a read failed. It outranks whatever the rules made of that.
+    failure: Option<Failure>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn begin(
+        store: &'a RedisStore,
+        guard: &'a Guard<'a>,
+        connection: &'a mut Connection,
+    ) -> Attempt<Self> {
+        let mut inputs = Inputs::default();
+        guard.write_begin_checks(&mut inputs);
+        for scope in guard.scopes() {
+            let keys = store.keys.topic(topic_of(scope));
+            let names = fields_of(scope);
+            query::command(
+                &mut inputs,
+                if names.is_empty() { "HGETALL" } else { "HMGET" },
+                &keys.hash,
+                &names,
+            );
+            if let Scope::Subscription { subscription, .. } = *scope {
+                let first = [query::by_rank(0, READ_AHEAD)];
+                query::ranges(&mut inputs, &keys.runs(subscription), &first);
+                query::ranges(&mut inputs, &keys.shelf(Shelf::Open(subscription)), &first);
+                // Kept cells hold whole messages, so they are fetched only on demand.
+                query::command(
+                    &mut inputs,
+                    "EXISTS",
+                    &keys.shelf(Shelf::Kept(subscription)).index,
+                    &[""; 0],
+                );
+            }
+        }
+        let (now, mut reply) = read(connection, &inputs)?;
+        let (seen, beginnings) = (Seen { now, topics: HashMap::new() }, HashMap::new());
+        let mut snapshot = Self { store, guard, connection, seen, beginnings, failure: None };
+        for scope in guard.scopes() {
+            snapshot.take_in(scope, &mut reply)?;
+        }
+        Ok(snapshot)
+    }
+
+    pub fn end(self) -> Attempt<Seen> {
+        self.failure.map_or(Ok(self.seen), Err)
+    }
+
+    fn take_in(&mut self, scope: &Scope, reply: &mut Reply) -> Result<()> {
+        let fields = self.seen.topics.entry(topic_of(scope).to_owned()).or_default();
+        let (names, mut values) = (fields_of(scope), reply.list()?);
+        if names.is_empty() {
+            fields.extend(values.each(|pair| Ok((pair.text()?, pair.bytes()?)))?);
+        } else {
+            for name in names {
+                fields.extend(values.optional()?.map(|value| (name, value)));
+            }
+        }
+        if let Some(format) = fields.get(FORMAT) {
+            check_format(format)?;
+        }
+        if let Scope::Subscription { topic, subscription } = *scope {
+            let keys = self.store.keys.topic(topic);
+            for map in [keys.runs(subscription), keys.shelf(Shelf::Open(subscription))] {
+                let cells = query::cells(&mut reply.list()?)?;
+                self.beginnings
+                    .insert(map.values, Beginning { is_all: cells.len() < READ_AHEAD, cells });
+            }
+            let kept = Beginning { cells: Vec::new(), is_all: reply.integer::<u8>()? == 0 };
+            self.beginnings.insert(keys.shelf(Shelf::Kept(subscription)).values, kept);
+        }
+        Ok(())
+    }
+
+    /// One round trip, with one answer for each query that `write_queries` adds.
+    fn ask(&mut self, write_queries: impl FnOnce(&mut Inputs)) -> Result<Reply> {
+        let mut inputs = Inputs::default();
+        self.guard.write_read_checks(&self.seen, &mut inputs);
+        write_queries(&mut inputs);
+        let outcome = self.failure.clone().map_or_else(|| read(self.connection, &inputs), Err);
+        outcome
+            .map(|(_, reply)| reply)
+            .map_err(|failure| self.failure.insert(failure).clone().into_error())
+    }
+
+    fn values(&mut self, map: &Indexed, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
+        if let Some(values) =
+            self.beginnings.get(&map.values).and_then(|beginning| beginning.get(keys))
+        {
+            return Ok(values);
+        }
+        let mut values = Vec::with_capacity(keys.len());
+        for page in keys.chunks(PAGE) {
+            let answers = self.ask(|inputs| {
+                for keys in page.chunks(Inputs::LONGEST_LIST) {
+                    query::command(inputs, "HMGET", &map.values, keys);
+                }
+            })?;
+            for answer in answers.each(Reply::list)? {
+                values.extend(answer.each(Reply::optional)?);
+            }
+        }
+        Ok(values)
+    }
+}
+
+impl View for Snapshot<'_> {
+    fn now(&self) -> Micros {
+        self.seen.now
+    }
+
+    fn topic(&mut self, topic: &str) -> Result<Option<TopicRow>> {
+        if self.seen.field(topic, FORMAT).is_none() {
+            return Ok(None);
+        }
+        let plain_from = decimal(&self.seen.required(topic, PLAIN_FROM)?)?;
+        Ok(Some(TopicRow {
+            head: self.seen.head(topic)?,
+            plain_from,
+            state: self.seen.required(topic, STATE)?,
+        }))
+    }
+
+    fn subscription(&mut self, topic: &str, name: &str) -> Result<Option<SubscriptionRow>> {
+        let Some(cursor) = self.seen.field(topic, &field::of(CURSOR_OF, name)) else {
+            return Ok(None);
+        };
+        let required = |kind| self.seen.required(topic, &field::of(kind, name));
+        let (cursor, gate) = (decimal(cursor)?, decimal(&required(GATE_OF)?)?);
+        Ok(Some(SubscriptionRow { cursor, gate, state: required(STATE_OF)? }))
+    }
+
+    fn subscription_names(&mut self, topic: &str) -> Result<Vec<String>> {
+        Ok(self.seen.subscriptions(topic).map(str::to_owned).collect())
+    }
+
+    fn runs(&mut self, topic: &str, subscription: &str, tokens: &[Token]) -> Result<Vec<Run>> {
+        let mut tokens = tokens.to_vec();
+        tokens.sort_unstable();
+        tokens.dedup();
+        let keys: Vec<_> = tokens.iter().map(|token| token.to_string().into_bytes()).collect();
+        let values = self.values(&self.store.keys.topic(topic).runs(subscription), &keys)?;
+        tokens
+            .into_iter()
+            .zip(values)
+            .filter_map(|(token, value)| Some(decode_run(token, &value?)))
+            .collect()
+    }
+
+    fn earliest_runs(&mut self, topic: &str, subscription: &str, limit: usize) -> Result<Vec<Run>> {
+        let map = self.store.keys.topic(topic).runs(subscription);
+        let (mut cells, mut is_all) = match self.beginnings.get(&map.values) {
+            Some(beginning) => {
+                (beginning.cells.iter().take(limit).cloned().collect(), beginning.is_all)
+            }
+            None => (Vec::new(), false),
+        };
+        while !is_all && cells.len() < limit {
+            let count = PAGE.min(limit - cells.len());
+            let span = [query::by_rank(cells.len(), count)];
+            let page =
+                query::cells(&mut self.ask(|inputs| query::ranges(inputs, &map, &span))?.list()?)?;
+            is_all = page.len() < count;
+            cells.extend(page);
+        }
+        cells.iter().map(|(token, value)| decode_run(decimal(token)?, value)).collect()
+    }
+
+    fn get(&mut self, topic: &str, shelf: Shelf, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
+        self.values(&self.store.keys.topic(topic).shelf(shelf), keys)
+    }
+
+    fn scan(&mut self, topic: &str, shelf: Shelf, scans: &[Scan]) -> Result<Vec<Vec<Cell>>> {
+        let map = self.store.keys.topic(topic).shelf(shelf);
+        let mut answers = vec![Vec::new(); scans.len()];
+        let mut rest: Vec<(usize, Scan)> = Vec::new();
+        for (place, scan) in scans.iter().enumerate().filter(|(_, scan)| scan.limit > 0) {
+            match self.beginnings.get(&map.values).and_then(|beginning| beginning.scan(scan)) {
+                Some(cells) => answers[place] = cells,
+                None => rest.push((place, scan.clone())),
+            }
+        }
+        while !rest.is_empty() {
+            // Each scan gets an equal share of the page, and those that fill theirs go on in the next.
+            let batch = rest.split_off(rest.len().saturating_sub(PAGE));
+            let share = PAGE / batch.len();
+            let span = |(_, scan): &(_, Scan)| {
+                query::by_key(&scan.from, &scan.until, scan.limit.min(share))
+            };
+            let spans: Vec<_> = batch.iter().map(span).collect();
+            let mut reply = self.ask(|inputs| query::ranges(inputs, &map, &spans))?.list()?;
+            for (place, scan) in batch {
+                let cells = query::cells(&mut reply)?;
+                if cells.len() == share && scan.limit > share {
+                    let from = [&cells[share - 1].0[..], &[0]].concat();
+                    rest.push((place, Scan { from, limit: scan.limit - share, ..scan }));
+                }
+                answers[place].extend(cells);
+            }
+        }
+        Ok(answers)
+    }
+
+    fn read_log(
+        &mut self,
+        topic: &str,
+        ranges: &[Range<Offset>],
+        max_bytes: usize,
+    ) -> Result<Vec<Chunk>> {
+        let head = self.seen.head(topic)?;
+        let ranges = ranges.iter().map(|range| range.start..range.end.min(head));
+        let ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
+        let Some(next) = ranges.last().map(|range| range.end) else { return Ok(Vec::new()) };
+
+        let store = self.store;
+        let log = store.keys.topic(topic).log();
+        let reading = store.local().cache.start(&log.values);
+        let mut reply = self.ask(|inputs| {
+            inputs.arg("chunks").key(&log.index).key(&log.values);
+            inputs.arg(max_bytes.max(1)).arg(reading.cached_outline()).arg(ranges.len());
+            for range in &ranges {
+                inputs.arg(range.start).arg(range.end);
+            }
+        })?;
+        reading.finish(reply.list()?, next)
+    }
+
+    fn outline_log(&mut self, topic: &str, mut from: Offset, limit: usize) -> Result<Vec<Outline>> {
+        let (head, log) = (self.seen.head(topic)?, self.store.keys.topic(topic).log());
+        let mut outlines = Vec::new();
+        while from < head && outlines.len() < limit {
+            let count = PAGE.min(limit - outlines.len());
+            let span = query::by_score(from, count);
+            let mut reply =
+                self.ask(|inputs| query::command(inputs, "ZRANGE", &log.index, &span))?;
+            let page = reply.list()?.each(|page| decode_outline(&page.bytes()?))?;
+            from = page.get(count - 1).map_or(head, |outline| outline.last + 1);
+            outlines.extend(page.into_iter().filter(|outline| outline.first < head));
+        }
+        Ok(outlines)
+    }
+}
+
+/// The server's time, and the answers.
+fn read(connection: &mut Connection, inputs: &Inputs) -> Attempt<(Micros, Reply)> {
+    let mut reply = script::READ.run(connection, inputs).map_err(Failure::harmless)?;
+    if reply.bytes()? != "done" {
+        return Err(Failure::Contended);
+    }
+    Ok((reply.integer()?, reply))
+}
+
+/// The fields that a scope reads. None stands for all.
+fn fields_of(scope: &Scope) -> Vec<String> {
+    let row = [FORMAT, HEAD, PLAIN_FROM, STATE, WHOLE_VERSION].map(String::from).into_iter();
+    match scope {
+        Scope::Whole { .. } => Vec::new(),
+        Scope::Log { .. } => row.chain([LOG_VERSION, TAIL_VERSION].map(String::from)).collect(),
+        Scope::Subscription { subscription, .. } => row
+            .chain(
+                [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF]
+                    .map(|kind| field::of(kind, subscription)),
+            )
+            .collect(),
+    }
+}

@@ -1,0 +1,16 @@
+//! What is particular to Redis, against real servers that each test starts for itself.
+
+#![cfg(all(feature = "redis", unix))]
+
+mod access;
+mod cluster;
+mod contention;
+mod limits;
+mod outages;
+mod proxy;
+mod sentinel;
+mod server;
+mod settings;
+mod stored;
+mod support;
+mod urls;

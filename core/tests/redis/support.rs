@@ -1,0 +1,85 @@
+//! Short forms of the calls that most tests make.
+
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use ackline::{
+    Client, ConnectOptions, ErrorCode, LeaseOptions, Message, NackOptions, SubscribeOptions,
+};
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn options(url: &str) -> ConnectOptions {
+    ConnectOptions::new().url(url).timeout(PATIENCE)
+}
+
+/// A client, with the subscription "s" on the topic "t".
+pub fn subscribed(url: &str) -> Client {
+    let client = Client::connect(options(url)).unwrap();
+    subscribe(&client, "t");
+    client
+}
+
+pub fn subscribe(client: &Client, topic: &str) {
+    client.subscribe(topic, "s", SubscribeOptions::new()).unwrap();
+}
+
+pub fn lease(client: &Client, topic: &str, limit: u32) -> Vec<Message> {
+    client.lease_topic(topic, "s", LeaseOptions::new().limit(limit).visibility(HOUR)).unwrap()
+}
+
+pub fn texts(messages: &[Message]) -> Vec<&str> {
+    messages.iter().map(|message| message.text().unwrap()).collect()
+}
+
+/// Leases and acks all that is ready.
+pub fn drain(client: &Client, topic: &str) -> Vec<String> {
+    let mut seen = Vec::new();
+    loop {
+        let messages = lease(client, topic, 1000);
+        if messages.is_empty() {
+            return seen;
+        }
+        assert!(client.ack_messages(&messages).unwrap().into_iter().all(|acked| acked));
+        seen.extend(texts(&messages).into_iter().map(String::from));
+    }
+}
+
+/// Runs every script on an empty subscription, and leaves it empty.
+pub fn exercise(client: &Client, topic: &str) {
+    client.publish_batch(topic, ["acked", "nacked"]).unwrap();
+    let messages = lease(client, topic, 10);
+    assert_eq!(texts(&messages), ["acked", "nacked"]);
+    assert!(messages[0].ack().unwrap());
+    assert!(messages[1].nack(NackOptions::new()).unwrap());
+    assert_eq!(drain(client, topic), ["nacked"]);
+    assert_eq!(client.stats(topic, "s").unwrap().lag, 0);
+}
+
+/// Waits on another thread for messages, and acks them.
+pub fn waiting_lease(client: &Client, topic: &str) -> JoinHandle<Vec<String>> {
+    let (client, topic) = (client.clone(), topic.to_owned());
+    thread::spawn(move || {
+        let messages = client.lease_topic(&topic, "s", LeaseOptions::new().wait(PATIENCE)).unwrap();
+        client.ack_messages(&messages).unwrap();
+        texts(&messages).into_iter().map(String::from).collect()
+    })
+}
+
+/// Returns the error's text.
+#[track_caller]
+pub fn assert_fails<T>(outcome: ackline::Result<T>, code: ErrorCode, words: &str) -> String {
+    let Err(error) = outcome else { panic!("expected {code} with {words:?}") };
+    assert_eq!(error.code(), code, "{error}");
+    assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
+    error.to_string()
+}

@@ -1,0 +1,56 @@
+//! URLs that are wrong.
+
+use ackline::{Client, ErrorCode};
+
+use crate::server::Server;
+use crate::support::*;
+
+#[test]
+fn a_bad_url_is_explained_without_its_password() {
+    let server = Server::start("");
+    for (url, words) in [
+        ("redis:HOST", "redis://"),
+        ("redis://:hunter2@HOST?prefx=a", "\"prefx\""),
+        ("redis://:hunter2@HOST?prefix", "no `=`"),
+        ("redis://:hunter2@HOST?prefix=a&prefix=b", "twice"),
+        ("redis://:hunter2@HOST?prefix=", "not empty"),
+        ("redis://:hunter2@HOST?prefix={a}", "braces"),
+        ("redis://:hunter2@HOST?prefix=%FF", "UTF-8"),
+        ("redis://:hunter2@HOST?tls_ca=ca.pem", "rediss"),
+        ("redis://HOST?password=hunter2", "unknown parameter"),
+        ("redis://HOST?sentinel_password=hunter2", "redis+sentinel://"),
+        ("redis://:hunter2@HOST/zero", "database number"),
+        ("redis://:hunter2@HOST,HOST", "several hosts"),
+        ("redis://:hunter2@HOST99999", "hosts like"),
+        ("redis://:hunter2@", "hosts like"),
+        ("redis://:hunter2", "hosts like"),
+        ("redis://:a/hunter2@HOST", "percent-encode"),
+        ("redis://:a?hunter2@HOST", "percent-encode"),
+        ("redis://:a#hunter2@HOST", "percent-encode"),
+        ("rediss://:hunter2@HOST?tls_cert=a.pem", "`tls_key`"),
+        ("redis+cluster://:hunter2@HOST/1", "only 0"),
+        ("redis+sentinel://:hunter2@HOST", "service's name"),
+        ("redis+sentinel://HOST/main?sentinel_password=a&hunter2=b", "unknown parameter"),
+        ("redis://HOST/99", "database number"),
+        ("redis+cluster://HOST", "use redis://"),
+        ("redis+sentinel://HOST/main", "no Sentinel"),
+    ] {
+        let outcome = Client::connect(options(&url.replace("HOST", &server.address())));
+        let refusal = assert_fails(outcome, ErrorCode::InvalidArgument, words);
+        assert!(!refusal.contains("hunter2"), "{refusal}");
+    }
+}
+
+#[test]
+fn prefixes_and_databases_keep_clients_apart() {
+    let server = Server::start("");
+    let places = ["", "/1", "?prefix=ackline:t", "?prefix=my%20app"];
+    let clients = places.map(|place| subscribed(&format!("{}{place}", server.url())));
+    for (client, place) in clients.iter().zip(places) {
+        client.publish("t", place).unwrap();
+    }
+    for (client, place) in clients.iter().zip(places) {
+        assert_eq!(drain(client, "t"), [place]);
+        assert_eq!(client.list_topics().unwrap().len(), 1);
+    }
+}
