@@ -93,7 +93,7 @@ impl Parameters {
             values.insert(name, decode(value).ok_or_else(malformed)?);
         }
 
-        let mut may_be_password = login.is_empty() && query.contains('@');
+        let mut may_be_password = query.contains('@');
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (name, value) = pair.split_once('=').ok_or_else(malformed)?;
             let name = decode(name).ok_or_else(malformed)?;
@@ -184,4 +184,50 @@ fn unknown(name: &str, may_be_password: bool) -> Error {
     } else {
         format!("the PostgreSQL URL has an unknown parameter {name:?}; use only: {known}")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(url: &str, variables: &[(&str, &str)]) -> Result<Parameters> {
+        let variable =
+            |name: &str| Some(variables.iter().find(|pair| pair.0 == name)?.1.to_owned());
+        Parameters::parse(url, variable)
+    }
+
+    #[test]
+    fn the_query_beats_the_address_which_beats_the_environment() {
+        let variables = [("PGUSER", "env"), ("PGDATABASE", "env"), ("PGPASSWORD", "env")];
+        let url = "postgres://me@[::1]:1,%2Frun,b:3/path?dbname=a+b%26";
+        let parameters = parse(url, &variables).unwrap();
+        let values = ["user", "dbname", "password"].map(|name| parameters.get(name).unwrap());
+        assert_eq!(values, ["me", "a+b&", "env"]);
+        assert_eq!(parameters.list("host"), ["::1", "/run", "b"]);
+        assert_eq!(parameters.list("port"), ["1", "", "3"]);
+    }
+
+    #[test]
+    fn a_variable_that_cannot_be_honoured_is_refused() {
+        let error = parse("postgres://", &[("PGSERVICE", "main")]).err().unwrap();
+        assert!(error.to_string().contains("unset PGSERVICE"), "{error}");
+    }
+
+    #[test]
+    fn no_part_of_a_badly_escaped_password_is_shown() {
+        for url in [
+            "postgres://me:secret/secret@host/db",
+            "postgres://me:12/secret@host/db",
+            "postgres://me:secret?secret@host/db",
+            "postgres://me:12?secret=secret@host/db",
+            "postgres://me:a@secret?secret=secret@host/db",
+            "postgres://me:secret%ff@host/db",
+            "postgres://me:secret",
+            "postgres:me:secret@host",
+            "postgres://host/db?password=a&secret=secret",
+        ] {
+            let error = parse(url, &[]).err().unwrap();
+            assert!(!error.to_string().contains("secret"), "{url}: {error}");
+        }
+    }
 }

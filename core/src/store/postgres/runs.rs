@@ -87,7 +87,10 @@ impl Postgres {
                     return self.read_run(claim, &rows, cached.as_ref().map(|(_, chunk)| chunk));
                 }
                 "nothing" => {
-                    return Ok(Claimed::Nothing { now: column(row, 6)?, next_due: column(row, 7)? });
+                    return Ok(Claimed::Nothing {
+                        now: column(row, 6)?,
+                        next_due: column(row, 7)?,
+                    });
                 }
                 "staged" => self.promote(claim.topic)?,
                 _ => return Ok(Claimed::NeedsRules),

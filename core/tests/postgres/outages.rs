@@ -1,0 +1,114 @@
+//! Restarts, lost replies and timeouts.
+
+use std::thread;
+use std::time::Duration;
+
+use ackline::{Client, ConnectOptions, ErrorCode, Outgoing};
+
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::server::Server;
+use crate::support::*;
+
+fn behind_a_proxy() -> (Proxy, Fixture) {
+    let proxy = Proxy::to(&shared_url());
+    let fixture = Fixture::on(&proxy.url, ConnectOptions::new());
+    (proxy, fixture)
+}
+
+fn impatient(url: &str) -> Client {
+    let options = || ConnectOptions::new().url(url).timeout(Duration::from_secs(1));
+    let mut client = None;
+    eventually("it connects within its timeout", || {
+        client = Client::connect(options()).ok();
+        client.is_some()
+    });
+    client.unwrap()
+}
+
+#[test]
+fn calls_ride_out_a_crash_and_lose_no_publish() {
+    let mut server = Server::trusting("");
+    let fixture = Fixture::on(&server.url("postgres"), ConnectOptions::new().timeout(PATIENCE));
+    fixture.publish(&["before"]);
+
+    server.crash();
+    server.start();
+    fixture.publish(&["on a dead idle connection"]);
+
+    let hasty = impatient(&fixture.url);
+    server.crash();
+    assert_eq!(hasty.publish(TOPIC, "never").unwrap_err().code(), ErrorCode::Unavailable);
+    assert_eq!(refusal(&fixture.url).code(), ErrorCode::Unavailable);
+    thread::scope(|scope| {
+        scope.spawn(|| fixture.publish(&["while it was down"]));
+        server.start();
+    });
+    assert_eq!(
+        texts(&fixture.lease(10)),
+        ["before", "on a dead idle connection", "while it was down"]
+    );
+}
+
+#[test]
+fn a_publish_whose_reply_is_lost_is_not_repeated() {
+    let plain = Outgoing::new("once");
+    let through_the_rules = Outgoing::new("once").delay(Duration::from_micros(1));
+    for (marker, item) in [(".append(", plain), (".put_topic(", through_the_rules)] {
+        let (proxy, fixture) = behind_a_proxy();
+        proxy.plan(marker, Fault::Cut);
+        let error = fixture.client.publish(TOPIC, item).unwrap_err();
+        assert_eq!(error.code(), ErrorCode::Unavailable);
+        assert!(error.to_string().contains("may or may not"), "{error}");
+        eventually("the server commits it", || fixture.lag() > 0);
+        fixture.publish(&["next"]);
+        assert_eq!(texts(&fixture.lease(10)), ["once", "next"]);
+    }
+}
+
+#[test]
+fn an_ack_whose_reply_is_lost_gives_no_false_answer() {
+    let (proxy, fixture) = behind_a_proxy();
+    fixture.publish(&["a"]);
+    let message = fixture.lease(1).remove(0);
+    proxy.plan(".clear(", Fault::Cut);
+    assert_eq!(message.ack().unwrap_err().code(), ErrorCode::Unavailable);
+    eventually("the server commits it", || fixture.lag() == 0);
+}
+
+#[test]
+fn a_transaction_cut_before_its_commit_starts_again() {
+    let (proxy, fixture) = behind_a_proxy();
+    fixture.publish(&["a"]);
+    for marker in [".lock_scopes(", ".read_log("] {
+        let message = fixture.lease(1).remove(0);
+        proxy.plan(marker, Fault::Cut);
+        assert!(message.reject(None).unwrap());
+        assert!(proxy.has_struck());
+        assert_eq!(fixture.client.redrive(TOPIC, SUBSCRIPTION, None).unwrap(), 1);
+        fixture.client.ack_messages(fixture.lease(1)).unwrap();
+        fixture.publish(&["b"]);
+    }
+}
+
+#[test]
+fn a_silent_server_ends_a_call_at_its_timeout() {
+    let (proxy, fixture) = behind_a_proxy();
+    let hasty = impatient(&fixture.url);
+    proxy.plan(".append(", Fault::Silence);
+    eventually("the publish is sent", || {
+        assert_eq!(hasty.publish(TOPIC, "once").unwrap_err().code(), ErrorCode::Unavailable);
+        proxy.has_struck()
+    });
+    eventually("the server commits it", || fixture.lag() == 1);
+}
+
+#[test]
+fn a_lock_that_is_never_freed_ends_a_call_at_its_timeout() {
+    let fixture = Fixture::new();
+    let (hasty, sql) = (impatient(&fixture.url), fixture.sql());
+    sql.run("BEGIN; SELECT pg_advisory_xact_lock(ackline.lock_key('log', 'orders'))");
+    let error = hasty.publish_batch(TOPIC, ["a", "b"]).unwrap_err();
+    assert_eq!(error.code(), ErrorCode::Unavailable);
+    sql.run("COMMIT");
+    assert_eq!(fixture.lag(), 0);
+}

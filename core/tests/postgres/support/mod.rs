@@ -1,0 +1,136 @@
+pub mod proxy;
+pub mod server;
+pub mod sql;
+
+use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+use ackline::{
+    Client, ConnectOptions, Error, LeaseOptions, ManualClock, Message, SubscribeOptions,
+};
+
+use self::sql::Sql;
+
+pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TOPIC: &str = "orders";
+pub const SUBSCRIPTION: &str = "billing";
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// The server that `make servers` started.
+pub fn shared_url() -> String {
+    let listed = std::fs::read_to_string(repository().join(".servers/urls")).unwrap_or_default();
+    let urls = format!("{} {listed}", std::env::var("ACKLINE_TEST_URLS").unwrap_or_default());
+    let url = urls.split_whitespace().find(|url| url.starts_with("postgres"));
+    url.expect("no PostgreSQL server is running; run `make servers`").to_owned()
+}
+
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}_{:x}", getrandom::u64().unwrap())
+}
+
+pub fn with(url: &str, parameters: &str) -> String {
+    format!("{url}{}{parameters}", if url.contains('?') { '&' } else { '?' })
+}
+
+/// A fresh schema with one subscription. Its connections bear the schema's name.
+pub struct Fixture {
+    pub schema: String,
+    pub url: String,
+    pub client: Client,
+    server_url: String,
+}
+
+impl Fixture {
+    pub fn new() -> Self {
+        Self::on(&shared_url(), ConnectOptions::new())
+    }
+
+    pub fn with_clock() -> (Self, ManualClock) {
+        let clock = ManualClock::starting_at(SystemTime::now());
+        (Self::on(&shared_url(), ConnectOptions::new().clock(clock.clone())), clock)
+    }
+
+    pub fn on(server_url: &str, options: ConnectOptions) -> Self {
+        let schema = unique("test");
+        let url = with(server_url, &format!("schema={schema}&application_name={schema}"));
+        let client = Client::connect(options.url(&url)).unwrap();
+        client.subscribe(TOPIC, SUBSCRIPTION, SubscribeOptions::new()).unwrap();
+        Self { schema, url, client, server_url: server_url.to_owned() }
+    }
+
+    pub fn connect(&self) -> Client {
+        ackline::connect(&self.url).unwrap()
+    }
+
+    /// An application's session, in which `ackline.` means this schema.
+    pub fn sql(&self) -> Sql {
+        Sql::connect(&self.server_url).in_schema(&self.schema)
+    }
+
+    pub fn publish(&self, payloads: &[&'static str]) {
+        self.client.publish_batch(TOPIC, payloads.iter().copied()).unwrap();
+    }
+
+    pub fn lease(&self, limit: u32) -> Vec<Message> {
+        lease(&self.client, limit)
+    }
+
+    pub fn lag(&self) -> u64 {
+        self.client.stats(TOPIC, SUBSCRIPTION).unwrap().lag
+    }
+}
+
+pub fn lease(client: &Client, limit: u32) -> Vec<Message> {
+    let options = LeaseOptions::new().limit(limit).visibility(Duration::from_secs(600));
+    client.lease_topic(TOPIC, SUBSCRIPTION, options).unwrap()
+}
+
+/// Waits on another thread, for longer than any test's patience.
+pub fn waiting_lease(client: &Client) -> JoinHandle<Vec<Message>> {
+    let client = client.clone();
+    let options = LeaseOptions::new().wait(PATIENCE * 2).visibility(PATIENCE * 2);
+    thread::spawn(move || client.lease_topic(TOPIC, SUBSCRIPTION, options).unwrap())
+}
+
+pub fn woken(waiter: JoinHandle<Vec<Message>>) -> Vec<Message> {
+    eventually("the lease wakes", || waiter.is_finished());
+    waiter.join().unwrap()
+}
+
+pub fn texts(messages: &[Message]) -> Vec<&str> {
+    messages.iter().map(|message| message.text().unwrap()).collect()
+}
+
+/// Takes a message through the store's own calls and through the rules.
+pub fn round_trip(client: &Client) {
+    let topic = unique("trip");
+    client.subscribe(&topic, "s", SubscribeOptions::new()).unwrap();
+    client.publish_batch(&topic, ["acked", "released"]).unwrap();
+    let lease = || client.lease_topic(&topic, "s", LeaseOptions::new()).unwrap();
+    let messages = lease();
+    assert_eq!(texts(&messages), ["acked", "released"]);
+    assert!(messages[0].ack().unwrap());
+    assert!(messages[1].release().unwrap());
+    let again = lease();
+    assert_eq!(texts(&again), ["released"]);
+    assert!(again[0].ack().unwrap());
+    assert_eq!(client.stats(&topic, "s").unwrap().lag, 0);
+}
+
+#[track_caller]
+pub fn refusal(url: &str) -> Error {
+    ackline::connect(url).expect_err("the connection should be refused")
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}

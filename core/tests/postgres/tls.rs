@@ -1,0 +1,103 @@
+//! Real handshakes, under each `sslmode`.
+
+use ackline::ErrorCode;
+
+use crate::support::server::{Folder, Server};
+use crate::support::sql::Sql;
+use crate::support::*;
+
+const LOGINS: &str = "hostssl all encrypted 127.0.0.1/32 trust
+hostnossl all unencrypted 127.0.0.1/32 trust
+hostssl all certified 127.0.0.1/32 cert
+hostssl all bound 127.0.0.1/32 scram-sha-256";
+
+fn certify(folder: &Folder, name: &str, options: &str) {
+    folder.run(&format!(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
+         -subj /CN={name} -keyout {name}.key -out {name}.crt {options}"
+    ));
+}
+
+fn serve(folder: Folder) -> Server {
+    let settings = "ssl = on\nssl_cert_file = '../db.crt'\nssl_key_file = '../db.key'\nssl_ca_file = '../root.crt'";
+    let server = Server::new(folder, settings, LOGINS);
+    let sql = Sql::connect(&server.socket_url());
+    for role in ["encrypted", "unencrypted", "certified", "bound"] {
+        sql.run(&format!("CREATE ROLE {role} LOGIN SUPERUSER PASSWORD 'pw'"));
+    }
+    server
+}
+
+/// `host` is only the name that is checked: every connection goes to `hostaddr`.
+fn check(server: &Server, cases: &[(&str, &str, Option<&str>)]) {
+    for &(login, parameters, refused_for) in cases {
+        let parameters = parameters.replace("./", &server.folder.path(""));
+        let url =
+            with(&server.url(login), &format!("hostaddr=127.0.0.1&host=db.test&{parameters}"));
+        match (ackline::connect(&url), refused_for) {
+            (Ok(client), None) => round_trip(&client),
+            (Err(error), Some(cause)) => {
+                assert_eq!(error.code(), ErrorCode::Unauthorized, "{url}: {error}");
+                assert!(error.to_string().contains(cause), "{url}: {error}");
+            }
+            (outcome, _) => panic!("{url}: {outcome:?}"),
+        }
+    }
+}
+
+#[test]
+fn each_sslmode_means_what_it_does_in_libpq() {
+    let folder = Folder::new();
+    let issued = "-CA root.crt -CAkey root.key -addext basicConstraints=CA:FALSE";
+    certify(&folder, "root", "");
+    certify(&folder, "other", "");
+    certify(&folder, "db", &format!("{issued} -addext subjectAltName=DNS:db.test"));
+    certify(&folder, "certified", issued);
+    let cases = [
+        ("encrypted", "sslmode=disable", Some("no encryption")),
+        ("encrypted", "sslmode=allow", None),
+        ("encrypted", "", None),
+        ("unencrypted", "", None),
+        ("unencrypted", "sslmode=require", Some("pg_hba.conf")),
+        ("encrypted", "sslmode=require", None),
+        ("encrypted", "sslmode=require&sslrootcert=./other.crt", Some("UnknownIssuer")),
+        ("encrypted", "sslmode=verify-ca&sslrootcert=./other.crt", Some("UnknownIssuer")),
+        ("encrypted", "sslmode=verify-ca&sslrootcert=./root.crt&host=else.test", None),
+        (
+            "encrypted",
+            "sslmode=verify-full&sslrootcert=./root.crt&host=else.test",
+            Some("not valid for name"),
+        ),
+        ("encrypted", "sslmode=verify-full&sslrootcert=./root.crt", None),
+        ("encrypted", "sslrootcert=system", Some("UnknownIssuer")),
+        ("bound:pw", "sslmode=require&channel_binding=require", None),
+        ("encrypted", "sslmode=require&channel_binding=require", Some("channel binding")),
+        ("certified", "sslmode=require", Some("client certificate")),
+        ("certified", "sslmode=require&sslcert=./other.crt&sslkey=./other.key", Some("sslcert")),
+        ("certified", "sslmode=require&sslcert=./certified.crt&sslkey=./certified.key", None),
+    ];
+    check(&serve(folder), &cases);
+}
+
+#[test]
+fn a_self_signed_certificate_can_be_its_own_root() {
+    let folder = Folder::new();
+    certify(&folder, "root", "");
+    certify(&folder, "db", "-addext basicConstraints=CA:TRUE -addext subjectAltName=DNS:db.test");
+    let cases = [
+        ("encrypted", "sslmode=verify-full&sslrootcert=./db.crt", None),
+        (
+            "encrypted",
+            "sslmode=verify-full&sslrootcert=./db.crt&host=else.test",
+            Some("not valid for name"),
+        ),
+        ("encrypted", "sslmode=verify-ca&sslrootcert=./root.crt", Some("invalid peer certificate")),
+    ];
+    check(&serve(folder), &cases);
+}
+
+#[test]
+fn require_refuses_a_server_without_tls() {
+    let server = Server::trusting("");
+    check(&server, &[("postgres", "sslmode=require", Some("does not support TLS"))]);
+}

@@ -1,0 +1,73 @@
+//! Notifications, and waking without them.
+
+use crate::support::*;
+
+#[test]
+fn publishers_notify_only_while_somebody_waits() {
+    let fixture = Fixture::new();
+    let sql = fixture.sql();
+    let channel = sql.value("SELECT ackline.channel('orders')");
+    sql.run(&format!("LISTEN {channel}"));
+    // Notifications arrive in order, so a marker shows that none is still on its way.
+    let notified_so_far = || {
+        sql.run(&format!("NOTIFY {channel}, 'marker'"));
+        let mut heard = Vec::new();
+        eventually("the marker arrives", || {
+            heard.extend(sql.notifications());
+            heard.pop_if(|last| last == "marker").is_some()
+        });
+        heard
+    };
+
+    fixture.publish(&["unheard"]);
+    sql.run("SELECT ackline.publish('orders', 'unheard')");
+    assert_eq!(fixture.lease(10).len(), 2);
+    assert!(notified_so_far().is_empty());
+
+    let worker = fixture.connect();
+    let publishers: [&dyn Fn(); 2] = [&|| fixture.publish(&["heard"]), &|| {
+        drop(sql.run("SELECT ackline.publish('orders', 'heard')"))
+    }];
+    for publish in publishers {
+        let waiter = waiting_lease(&worker);
+        eventually("the worker listens", || sql.is_awaited(TOPIC));
+        publish();
+        assert_eq!(texts(&woken(waiter)), ["heard"]);
+        assert_eq!(notified_so_far(), [TOPIC]);
+        eventually("the worker stops listening", || !sql.is_awaited(TOPIC));
+    }
+}
+
+#[test]
+fn a_commit_that_began_before_the_wait_still_wakes_it() {
+    let fixture = Fixture::new();
+    let sql = fixture.sql();
+    sql.run("BEGIN; SELECT ackline.publish('orders', 'early')");
+    let waiter = waiting_lease(&fixture.client);
+    eventually("the client listens", || sql.is_awaited(TOPIC));
+    sql.run("COMMIT");
+    assert_eq!(texts(&woken(waiter)), ["early"]);
+}
+
+#[test]
+fn a_dropped_notification_connection_is_replaced() {
+    let fixture = Fixture::new();
+    let sql = fixture.sql();
+    let listeners = || {
+        sql.run(
+            "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock'
+             AND (classid::bigint << 32) | objid::bigint = ackline.lock_key('waiters', 'orders')",
+        )
+    };
+    let waiter = waiting_lease(&fixture.client);
+    eventually("the client listens", || sql.is_awaited(TOPIC));
+    let first = listeners().remove(0);
+    sql.run(&format!("SELECT pg_terminate_backend({first}, 60000)"));
+    sql.run("SELECT ackline.publish('orders', 'meanwhile')");
+    assert_eq!(texts(&woken(waiter)), ["meanwhile"]);
+
+    let waiter = waiting_lease(&fixture.client);
+    eventually("it listens again", || listeners().iter().any(|pid| *pid != first));
+    sql.run("SELECT ackline.publish('orders', 'afterwards')");
+    assert_eq!(texts(&woken(waiter)), ["afterwards"]);
+}
