@@ -42,6 +42,9 @@ fn convert(env: &Env, event: Event) -> Result<(EventKind, u64, Unknown<'_>)> {
             (EventKind::Failed, ticket, failure(env, &error)?)
         }
         Event::Log(record) => (EventKind::Log, 0, log(env, &record)?),
+        Event::Ready { .. } | Event::Ended { .. } => {
+            unreachable!("this binding starts no consumers")
+        }
     })
 }
 

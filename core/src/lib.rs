@@ -17,15 +17,18 @@
 
 #![warn(missing_docs)]
 
+mod ack;
 #[doc(hidden)]
 pub mod bridge;
 mod client;
+mod consumer;
 mod delivery;
 mod error;
 mod limits;
 mod message;
 mod options;
 mod outgoing;
+mod pipeline;
 mod pool;
 mod process;
 mod receipt;
@@ -34,7 +37,12 @@ mod store;
 mod sync;
 mod time;
 
+pub use ack::Ack;
 pub use client::{Client, connect};
+pub use consumer::{
+    AckMode, ConsumeOptions, Consumer, HandlerError, HandlerResult, Messages, OffsetTracker,
+    Reject, StopReport,
+};
 pub use delivery::record::MessageId;
 pub use error::{Error, ErrorCode, Result};
 pub use message::{DeadLetter, Message};
@@ -42,6 +50,7 @@ pub use options::{
     ConnectOptions, Durability, LeaseOptions, NackOptions, Position, SubscribeOptions, TopicOptions,
 };
 pub use outgoing::{Headers, Outgoing};
+pub use pipeline::Pipeline;
 pub use receipt::{Receipt, ToReceipt};
 pub use report::{
     Capabilities, Capability, Pending, PendingState, Stats, SubscriptionInfo, TopicInfo,

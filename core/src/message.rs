@@ -111,6 +111,12 @@ impl Message {
         self.lease.map(|lease| Delivery { token: lease.token, offset: self.offset() })
     }
 
+    /// Whether the consumer that held it has lost its lease, so that somebody else may have it.
+    /// Long work can look now and then, and give up. It asks nothing of the back end.
+    pub fn lease_lost(&self) -> bool {
+        self.receipt().is_some_and(|receipt| self.origin.client.holders().is_lost(&receipt))
+    }
+
     /// See [`Client::ack_message`].
     pub fn ack(&self) -> Result<bool> {
         self.origin.client.ack_message(self)

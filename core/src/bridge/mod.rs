@@ -3,9 +3,13 @@
 //! A binding turns its arguments into a [`Call`], and either [`run`]s it on the caller's thread or
 //! [`submit`](Queue::submit)s it and drains the [`Queue`] when woken.
 
+mod ack;
 mod admin;
+mod consume;
+mod consumer;
 pub(crate) mod json;
 pub mod log;
+mod offsets;
 mod queue;
 pub mod wire;
 
@@ -14,7 +18,11 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
+pub use self::ack::Ack;
+pub use self::consumer::{Consumer, Input, Outcome, Step, Turn, lease_lost};
+pub use self::offsets::Offsets;
 pub use self::queue::{Event, Queue};
+pub use crate::ack::Ended;
 pub use crate::client::Interrupt;
 use crate::delivery::settle::Action;
 use crate::time::{CENTURY, micros, system_time};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Call, Interrupt, Reply, Settle, abandon};
 use crate::sync::{lock, wait_while};
-use crate::{Client, Result, pool};
+use crate::{Client, Result, StopReport, pool};
 
 /// Something for the host language to act on.
 pub enum Event {
@@ -14,6 +14,10 @@ pub enum Event {
     Connected { ticket: u64, result: Result<Client> },
     /// The end of [`Queue::submit`].
     Completed { ticket: u64, result: Result<Reply> },
+    /// A worker of a [`Consumer`](super::Consumer) that was told to idle should ask again.
+    Ready { ticket: u64, worker: u32 },
+    /// A consumer's last event.
+    Ended { ticket: u64, result: Result<StopReport> },
     /// See [`log::forward_to`](super::log::forward_to).
     Log(super::log::Record),
 }
@@ -65,8 +69,20 @@ impl Queue {
                 if matches!(call, Call::Lease { .. }) {
                     lock(&self.state).leases.insert(ticket, interrupt.clone());
                 }
+                // Claimed here, so that a handler that does not await its nack is not acked first.
+                let claim = client.holders().claim(match &call {
+                    Call::Settle { how: Settle::Extend { .. }, .. } => &[],
+                    Call::Settle { receipts, .. } | Call::AckAndPublish { receipts, .. } => {
+                        receipts
+                    }
+                    _ => &[],
+                });
                 let client = client.clone();
-                pool::spawn(move || complete(super::run(&client, call, &interrupt)));
+                pool::spawn(move || {
+                    let result = super::run(&client, call, &interrupt);
+                    drop(claim);
+                    complete(result);
+                });
             }
         }
     }

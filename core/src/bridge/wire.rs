@@ -10,12 +10,17 @@
 //!           size:u32 (of the rest) offset:f64 published_at:f64 deadline:f64 dead_at:f64
 //!           attempt:u32 partition:u32 id:blob receipt_suffix:blob key:blob headers payload:blob
 //!           reason:blob
+//! turn      step:u32 (0 idle, 1 run, 2 continue, 3 cancel, 4 end) count:u32 forget:u32 for each,
+//!           then an input if the step is run
+//! input     0:u32 and one message as above, or 1:u32 handle:u32, or 2:u32 count:u32 and its inputs
 //! ```
 //!
 //! A receipt is the prefix followed by the suffix. Ids and receipts are ASCII.
 
 use bytes::{Buf, BufMut, Bytes};
 
+use super::{Input, Step, Turn};
+use crate::receipt::Address;
 use crate::time::since_epoch;
 use crate::{DeadLetter, Error, ErrorCode, Message, MessageId, Outgoing, Receipt, Result};
 
@@ -47,17 +52,55 @@ pub fn dead_letters(letters: &[DeadLetter]) -> Vec<u8> {
     pack(letters.iter().map(|letter| (&letter.message, Some(letter))))
 }
 
+/// Appends a worker's turn. Its messages share the consumer's [`header`](super::Consumer::header).
+pub fn turn(turn: &Turn, out: &mut Vec<u8>) {
+    out.put_u32_le(match turn.step {
+        Step::Idle => 0,
+        Step::Run(_) => 1,
+        Step::Continue => 2,
+        Step::Cancel => 3,
+        Step::End => 4,
+    });
+    out.put_u32_le(turn.forget.len() as u32);
+    turn.forget.iter().for_each(|&handle| out.put_u32_le(handle));
+    if let Step::Run(input) = &turn.step {
+        put_input(out, input);
+    }
+}
+
+fn put_input(out: &mut Vec<u8>, input: &Input) {
+    match input {
+        Input::Message(message) => {
+            out.put_u32_le(0);
+            put_sized(out, |out| put_message(out, message, None));
+        }
+        Input::Value(handle) => {
+            out.put_u32_le(1);
+            out.put_u32_le(*handle);
+        }
+        Input::List(inputs) => {
+            out.put_u32_le(2);
+            out.put_u32_le(inputs.len() as u32);
+            inputs.iter().for_each(|input| put_input(out, input));
+        }
+    }
+}
+
+pub(super) fn put_header(out: &mut Vec<u8>, count: usize, address: Option<&Address>) {
+    out.put_u32_le(count as u32);
+    put_blob(out, address.map(|address| &address.topic));
+    put_blob(out, address.map(|address| &address.subscription));
+    put_blob(out, address.map(|address| address.receipt_prefix()));
+}
+
 fn pack<'a>(
     all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone,
 ) -> Vec<u8> {
     const FIXED_PART: usize = 132;
     let sizes = all.clone().map(|(message, _)| FIXED_PART + message.stored.record.len());
     let mut out = Vec::with_capacity(sizes.sum::<usize>() + 256);
-    out.put_u32_le(all.len() as u32);
-    let address = all.clone().next().map(|(message, _)| &message.origin.address);
-    put_blob(&mut out, address.map(|address| &address.topic));
-    put_blob(&mut out, address.map(|address| &address.subscription));
-    put_blob(&mut out, address.map(|address| address.receipt_prefix()));
+    let address = all.clone().next().map(|(message, _)| &*message.origin.address);
+    put_header(&mut out, all.len(), address);
     for (message, letter) in all {
         put_sized(&mut out, |out| put_message(out, message, letter));
     }

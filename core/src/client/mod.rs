@@ -2,6 +2,7 @@
 
 mod admin;
 mod combiner;
+pub(crate) mod holders;
 mod inspect;
 mod interrupt;
 mod lease;
@@ -43,9 +44,10 @@ impl Client {
         Ok(self.shared.enter()?.capabilities())
     }
 
-    /// Ends waiting leases, lets running calls finish and frees the connection, for all clones.
-    /// Later calls fail as `closed`. Open leases last until their deadlines.
+    /// Drains consumers, ends waiting leases, lets running calls finish and frees the connection,
+    /// for all clones. Later calls fail as `closed`. Open leases last until their deadlines.
     pub fn close(&self) {
+        self.holders().stop_all();
         self.shared.close();
     }
 }

@@ -53,9 +53,10 @@ impl Client {
             return Err(Error::new(ErrorCode::Unsupported, message));
         }
         session.keep_up(topic, items.len())?;
+        let claim = self.holders().claim(&receipts);
         match ack_and_publish(&session, &receipts, topic, &items) {
             Err(error) if error.code() == ErrorCode::NotFound => Ok(false),
-            outcome => outcome.map(|()| true),
+            outcome => outcome.inspect(|()| claim.settle(|_| true)).map(|()| true),
         }
     }
 

@@ -73,6 +73,23 @@ impl Client {
         receipts: &[Receipt],
         action: &Action,
     ) -> Result<Vec<Option<Micros>>> {
+        if let Action::Extend { visibility } = action {
+            let outcomes = self.settle_unseen(receipts, action)?;
+            self.holders().extended(receipts, *visibility);
+            return Ok(outcomes);
+        }
+        let claim = self.holders().claim(receipts);
+        let outcomes = self.settle_unseen(receipts, action)?;
+        claim.settle(|index| *action == Action::Ack && outcomes[index].is_some());
+        Ok(outcomes)
+    }
+
+    /// Settles without telling this client's consumers, as they themselves do.
+    pub(crate) fn settle_unseen(
+        &self,
+        receipts: &[Receipt],
+        action: &Action,
+    ) -> Result<Vec<Option<Micros>>> {
         let session = self.shared.enter()?;
         if let Action::Extend { visibility } = action {
             limits::check_visibility(duration(*visibility))?;
@@ -99,7 +116,11 @@ impl Client {
         receipts: Vec<Receipt>,
         done: impl FnOnce(Result<Vec<bool>>) + Send + 'static,
     ) {
-        let done = |outcomes: Result<_>| done(outcomes.map(confirmed));
+        let claim = self.holders().claim(&receipts);
+        let done = |outcomes: Result<_>| {
+            let acked = outcomes.map(confirmed);
+            done(acked.inspect(|acked| claim.settle(|index| acked[index])));
+        };
         match (self.shared.enter(), only_address(&receipts)) {
             (Err(error), _) => done(Err(error)),
             (Ok(session), Some(address)) => {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 
 use super::combiner::Combiner;
+use super::holders::Holders;
 use super::publish::Publishes;
 use super::settle::Acks;
 use super::upkeep::Visits;
@@ -19,6 +20,7 @@ use crate::{ConnectOptions, Error, Result, limits};
 pub struct Shared {
     store: Box<dyn Store>,
     pub clock: Option<ManualClock>,
+    pub holders: Holders,
     closed: AtomicBool,
     local: PerProcess<Local>,
 }
@@ -48,7 +50,8 @@ impl Shared {
         let url = url.map_or_else(default_url, Ok)?;
         let settings = Settings { durability, timeout: timeout.min(CENTURY), clock: clock.clone() };
         let store = store::open(&url, &settings)?;
-        Ok(Self { store, clock, closed: AtomicBool::new(false), local: PerProcess::new() })
+        let (holders, closed) = Default::default();
+        Ok(Self { store, clock, holders, closed, local: PerProcess::new() })
     }
 
     pub fn local(&self) -> &Local {

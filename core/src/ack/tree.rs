@@ -1,0 +1,135 @@
+//! Counting the open branches of the work that came from each source.
+//!
+//! The count is the reference count, so whoever ends the last branch completes the source, on
+//! their own thread, and an open branch costs one pointer.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::sync::lock;
+
+/// Why a branch failed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Failure {
+    pub reason: Option<Arc<str>>,
+    /// Retrying is pointless.
+    pub reject: bool,
+    /// The failed work came from several sources, so this one may be innocent.
+    pub together: bool,
+}
+
+impl Failure {
+    pub fn because(reason: &str) -> Self {
+        Self { reason: Some(reason.into()), ..Self::default() }
+    }
+
+    /// Keeps the first of the gravest. A source's own failure says more than a shared one.
+    pub fn merge_into(self, kept: &mut Option<Self>) {
+        let gravity = |failure: &Self| (!failure.together, failure.reject);
+        if kept.as_ref().is_none_or(|kept| gravity(&self) > gravity(kept)) {
+            *kept = Some(self);
+        }
+    }
+}
+
+/// One open branch. A clone is one more. Each must be [ended](Self::end), or its sources may
+/// never complete.
+pub struct Branch<S>(Arc<Node<S>>);
+
+struct Node<S> {
+    failure: Mutex<Option<Failure>>,
+    origin: Origin<S>,
+}
+
+enum Origin<S> {
+    Source(S),
+    /// Never exactly one parent.
+    Joined(Vec<Branch<S>>),
+}
+
+impl<S> Clone for Branch<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S> Branch<S> {
+    pub fn new(source: S) -> Self {
+        Self::from(Origin::Source(source))
+    }
+
+    fn from(origin: Origin<S>) -> Self {
+        Self(Arc::new(Node { failure: Mutex::new(None), origin }))
+    }
+
+    /// Replaces many branches with one.
+    pub fn join(mut branches: Vec<Self>) -> Self {
+        // A twin stays open in the place of each one dropped here.
+        branches.dedup_by(|a, b| Arc::ptr_eq(&a.0, &b.0));
+        if branches.len() > 2 {
+            let mut seen = HashSet::with_capacity(branches.len());
+            branches.retain(|branch| seen.insert(Arc::as_ptr(&branch.0)));
+        }
+        match <[Self; 1]>::try_from(branches) {
+            Ok([only]) => only,
+            Err(parents) => Self::from(Origin::Joined(parents)),
+        }
+    }
+
+    /// Its source, if it has exactly one.
+    pub fn source(&self) -> Option<&S> {
+        match &self.0.origin {
+            Origin::Source(source) => Some(source),
+            Origin::Joined(_) => None,
+        }
+    }
+
+    /// Calls `complete` for each source that this leaves with no open branch.
+    pub fn end(self, failure: Option<Failure>, mut complete: impl FnMut(S, Option<Failure>)) {
+        // A loop, because a chain of joins can be deeper than the stack.
+        let mut ending = Vec::new();
+        let mut next = Some((self, failure));
+        while let Some((branch, failure)) = next.take().or_else(|| ending.pop()) {
+            if let Some(failure) = failure {
+                failure.merge_into(&mut lock(&branch.0.failure));
+            }
+            let Some(node) = Arc::into_inner(branch.0) else { continue };
+            let failure = node.failure.into_inner().unwrap_or_else(PoisonError::into_inner);
+            match node.origin {
+                Origin::Source(source) => complete(source, failure),
+                Origin::Joined(parents) => {
+                    let shared = failure.map(|failure| Failure { together: true, ..failure });
+                    ending.extend(parents.into_iter().rev().map(|parent| (parent, shared.clone())));
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn end(branch: Branch<u32>, failure: Option<Failure>) -> Vec<(u32, Option<Failure>)> {
+        let mut completed = Vec::new();
+        branch.end(failure, |source, failure| completed.push((source, failure)));
+        completed
+    }
+
+    #[test]
+    fn a_failed_join_of_one_source_is_that_sources_own_failure() {
+        let source = Branch::new(1);
+        let joined = Branch::join(vec![source.clone(), source.clone(), source]);
+        assert_eq!(end(joined, Some(Failure::default())), [(1, Some(Failure::default()))]);
+    }
+
+    #[test]
+    fn a_failed_join_blames_its_sources_together_unless_one_failed_by_itself() {
+        let (a, b) = (Branch::new(1), Branch::new(2));
+        let joined = Branch::join(vec![a.clone(), b, a.clone()]);
+        let rejected = Failure { reject: true, ..Failure::because("batch") };
+        let shared = Failure { together: true, ..rejected.clone() };
+        assert_eq!(end(joined, Some(rejected)), [(2, Some(shared))]);
+        assert_eq!(end(a, Some(Failure::because("own"))), [(1, Some(Failure::because("own")))]);
+    }
+}

@@ -1,0 +1,57 @@
+//! [`Ack`](crate::Ack) for hosts, which keep their own callbacks and run those that [`Ended`] lists.
+
+use super::{Ended, count, guard};
+use crate::ack::Source;
+use crate::ack::tree::Failure;
+use crate::{Client, Receipt, Result};
+
+pub struct Ack(crate::Ack);
+
+impl Ack {
+    /// `callback` is the host's name for its `on_complete`.
+    pub fn new(callback: u64) -> Self {
+        Self(crate::Ack::first(Source::Host(callback)))
+    }
+
+    /// If no consumer holds the message, the call that ends the last branch settles it when
+    /// `blocking`, and otherwise leaves that to another thread.
+    pub fn of(client: &Client, receipt: Receipt, blocking: bool) -> Result<Self> {
+        guard(|| Source::message(client, receipt, blocking)).map(crate::Ack::first).map(Self)
+    }
+
+    pub fn done(&self) -> Ended {
+        contain(|| self.0.end(None))
+    }
+
+    pub fn fail(&self, reason: Option<String>) -> Ended {
+        contain(|| {
+            self.0.end(Some(Failure { reason: reason.map(Into::into), ..Failure::default() }))
+        })
+    }
+
+    /// For the host's finalizer: fails the branch, with a warning, if it is open. It never blocks.
+    pub fn abandon(&self) -> Ended {
+        contain(|| self.0.abandon())
+    }
+
+    pub fn fanout(&self, branches: f64) -> Result<(Vec<Self>, Ended)> {
+        let (branches, ended) = guard(|| self.0.split(count("n", branches)? as usize))?;
+        Ok((branches.into_iter().map(Self).collect(), ended))
+    }
+
+    pub fn branch(&self) -> Result<Self> {
+        self.0.branch().map(Self)
+    }
+
+    pub fn join(acks: &[&Self]) -> Result<Self> {
+        guard(|| crate::Ack::join(acks.iter().map(|ack| &ack.0))).map(Self)
+    }
+}
+
+/// A message that a panic leaves unsettled is delivered again.
+fn contain(end: impl FnOnce() -> Ended) -> Ended {
+    guard(|| Ok(end())).unwrap_or_else(|error| {
+        tracing::error!("{error}");
+        Ended::default()
+    })
+}

@@ -1,0 +1,478 @@
+//! Every decision of a consumer: what to lease, start, settle and renew, and when to end.
+//!
+//! It does no I/O and reads no clock. Its driver passes the time to [`Scheduler::at`], asks what
+//! is due, makes the calls and brings back their answers.
+
+use std::collections::BTreeMap;
+
+use super::StopReport;
+use super::ledger::Ledger;
+use super::options::{AckMode, Settings};
+use super::outbox::{Job, Verdict};
+use crate::ack::tree::{Branch, Failure};
+use crate::delivery::rows::Delivery;
+use crate::pipeline::flow::{Change, Flow};
+use crate::pipeline::plan::Node;
+use crate::pipeline::record::{Lineage, Record, Value};
+use crate::time::{Micros, NEVER, SECOND};
+use crate::{Error, ErrorCode};
+
+pub const STOP_TIMEOUT: Micros = 30 * SECOND;
+/// How long after giving up the last releases and acks may take.
+const GRACE: Micros = SECOND;
+/// No more is leased while the held messages are this large.
+const MAX_BYTES: usize = 128 << 20;
+const MAX_LEASE: usize = 10_000;
+/// Prefetch covers about twice this much work, and more where the back end is far away.
+const WINDOW: Micros = 50_000;
+/// How long a verdict waits for company while more messages are lined up.
+const LINGER: Micros = 2_000;
+const LONG_WAIT: Micros = 20 * SECOND;
+/// How often to look at the backlog while a flush or the exit depends on it.
+const PROBE_WAIT: Micros = 100_000;
+/// How often to check that an attempt alone still waits, as another consumer may take it.
+const ALONE_RECHECK: Micros = SECOND;
+
+/// What the scheduler needs to know of a message.
+pub trait Leasable: Clone {
+    fn delivery(&self) -> Delivery;
+    fn attempt(&self) -> u32;
+    fn size(&self) -> usize;
+}
+
+/// What a worker has to tell.
+pub enum Report<M> {
+    Nothing,
+    /// Its task has one more output, and goes on.
+    Yield(Value<M>),
+    /// Its task is over, with this last output if any.
+    Done(Option<Value<M>>),
+    Failed(Failure),
+}
+
+/// What a worker does next.
+pub enum Step<T> {
+    /// Wait to be woken, and ask again.
+    Idle,
+    /// Call the stage's function.
+    Run(T),
+    /// Make the task's next output.
+    Continue,
+    /// Make no more output, and report the task as done.
+    Cancel,
+    /// The consumer has ended.
+    End,
+}
+
+/// One lease call.
+#[derive(Debug, Clone, Copy)]
+pub struct Fetch {
+    pub limit: u32,
+    pub wait: Micros,
+    pub company: bool,
+    /// If it comes back empty, get the backlog too.
+    pub probe: bool,
+}
+
+pub struct Fetched<M> {
+    pub messages: Vec<M>,
+    pub alone: bool,
+    pub alone_waiting: bool,
+    pub backlog: Option<Backlog>,
+}
+
+pub struct Backlog {
+    pub ready: u64,
+    pub lag: u64,
+}
+
+/// The pause before a failed call is made again.
+#[derive(Default)]
+pub struct Retry {
+    failures: u32,
+    pub at: Micros,
+}
+
+impl Retry {
+    pub fn can_cure(error: &Error) -> bool {
+        matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Storage)
+    }
+
+    pub fn postpone(&mut self, now: Micros) {
+        self.at = now + (50_000 << self.failures.min(5));
+        self.failures = self.failures.saturating_add(1);
+    }
+}
+
+pub struct Scheduler<M> {
+    settings: Settings,
+    pub ordered: bool,
+    pub flow: Flow<M>,
+    pub ledger: Ledger,
+    /// The inputs of eager workers, until their acks are answered.
+    confirming: BTreeMap<usize, Value<M>>,
+    fetching: Option<Fetch>,
+    fetch_retry: Retry,
+    settle_retry: Retry,
+    round_trip: Micros,
+    /// The last fetch was a probe that found nothing to do.
+    dry: bool,
+    /// Until then, lease nothing while anything is held, for the sake of an attempt alone.
+    solitary_until: Micros,
+    deadline: Option<Micros>,
+    gave_up: bool,
+    ended: bool,
+    error: Option<Error>,
+}
+
+impl<M: Leasable> Scheduler<M> {
+    pub fn new(settings: Settings, nodes: Vec<Node>) -> Self {
+        Self {
+            settings,
+            ordered: false,
+            flow: Flow::new(nodes, WINDOW),
+            ledger: Ledger::new(settings),
+            confirming: BTreeMap::new(),
+            fetching: None,
+            fetch_retry: Retry::default(),
+            settle_retry: Retry::default(),
+            round_trip: 0,
+            dry: false,
+            solitary_until: 0,
+            deadline: None,
+            gave_up: false,
+            ended: false,
+            error: None,
+        }
+    }
+
+    /// Makes a change at the time `now`, with all that follows from both.
+    pub fn at<T>(&mut self, now: Micros, change: impl FnOnce(&mut Self) -> T) -> T {
+        (self.flow.now, self.ledger.now) = (now, now);
+        // Before the change, so that a process that was suspended starts nothing it has lost.
+        if now >= self.ledger.sweep_at {
+            self.ledger.sweep(&self.flow.surplus().collect());
+            self.reconcile();
+        }
+        let result = change(self);
+        self.advance();
+        result
+    }
+
+    pub fn next(&mut self, worker: usize, report: Report<M>) -> Step<Value<M>> {
+        match report {
+            Report::Nothing => {}
+            Report::Yield(value) => self.flow.emit(worker, value),
+            Report::Done(value) => {
+                value.into_iter().for_each(|value| self.flow.emit(worker, value));
+                self.flow.finish(worker, None);
+            }
+            Report::Failed(failure) => self.flow.finish(worker, Some(failure)),
+        }
+        if self.confirming.contains_key(&worker) {
+            match self.take_confirmed(worker) {
+                Some(step) => return step,
+                None => self.flow.finish(worker, None),
+            }
+        }
+        if self.flow.has_task(worker) {
+            return match self.flow.resume(worker) {
+                true if self.flow.is_cancelled(worker) => Step::Cancel,
+                true => Step::Continue,
+                false => Step::Idle,
+            };
+        }
+        if self.ended {
+            return Step::End;
+        }
+        let Some(value) = self.flow.take(worker) else { return Step::Idle };
+        if self.settings.ack_mode == AckMode::Eager {
+            value.for_each_message(|message| self.ledger.confirm(message.delivery()));
+            self.confirming.insert(worker, value);
+            return Step::Idle;
+        }
+        if self.settings.iterator {
+            self.flow.finish(worker, None);
+        }
+        Step::Run(value)
+    }
+
+    /// Whether a worker that was told to idle has no reason to ask again.
+    pub fn is_parked(&self, worker: usize) -> bool {
+        let unanswered = |value| !self.is_answered(value);
+        !self.ended && self.confirming.get(&worker).map_or(self.flow.is_parked(worker), unanswered)
+    }
+
+    /// When to [`fetch`](Self::fetch).
+    pub fn fetch_due(&self) -> Micros {
+        let limit = self.fetch_limit();
+        // Topping up only once the queue can double keeps leases large.
+        if self.fetching.is_some() || self.deadline.is_some() || limit < self.flow.waiting().max(1)
+        {
+            return NEVER;
+        }
+        self.fetch_retry.at.max(if self.ledger.count() > 0 { self.solitary_until } else { 0 })
+    }
+
+    pub fn fetch(&mut self) -> Fetch {
+        let probe = self.hangs_on_backlog();
+        let wait = match probe {
+            true if self.dry => PROBE_WAIT,
+            true => 0,
+            // The limit reflects a speed that says nothing of what arrives much later.
+            false if self.flow.is_looking_ahead() => 2 * self.flow.window,
+            false => LONG_WAIT,
+        };
+        let (limit, company) = (self.fetch_limit().max(1) as u32, self.ledger.count() > 0);
+        *self.fetching.insert(Fetch { limit, wait, company, probe })
+    }
+
+    /// Whether the lease call that is under way should stop waiting.
+    pub fn regrets_fetch(&self) -> bool {
+        let outdated = |fetch: Fetch| !fetch.probe && self.hangs_on_backlog();
+        self.fetching.is_some_and(|fetch| self.deadline.is_some() || outdated(fetch))
+    }
+
+    pub fn fetched(&mut self, fetched: Fetched<M>) {
+        let now = self.flow.now;
+        (self.fetching, self.fetch_retry) = (None, Retry::default());
+        self.solitary_until = match fetched {
+            Fetched { alone: true, .. } => NEVER,
+            Fetched { alone_waiting: true, .. } => now + ALONE_RECHECK,
+            _ => 0,
+        };
+        for message in fetched.messages {
+            self.ledger.admit(message.delivery(), message.attempt(), message.size());
+            let branch = Branch::new(message.delivery());
+            let lineage = Lineage { branch, expires: now + self.settings.max_processing };
+            self.flow.admit(Record { value: Value::Message(message), lineage });
+        }
+        if self.deadline.is_some() {
+            self.ledger.release_unstarted();
+        }
+        let backlog = fetched.backlog.filter(|_| self.is_quiet());
+        self.dry = backlog.is_some();
+        match backlog {
+            Some(Backlog { lag: 0, .. }) if self.settings.exit_on_empty => self.stop(STOP_TIMEOUT),
+            // What is ready and yet was not leased waits for its key.
+            Some(Backlog { ready, .. }) if self.settings.exit_on_empty || ready > 0 => {
+                self.dry = !self.flow.is_gathering();
+                self.flow.flush();
+            }
+            _ => {}
+        }
+    }
+
+    pub fn fetch_failed(&mut self, error: Error) {
+        self.fetching = None;
+        match Retry::can_cure(&error) {
+            true => self.fetch_retry.postpone(self.flow.now),
+            false => self.fail(error),
+        }
+    }
+
+    /// When to ask for [`jobs`](Self::jobs).
+    pub fn settle_due(&self) -> Micros {
+        let outbox = &self.ledger.outbox;
+        let lingers = self.flow.waiting() > 0
+            && self.confirming.is_empty()
+            && outbox.unconfirmed() < self.settings.max_in_flight / 4;
+        let due = outbox.since() + if lingers { LINGER } else { 0 };
+        due.min(self.ledger.renew_at).max(self.settle_retry.at)
+    }
+
+    /// The settling calls to make now. Each must come back as [`settled`](Self::settled) or
+    /// [`settle_failed`](Self::settle_failed).
+    pub fn jobs(&mut self) -> Vec<Job> {
+        let mut jobs = self.ledger.outbox.take(self.flow.now);
+        jobs.splice(..0, self.due_renewal());
+        jobs
+    }
+
+    /// For between the jobs of a long list, which must not hold up a renewal.
+    pub fn due_renewal(&mut self) -> Option<Job> {
+        (self.flow.now >= self.ledger.renew_at).then(|| self.ledger.renewal()).flatten()
+    }
+
+    pub fn settled(&mut self, job: &Job, ours: impl IntoIterator<Item = bool>) {
+        self.settle_retry = Retry::default();
+        let took = (self.flow.now - job.sent_at).min(5 * WINDOW);
+        self.round_trip += (took - self.round_trip) / 8;
+        self.flow.window = WINDOW + 2 * self.round_trip;
+        self.answer(job, ours);
+    }
+
+    /// Takes back the job that failed and those that were to follow it.
+    pub fn settle_failed(&mut self, jobs: impl IntoIterator<Item = Job>, error: Error) {
+        let retries = Retry::can_cure(&error) && !self.gave_up;
+        self.settle_retry.postpone(self.flow.now);
+        for job in jobs {
+            match job.verdict {
+                Verdict::Renew => self.ledger.renew_within(0),
+                _ if retries => self.ledger.outbox.retry(job),
+                _ => self.answer(&job, std::iter::repeat(false)),
+            }
+        }
+        if !Retry::can_cure(&error) {
+            self.fail(error);
+        }
+    }
+
+    /// When time alone next changes something.
+    pub fn timer_due(&self) -> Micros {
+        let grace = if self.gave_up { GRACE } else { 0 };
+        let deadline = self.deadline.map_or(NEVER, |deadline| deadline + grace);
+        deadline.min(self.ledger.sweep_at).min(self.flow.next_flush())
+    }
+
+    /// Begins the drain, or brings its deadline forward.
+    pub fn stop(&mut self, timeout: Micros) {
+        let deadline = (self.flow.now + timeout).min(self.deadline.unwrap_or(NEVER));
+        self.deadline = Some(deadline);
+        self.ledger.release_unstarted();
+        self.flow.hurry(deadline);
+    }
+
+    pub fn fail(&mut self, error: Error) {
+        if !self.ended {
+            self.error.get_or_insert(error);
+            self.stop(STOP_TIMEOUT);
+        }
+    }
+
+    /// Ends at once, as the calls that a drain needs may never be made.
+    pub fn abort(&mut self, error: Error) {
+        self.fail(error);
+        self.stop(-GRACE);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Whether no call to the back end is under way or waiting to be made.
+    pub fn is_flushed(&self) -> bool {
+        self.fetching.is_none() && self.ledger.outbox.unconfirmed() == 0
+    }
+
+    pub fn report(&self) -> StopReport {
+        let pending = if self.ended { self.ledger.outbox.unconfirmed() as u64 } else { 0 };
+        StopReport { unconfirmed: self.ledger.report.unconfirmed + pending, ..self.ledger.report }
+    }
+
+    /// How it ended, if it has.
+    pub fn outcome(&self) -> Option<Result<StopReport, Error>> {
+        self.ended.then(|| self.error.clone().map_or(Ok(self.report()), Err))
+    }
+
+    fn advance(&mut self) {
+        self.reconcile();
+        self.flow.advance();
+        self.reconcile();
+        // Until a batch is through, nothing more can be leased for it to wait for.
+        while self.flow.is_gathering() && self.is_source_stalled() {
+            let before = self.flow.is_still();
+            self.flow.flush();
+            self.flow.advance();
+            self.reconcile();
+            // Only a batch that feeds another, or nothing, can leave all as still as it was.
+            if !(before && self.flow.is_still()) {
+                break;
+            }
+        }
+        if let Some(deadline) = self.deadline.filter(|_| !self.ended) {
+            self.wind_down(deadline);
+        }
+    }
+
+    fn wind_down(&mut self, deadline: Micros) {
+        let now = self.flow.now;
+        let is_drained = self.flow.is_still() && !self.flow.is_gathering();
+        if now >= deadline && !self.gave_up {
+            self.gave_up = true;
+            self.settle_retry = Retry::default();
+            self.ledger.abandon();
+            self.flow.discard(|_| true);
+            self.reconcile();
+        }
+        let is_done =
+            self.is_flushed() && (self.gave_up || (is_drained && !self.ledger.has_claims()));
+        if is_done || now >= deadline + GRACE {
+            self.ended = true;
+            self.ledger.abandon();
+            self.flow.wake_all();
+            self.flow.wakes.extend(self.confirming.keys());
+        }
+    }
+
+    /// Tells the ledger and the flow of each other's changes.
+    fn reconcile(&mut self) {
+        if !self.ledger.withdrawn.is_empty() {
+            let withdrawn = std::mem::take(&mut self.ledger.withdrawn);
+            self.flow.discard(|source| source.is_some_and(|source| withdrawn.contains(&source)));
+        }
+        for change in self.flow.changes.drain(..) {
+            match change {
+                Change::Started(delivery) => self.ledger.start(delivery),
+                Change::Finished(delivery, failure) => self.ledger.finish(delivery, failure),
+            }
+        }
+    }
+
+    fn answer(&mut self, job: &Job, ours: impl IntoIterator<Item = bool>) {
+        let parked = self.confirming.keys().copied().filter(|&worker| self.is_parked(worker));
+        let mut parked: Vec<_> = parked.collect();
+        self.ledger.answered(job, ours);
+        parked.retain(|&worker| !self.is_parked(worker));
+        self.flow.wakes.extend(parked);
+    }
+
+    fn is_answered(&self, value: &Value<M>) -> bool {
+        let mut answered = true;
+        value.for_each_message(|m| answered &= self.ledger.is_confirmed(m.delivery()).is_some());
+        answered
+    }
+
+    /// The next step of an eager worker. `None` if none of its acks was stored.
+    fn take_confirmed(&mut self, worker: usize) -> Option<Step<Value<M>>> {
+        if self.is_parked(worker) {
+            return Some(Step::Idle);
+        }
+        let is_acked = |value: &Value<M>| matches!(value, Value::Message(m) if self.ledger.is_confirmed(m.delivery()) == Some(true));
+        match self.confirming.remove(&worker)? {
+            Value::List(mut values) => {
+                values.retain(is_acked);
+                (!values.is_empty()).then_some(Step::Run(Value::List(values)))
+            }
+            value => is_acked(&value).then_some(Step::Run(value)),
+        }
+    }
+
+    fn room(&self) -> usize {
+        // An eager message is in the ledger and the outbox at once, but only for a moment.
+        let in_flight = self.ledger.count() + self.ledger.outbox.unconfirmed();
+        let room = self.settings.max_in_flight.saturating_sub(in_flight);
+        if self.ledger.bytes() < MAX_BYTES { room } else { 0 }
+    }
+
+    fn fetch_limit(&self) -> usize {
+        self.flow.appetite().min(self.room()).min(MAX_LEASE)
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.flow.is_still() && self.ledger.outbox.unconfirmed() == 0
+    }
+
+    fn is_source_stalled(&self) -> bool {
+        self.deadline.is_some() || self.solitary_until > 0 || (self.room() == 0 && self.is_quiet())
+    }
+
+    fn hangs_on_backlog(&self) -> bool {
+        let matters = self.settings.exit_on_empty || (self.ordered && self.flow.is_gathering());
+        matters && self.is_quiet()
+    }
+}
