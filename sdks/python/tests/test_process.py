@@ -213,7 +213,9 @@ def test_a_waiting_lease_lets_other_threads_run(local):
 
 def test_the_interpreter_exits_cleanly_with_calls_pending(spawn, client, url):
     program = """
-        import asyncio, sys, threading, time, ackline
+        import asyncio, logging, sys, threading, time, ackline
+        # Redis may warn about its durability. Nothing else may be printed.
+        logging.disable(logging.WARNING)
         client = ackline.connect(sys.argv[1])
 
         def publish_for_ever():
