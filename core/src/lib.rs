@@ -20,12 +20,14 @@
 mod ack;
 #[doc(hidden)]
 pub mod bridge;
+mod broker;
 mod client;
 mod consumer;
 mod delivery;
 mod error;
 mod limits;
 mod message;
+mod open_offsets;
 mod options;
 mod outgoing;
 mod pipeline;
@@ -45,7 +47,7 @@ pub use consumer::{
 };
 pub use delivery::record::MessageId;
 pub use error::{Error, ErrorCode, Result};
-pub use message::{DeadLetter, Message};
+pub use message::{DeadLetter, Message, RawHeader};
 pub use options::{
     ConnectOptions, Durability, LeaseOptions, NackOptions, Position, SubscribeOptions, TopicOptions,
 };

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
+use crate::broker::Received;
 use crate::delivery::record::{MessageId, Stored};
 use crate::delivery::rows::{Delivery, Token};
 use crate::receipt::{self, Address};
@@ -19,9 +20,27 @@ pub(crate) struct Origin {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Lease {
+pub struct Lease {
     pub token: Token,
     pub deadline: Micros,
+}
+
+/// A header as a broker holds it: any bytes for a name, and maybe no value.
+pub type RawHeader = (Bytes, Option<Bytes>);
+
+/// What only a broker's message can have.
+#[derive(Debug, Clone, Default)]
+pub struct Provenance {
+    pub partition: u32,
+    /// Present only if the record cannot say it all.
+    pub native: Option<Arc<Native>>,
+}
+
+#[derive(Debug)]
+pub struct Native {
+    pub key: Option<Bytes>,
+    pub headers: Vec<RawHeader>,
+    pub is_tombstone: bool,
 }
 
 /// A leased message, or one that was only read. Cloning copies no payload.
@@ -29,11 +48,24 @@ pub(crate) struct Lease {
 pub struct Message {
     pub(crate) origin: Arc<Origin>,
     pub(crate) stored: Stored,
+    pub(crate) provenance: Provenance,
     pub(crate) attempt: u32,
     pub(crate) lease: Option<Lease>,
 }
 
 impl Message {
+    /// One that is not leased, from a log store.
+    pub(crate) fn new(origin: &Arc<Origin>, stored: Stored, attempt: u32) -> Self {
+        let provenance = Provenance::default();
+        Self { origin: origin.clone(), stored, provenance, attempt, lease: None }
+    }
+
+    /// One that is not leased, from a broker.
+    pub(crate) fn received(origin: &Arc<Origin>, received: Received) -> Self {
+        let Received { stored, provenance, attempt } = received;
+        Self { provenance, ..Self::new(origin, stored, attempt) }
+    }
+
     /// What `publish` returned. The same at each delivery.
     pub fn id(&self) -> MessageId {
         self.stored.record.id()
@@ -49,22 +81,52 @@ impl Message {
         &self.origin.address.subscription
     }
 
-    /// Always 0 on the log stores.
+    /// Its Kafka partition, and 0 elsewhere.
     pub fn partition(&self) -> u32 {
-        0
+        self.provenance.partition
     }
 
-    /// Its place in the topic, from 0.
+    /// Its place in the topic or partition, from 0. Always 0 on SQS.
     pub fn offset(&self) -> u64 {
         self.stored.offset
     }
 
-    /// The key it was published with.
+    /// The key it was published with, if that is text.
     pub fn key(&self) -> Option<&str> {
-        self.stored.record.key()
+        match &self.provenance.native {
+            Some(native) => std::str::from_utf8(native.key.as_ref()?).ok(),
+            None => self.stored.record.key(),
+        }
     }
 
-    /// The headers it was published with, decoded on each call.
+    /// The key as bytes. Other Kafka clients may write keys that are not text.
+    pub fn raw_key(&self) -> Option<&[u8]> {
+        match &self.provenance.native {
+            Some(native) => native.key.as_deref(),
+            None => self.key().map(str::as_bytes),
+        }
+    }
+
+    /// Every header in order, including a broker's repeated, binary and null ones.
+    pub fn raw_headers(&self) -> Vec<RawHeader> {
+        let copy = |text: &str| Bytes::copy_from_slice(text.as_bytes());
+        match &self.provenance.native {
+            Some(native) => native.headers.clone(),
+            None => self
+                .stored
+                .record
+                .headers()
+                .map(|(name, value)| (copy(name), Some(copy(value))))
+                .collect(),
+        }
+    }
+
+    /// Whether it is a Kafka record with no value, whose payload then reads as empty.
+    pub fn is_tombstone(&self) -> bool {
+        self.provenance.native.as_ref().is_some_and(|native| native.is_tombstone)
+    }
+
+    /// The headers that are text, decoded on each call. Of a repeated one, the last.
     pub fn headers(&self) -> Headers {
         let pairs = self.stored.record.headers();
         pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()

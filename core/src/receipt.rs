@@ -11,13 +11,18 @@ use crate::delivery::rows::Delivery;
 use crate::{Error, ErrorCode, Result};
 
 /// A subscription of a topic.
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     pub topic: String,
     pub subscription: String,
 }
 
 impl Address {
+    pub fn new(topic: &str, subscription: &str) -> Result<Self> {
+        crate::limits::check_names(topic, subscription)?;
+        Ok(Self { topic: topic.to_owned(), subscription: subscription.to_owned() })
+    }
+
     /// What the text of all its receipts starts with.
     pub fn receipt_prefix(&self) -> String {
         format!("a1.{}.{}.", hex::encode(&self.topic), hex::encode(&self.subscription))

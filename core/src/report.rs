@@ -105,12 +105,22 @@ pub enum Capability {
     AckAndPublish,
     /// `publish_batch` is all or nothing.
     AtomicBatch,
+    /// A message whose last attempt failed among others gets one more, alone.
+    AttemptAlone,
+    /// `publish` and `subscribe` create the topic.
+    AutoCreate,
     /// `read_topic` and `ack_topic`.
     Cursor,
     /// `dedup_id`.
     Dedup,
     /// Publishing with a `delay`.
     Delay,
+    /// Several subscriptions to one topic.
+    FanOut,
+    /// `release_message` gives the attempt back.
+    FreeRelease,
+    /// Messages have offsets, and `subscribe` takes a `start`.
+    Offsets,
     /// `ordered` subscriptions.
     Ordered,
     /// `pause` and `resume`.
@@ -123,6 +133,10 @@ pub enum Capability {
     Retention,
     /// `seek`.
     Seek,
+    /// A subscription's settings and receipts hold for every client, not just the one that made them.
+    SharedState,
+    /// `unsubscribe`.
+    Unsubscribe,
 }
 
 /// What a back end can do.
@@ -133,15 +147,22 @@ pub(crate) fn log_store_capabilities() -> Capabilities {
     [
         AckAndPublish,
         AtomicBatch,
+        AttemptAlone,
+        AutoCreate,
         Cursor,
         Dedup,
         Delay,
+        FanOut,
+        FreeRelease,
+        Offsets,
         Ordered,
         Pause,
         Pending,
         Redrive,
         Retention,
         Seek,
+        SharedState,
+        Unsubscribe,
     ]
     .into()
 }

@@ -9,13 +9,15 @@
 //! messages  count:u32 topic:blob subscription:blob receipt_prefix:blob, then for each:
 //!           size:u32 (of the rest) offset:f64 published_at:f64 deadline:f64 dead_at:f64
 //!           attempt:u32 partition:u32 id:blob receipt_suffix:blob key:blob headers payload:blob
-//!           reason:blob
+//!           reason:blob native:blob
+//! native    is_tombstone:u8 key:blob headers (a value may be none)
 //! turn      step:u32 (0 idle, 1 run, 2 continue, 3 cancel, 4 end) count:u32 forget:u32 for each,
 //!           then an input if the step is run
 //! input     0:u32 and one message as above, or 1:u32 handle:u32, or 2:u32 count:u32 and its inputs
 //! ```
 //!
-//! A receipt is the prefix followed by the suffix. Ids and receipts are ASCII.
+//! A receipt is the prefix followed by the suffix. Ids and receipts are ASCII. `native` is there
+//! only for a broker's message that is a tombstone, or whose key or headers are not all text.
 
 use bytes::{Buf, BufMut, Bytes};
 
@@ -96,7 +98,7 @@ pub(super) fn put_header(out: &mut Vec<u8>, count: usize, address: Option<&Addre
 fn pack<'a>(
     all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone,
 ) -> Vec<u8> {
-    const FIXED_PART: usize = 132;
+    const FIXED_PART: usize = 136;
     let sizes = all.clone().map(|(message, _)| FIXED_PART + message.stored.record.len());
     let mut out = Vec::with_capacity(sizes.sum::<usize>() + 256);
     let address = all.clone().next().map(|(message, _)| &*message.origin.address);
@@ -125,6 +127,19 @@ fn put_message(out: &mut Vec<u8>, message: &Message, letter: Option<&DeadLetter>
     });
     put_blob(out, Some(message.payload()));
     put_blob(out, letter.and_then(|letter| letter.reason.as_ref()));
+    match &message.provenance.native {
+        None => out.put_u32_le(NONE),
+        Some(native) => put_sized(out, |out| {
+            out.put_u8(native.is_tombstone.into());
+            put_blob(out, native.key.as_ref());
+            put_sized(out, |out| {
+                for (name, value) in &native.headers {
+                    put_blob(out, Some(name));
+                    put_blob(out, value.as_ref());
+                }
+            });
+        }),
+    }
 }
 
 fn put_blob(out: &mut Vec<u8>, blob: Option<impl AsRef<[u8]>>) {

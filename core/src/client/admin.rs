@@ -1,10 +1,13 @@
 //! Making, changing and listing topics and subscriptions.
 
 use super::Client;
+use super::shared::Session;
+use crate::broker::unsupported;
 use crate::delivery::clean_up::Sweep;
 use crate::delivery::subscription::{self, SubscriptionState};
 use crate::delivery::topic::Topic;
 use crate::delivery::view::{Changes, SubscriptionChanges, TopicChanges, View};
+use crate::receipt::Address;
 use crate::store::{Scope, Write};
 use crate::{
     Position, Result, SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions, limits,
@@ -13,6 +16,15 @@ use crate::{
 impl Client {
     /// Creates the topic, or updates the options that are set. Publishing and subscribing also create it.
     pub fn create_topic(&self, topic: &str, options: TopicOptions) -> Result<()> {
+        if let Some(broker) = self.session_for(topic)?.broker() {
+            if options.retention.or(options.max_age.flatten()).or(options.dedup_window).is_some() {
+                return Err(unsupported(format!(
+                    "{} applies its own expiry; leave out retention, max_age and dedup_window, and set it there",
+                    broker.name()
+                )));
+            }
+            return broker.create_topic(topic);
+        }
         self.with_whole_topic(topic, |view| {
             let mut topic = Topic::find_or_new(view, topic)?;
             topic.configure(options);
@@ -24,6 +36,9 @@ impl Client {
 
     /// Removes the topic with its messages and subscriptions. Returns whether it existed.
     pub fn delete_topic(&self, topic: &str) -> Result<bool> {
+        if let Some(broker) = self.session_for(topic)?.broker() {
+            return broker.delete_topic(topic);
+        }
         self.with_whole_topic(topic, |view| {
             let delete = view.topic(topic)?.is_some();
             let changes =
@@ -39,7 +54,10 @@ impl Client {
         subscription: &str,
         options: SubscribeOptions,
     ) -> Result<()> {
-        limits::check_names(topic, subscription)?;
+        let address = Address::new(topic, subscription)?;
+        if let Some(broker) = self.shared.enter()?.broker() {
+            return broker.subscribe(&address, options);
+        }
         self.with_whole_topic(topic, |view| {
             Ok((subscription::subscribe(view, topic, subscription, options)?.into_changes(), ()))
         })
@@ -89,7 +107,12 @@ impl Client {
     /// Every topic, by name.
     pub fn list_topics(&self) -> Result<Vec<TopicInfo>> {
         let session = self.shared.enter()?;
-        let mut names = session.topic_names()?;
+        if let Some(broker) = session.broker() {
+            let mut topics = broker.topics()?;
+            topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+            return Ok(topics);
+        }
+        let mut names = session.store()?.topic_names()?;
         names.sort_unstable();
         let info = |topic: &String| {
             session.decide(&[Scope::Log { topic }], Write::Repeatable, |view| {
@@ -101,6 +124,9 @@ impl Client {
 
     /// The topic's subscriptions, by name.
     pub fn list_subscriptions(&self, topic: &str) -> Result<Vec<SubscriptionInfo>> {
+        if let Some(broker) = self.session_for(topic)?.broker() {
+            return broker.subscriptions(topic);
+        }
         self.with_whole_topic(topic, |view| {
             Topic::require(view, topic)?;
             let mut names = view.subscription_names(topic)?;
@@ -131,6 +157,10 @@ impl Client {
         topic: &str,
         subscription: &str,
     ) -> Result<SubscriptionInfo> {
+        if let Some(broker) = self.session_for(topic)?.broker() {
+            let own = broker.subscriptions(topic)?.into_iter().find(|own| own.name == subscription);
+            return own.ok_or_else(|| subscription::not_found(topic, subscription));
+        }
         self.shared
             .enter()?
             .with_ledger(topic, subscription, Write::Repeatable, |ledger| Ok(ledger.info()))
@@ -148,7 +178,11 @@ impl Client {
         topic: &str,
         decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>,
     ) -> Result<T> {
+        self.session_for(topic)?.decide(&[Scope::Whole { topic }], Write::Precious, decide)
+    }
+
+    fn session_for(&self, topic: &str) -> Result<Session> {
         limits::check_name("topic", topic)?;
-        self.shared.enter()?.decide(&[Scope::Whole { topic }], Write::Precious, decide)
+        self.shared.enter()
     }
 }

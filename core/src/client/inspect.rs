@@ -2,6 +2,7 @@
 
 use super::Client;
 use crate::delivery::ledger::Ledger;
+use crate::receipt::Address;
 use crate::store::Write;
 use crate::{Message, Pending, Result, Stats, limits};
 
@@ -12,8 +13,7 @@ impl Client {
         let limit = limits::check_limit(limit)?;
         let read = self.inspect(topic, subscription, |ledger| ledger.read(limit).map(Some))?;
         let origin = self.origin(topic, subscription);
-        let message =
-            |(attempt, stored)| Message { origin: origin.clone(), stored, attempt, lease: None };
+        let message = |(attempt, stored)| Message::new(&origin, stored, attempt);
         Ok(read.into_iter().map(message).collect())
     }
 
@@ -35,6 +35,9 @@ impl Client {
 
     /// Counts the subscription's messages by state.
     pub fn stats(&self, topic: &str, subscription: &str) -> Result<Stats> {
+        if let Some(broker) = self.shared.enter()?.broker() {
+            return broker.stats(&Address::new(topic, subscription)?);
+        }
         self.inspect(topic, subscription, |ledger| {
             ledger.has_counted_delays()?.then(|| ledger.stats()).transpose()
         })

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::shared::Session;
 use super::{Client, Interrupt};
+use crate::broker::Handout;
 use crate::delivery::lease::{Granted, Outcome, Request};
 use crate::limits::{self, READ_BYTES};
 use crate::message::{Lease, Origin};
@@ -54,6 +55,15 @@ impl Client {
         let mut has_looked = false;
         while !interrupt.has_fired() {
             let session = self.shared.enter()?;
+            let token = process::random() >> 1 | 3;
+            let request = Request { limit, visibility, token, holder: process::holder(), company };
+            if let Some(broker) = session.broker().cloned() {
+                drop(session);
+                let address = Address::new(topic, subscription)?;
+                let handout =
+                    broker.lease(&address, &request, options.wait.min(CENTURY), interrupt)?;
+                return Ok(self.pass_on(topic, subscription, handout));
+            }
             // A busy topic never needs a bell, so the first look only uses one that is at hand.
             let bell = match (options.wait.is_zero(), has_looked) {
                 (true, _) => None,
@@ -62,8 +72,6 @@ impl Client {
             };
             let listening = bell.map(|bell| (bell.rings(), bell));
             session.keep_up(topic, 0)?;
-            let token = process::random() >> 1 | 3;
-            let request = Request { limit, visibility, token, holder: process::holder(), company };
             let outcome = look(&session, topic, subscription, &request)?;
             // `close` must not wait for a sleeper, whose own signal handler may be the caller.
             drop(session);
@@ -97,9 +105,19 @@ impl Client {
         let origin = self.origin(topic, subscription);
         let message = |Granted { message, attempt, token }| {
             let lease = Some(Lease { token, deadline: now + visibility });
-            Message { origin: origin.clone(), stored: message, attempt, lease }
+            Message { lease, ..Message::new(&origin, message, attempt) }
         };
         Leased { messages: granted.into_iter().map(message).collect(), alone, alone_waiting }
+    }
+
+    fn pass_on(&self, topic: &str, subscription: &str, handout: Handout) -> Leased {
+        let Handout { messages, alone, alone_waiting } = handout;
+        let origin = self.origin(topic, subscription);
+        let message = |(received, lease)| Message {
+            lease: Some(lease),
+            ..Message::received(&origin, received)
+        };
+        Leased { messages: messages.into_iter().map(message).collect(), alone, alone_waiting }
     }
 
     pub(super) fn origin(&self, topic: &str, subscription: &str) -> Arc<Origin> {
@@ -120,7 +138,7 @@ fn look(session: &Session, topic: &str, subscription: &str, request: &Request) -
         token,
         holder,
     };
-    match session.claim(&claim)? {
+    match session.store()?.claim(&claim)? {
         Claimed::NeedsRules => {
             session
                 .with_ledger(topic, subscription, Write::Repeatable, |ledger| ledger.lease(request))

@@ -1,8 +1,10 @@
 //! Listing, redriving and discarding dead letters.
 
 use super::Client;
+use crate::broker::{Dead, Fate};
 use crate::delivery::ledger::Ledger;
 use crate::delivery::letters::Letter;
+use crate::receipt::Address;
 use crate::store::Write;
 use crate::time::system_time;
 use crate::{DeadLetter, Message, MessageId, Result, limits};
@@ -21,14 +23,23 @@ impl Client {
         after: Option<MessageId>,
     ) -> Result<Vec<DeadLetter>> {
         let limit = limits::check_limit(limit)?;
+        let origin = self.origin(topic, subscription);
+        if let Some(broker) = self.shared.enter()?.broker() {
+            let letters = broker.dead_letters(&Address::new(topic, subscription)?, limit, after)?;
+            let dead_letter = |Dead { message, reason, dead_at }| DeadLetter {
+                message: Message::received(&origin, message),
+                reason,
+                dead_at: system_time(dead_at),
+            };
+            return Ok(letters.into_iter().map(dead_letter).collect());
+        }
         self.inspect(topic, subscription, |_| Ok(Some(())))?;
         let letters =
             self.shared.enter()?.with_ledger(topic, subscription, Write::Repeatable, |ledger| {
                 ledger.letters(after, limit)
             })?;
-        let origin = self.origin(topic, subscription);
         let dead_letter = |Letter { message, attempt, reason, dead_at }| DeadLetter {
-            message: Message { origin: origin.clone(), stored: message, attempt, lease: None },
+            message: Message::new(&origin, message, attempt),
             reason,
             dead_at: system_time(dead_at),
         };
@@ -43,7 +54,7 @@ impl Client {
         subscription: &str,
         ids: Option<&[MessageId]>,
     ) -> Result<u64> {
-        self.each_letter(topic, subscription, ids, |ledger, letters| ledger.redrive(letters))
+        self.take_letters(topic, subscription, ids, Fate::Redrive)
     }
 
     /// Deletes those dead letters, or all for `None`. Returns how many there were.
@@ -53,26 +64,30 @@ impl Client {
         subscription: &str,
         ids: Option<&[MessageId]>,
     ) -> Result<u64> {
-        self.each_letter(topic, subscription, ids, |ledger, letters| {
-            ledger.discard(&letters);
-            Ok(())
-        })
+        self.take_letters(topic, subscription, ids, Fate::Discard)
     }
 
-    fn each_letter(
+    fn take_letters(
         &self,
         topic: &str,
         subscription: &str,
         ids: Option<&[MessageId]>,
-        act: impl Fn(&mut Ledger, Vec<Letter>) -> Result<()>,
+        fate: Fate,
     ) -> Result<u64> {
+        if let Some(broker) = self.shared.enter()?.broker() {
+            return broker.take_dead_letters(&Address::new(topic, subscription)?, ids, fate);
+        }
         self.inspect(topic, subscription, |_| Ok(Some(())))?;
         let step = |find: &dyn Fn(&mut Ledger) -> Result<Vec<Letter>>| {
             self.shared.enter()?.with_ledger(topic, subscription, Write::Precious, |ledger| {
                 let letters = find(ledger)?;
                 let found =
                     (letters.len(), letters.last().map(|letter| letter.message.record.id()));
-                act(ledger, letters).map(|()| found)
+                match fate {
+                    Fate::Redrive => ledger.redrive(letters)?,
+                    Fate::Discard => ledger.discard(&letters),
+                }
+                Ok(found)
             })
         };
         if let Some(ids) = ids {

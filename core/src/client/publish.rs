@@ -27,7 +27,7 @@ impl Client {
         Ok(self.publish_items(topic, vec![item.into()])?[0])
     }
 
-    /// Stores all of the messages or none, and returns their ids in order.
+    /// Stores the messages and returns their ids in order. On a log store it is all or none.
     pub fn publish_batch(
         &self,
         topic: &str,
@@ -66,7 +66,7 @@ impl Client {
         items: Vec<Outgoing>,
     ) -> Result<Vec<MessageId>> {
         let (session, bytes) = self.begin_publish(topic, &items)?;
-        Combiner::<Publishes>::call(session, &topic.into(), items, bytes)
+        Combiner::<Publishes>::call(session, &topic.into(), items, bytes).and_then(all_stored)
     }
 
     /// Queues the publish behind earlier ones to the topic, and returns at once.
@@ -78,6 +78,7 @@ impl Client {
     ) {
         match self.begin_publish(&topic, &items) {
             Ok((session, bytes)) => {
+                let done = |answers: Result<_>| done(answers.and_then(all_stored));
                 Combiner::<Publishes>::submit(session, topic.into(), items, bytes, Box::new(done))
             }
             Err(error) => done(Err(error)),
@@ -87,7 +88,9 @@ impl Client {
     fn begin_publish(&self, topic: &str, items: &[Outgoing]) -> Result<(Session, usize)> {
         let session = self.shared.enter()?;
         limits::check_name("topic", topic)?;
-        Ok((session, limits::check_batch(items)?))
+        let bytes = limits::check_batch(items)?;
+        session.broker().map_or(Ok(()), |broker| broker.check(topic, items))?;
+        Ok((session, bytes))
     }
 }
 
@@ -96,28 +99,50 @@ pub struct Publishes;
 impl Combinable for Publishes {
     type Lane = Arc<str>;
     type Item = Outgoing;
-    type Answer = MessageId;
+    type Answer = Result<MessageId>;
 
     fn combiner(local: &Local) -> &Combiner<Self> {
         &local.publishes
     }
 
-    fn run(session: &Session, topic: &Arc<str>, items: &[Outgoing]) -> Result<Vec<MessageId>> {
-        let ids = new_ids(items.len());
-        if items.is_empty() {
-            return Ok(ids);
+    fn run(session: &Session, topic: &Arc<str>, items: &[Outgoing]) -> Result<Vec<Self::Answer>> {
+        match session.broker() {
+            Some(broker) => broker.publish(topic, items),
+            None => Ok(append(session, topic, items)?.into_iter().map(Ok).collect()),
         }
-        session.keep_up(topic, items.len())?;
-        if items.iter().all(is_plain)
-            && session.append(topic, &pack(ids.iter().copied().zip(items)))?
-        {
-            return Ok(ids);
-        }
-        session.decide(&[Scope::Log { topic }], Write::Precious, |view| {
-            let (changes, reported) = publish(view, topic, items, &ids)?;
-            Ok((changes.into_changes(), reported))
-        })
     }
+}
+
+/// A broker may take part of a batch, and the error then says which part it did not.
+fn all_stored(answers: Vec<Result<MessageId>>) -> Result<Vec<MessageId>> {
+    let failed: Vec<_> = (0..answers.len()).filter(|&index| answers[index].is_err()).collect();
+    let total = answers.len();
+    answers.into_iter().collect::<Result<_>>().map_err(|error| match failed.len() < total {
+        true => Error::new(
+            error.code(),
+            format!(
+                "of {total} items, those at {failed:?} failed and the rest were published: {error}"
+            ),
+        ),
+        false => error,
+    })
+}
+
+fn append(session: &Session, topic: &str, items: &[Outgoing]) -> Result<Vec<MessageId>> {
+    let ids = new_ids(items.len());
+    if items.is_empty() {
+        return Ok(ids);
+    }
+    session.keep_up(topic, items.len())?;
+    if items.iter().all(is_plain)
+        && session.store()?.append(topic, &pack(ids.iter().copied().zip(items)))?
+    {
+        return Ok(ids);
+    }
+    session.decide(&[Scope::Log { topic }], Write::Precious, |view| {
+        let (changes, reported) = publish(view, topic, items, &ids)?;
+        Ok((changes.into_changes(), reported))
+    })
 }
 
 /// Fails as `not_found`, which undoes it all, if a delivery is no longer live.
@@ -136,7 +161,7 @@ fn ack_and_publish(
         .map(|Address { topic, subscription }| Scope::Subscription { topic, subscription });
     let scopes: Vec<_> = [Scope::Log { topic }].into_iter().chain(sources).collect();
     let ids = new_ids(items.len());
-    session.transact(&scopes, Write::Precious, &mut |view| {
+    session.store()?.transact(&scopes, Write::Precious, &mut |view| {
         let mut all = vec![publish(view, topic, items, &ids)?.0];
         for (address, deliveries) in &groups {
             let mut ledger = Ledger::open(view, &address.topic, &address.subscription)?;

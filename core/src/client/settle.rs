@@ -183,11 +183,14 @@ fn settle_all(
     deliveries: &[Delivery],
     action: &Action,
 ) -> Result<Vec<Option<Micros>>> {
+    if let Some(broker) = session.broker() {
+        return broker.settle(address, deliveries, action);
+    }
     let Address { topic, subscription } = address;
     let mut outcomes = Vec::with_capacity(deliveries.len());
     for batch in deliveries.chunks(CALL_MESSAGES) {
         let cleared = match *action == Action::Ack && batch.iter().any(|ack| ack.began_in_run()) {
-            true => session.clear(topic, subscription, batch)?,
+            true => session.store()?.clear(topic, subscription, batch)?,
             false => vec![false; batch.len()],
         };
         let left: Vec<_> = batch

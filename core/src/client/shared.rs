@@ -1,6 +1,5 @@
-//! What all clones of a client share: the store, and the count of calls that are using it.
+//! What all clones of a client share: the back end, and the count of calls that are using it.
 
-use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex};
 
@@ -9,16 +8,22 @@ use super::holders::Holders;
 use super::publish::Publishes;
 use super::settle::Acks;
 use super::upkeep::Visits;
+use crate::broker::{self, Broker};
 use crate::delivery::ledger::Ledger;
 use crate::delivery::view::{Changes, View};
 use crate::process::PerProcess;
 use crate::store::{self, Scope, Settings, Store, Write};
 use crate::sync::{lock, wait_while};
 use crate::time::{CENTURY, ManualClock};
-use crate::{ConnectOptions, Error, Result, limits};
+use crate::{Capabilities, ConnectOptions, Error, Result, limits};
+
+enum Backend {
+    Store(Box<dyn Store>),
+    Broker(Arc<dyn Broker>),
+}
 
 pub struct Shared {
-    store: Box<dyn Store>,
+    backend: Backend,
     pub clock: Option<ManualClock>,
     pub holders: Holders,
     closed: AtomicBool,
@@ -34,7 +39,7 @@ pub struct Local {
     idle: Condvar,
 }
 
-/// A call in progress, which `close` waits for. It is the only way to the store.
+/// A call in progress, which `close` waits for. It is the only way to the back end.
 pub struct Session {
     pub shared: Arc<Shared>,
     /// The child of a fork does not count its parent's calls.
@@ -49,9 +54,12 @@ impl Shared {
         }
         let url = url.map_or_else(default_url, Ok)?;
         let settings = Settings { durability, timeout: timeout.min(CENTURY), clock: clock.clone() };
-        let store = store::open(&url, &settings)?;
+        let backend = match broker::open(&url, &settings) {
+            Some(broker) => Backend::Broker(broker?),
+            None => Backend::Store(store::open(&url, &settings)?),
+        };
         let (holders, closed) = Default::default();
-        Ok(Self { store, clock, holders, closed, local: PerProcess::new() })
+        Ok(Self { backend, clock, holders, closed, local: PerProcess::new() })
     }
 
     pub fn local(&self) -> &Local {
@@ -74,7 +82,10 @@ impl Shared {
         drop(wait_while(&local.idle, running, CENTURY, |running| *running > 0));
         if was_open {
             local.visits.wake_all();
-            self.store.close();
+            match &self.backend {
+                Backend::Store(store) => store.close(),
+                Backend::Broker(broker) => broker.close(),
+            }
         }
     }
 }
@@ -96,6 +107,31 @@ fn default_url() -> Result<String> {
 }
 
 impl Session {
+    /// Fails as `unsupported` on a broker, which is the answer to every call that has no other.
+    pub fn store(&self) -> Result<&dyn Store> {
+        match &self.shared.backend {
+            Backend::Store(store) => Ok(&**store),
+            Backend::Broker(broker) => Err(broker::unsupported(format!(
+                "{} does not offer this call; capabilities() lists what it can do",
+                broker.name()
+            ))),
+        }
+    }
+
+    pub fn broker(&self) -> Option<&Arc<dyn Broker>> {
+        match &self.shared.backend {
+            Backend::Store(_) => None,
+            Backend::Broker(broker) => Some(broker),
+        }
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        match &self.shared.backend {
+            Backend::Store(store) => store.capabilities(),
+            Backend::Broker(broker) => broker.capabilities(),
+        }
+    }
+
     /// Runs a transaction whose `decide` also has an answer for the caller.
     pub fn decide<T>(
         &self,
@@ -104,7 +140,7 @@ impl Session {
         mut decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>,
     ) -> Result<T> {
         let mut answer = None;
-        self.transact(scopes, write, &mut |view| {
+        self.store()?.transact(scopes, write, &mut |view| {
             let (changes, value) = decide(view)?;
             answer = Some(value);
             Ok(changes)
@@ -126,14 +162,6 @@ impl Session {
             let answer = rule(&mut ledger)?;
             Ok((ledger.finish()?.into_changes(), answer))
         })
-    }
-}
-
-impl Deref for Session {
-    type Target = dyn Store;
-
-    fn deref(&self) -> &Self::Target {
-        &*self.shared.store
     }
 }
 

@@ -56,6 +56,7 @@ impl Session {
     /// Takes a step of clean-up if one is due, ahead of a call that publishes `messages`.
     /// It fails only where that call would wait and fail in the same way.
     pub fn keep_up(&self, topic: &str, messages: usize) -> Result<()> {
+        self.store()?;
         let mut unused_bell = None;
         let is_due = self.visit(topic, |visit, now| {
             visit.traffic += TRAFFIC_PER_CALL + messages;
@@ -107,7 +108,7 @@ impl Session {
         if let Some(bell) = self.bell_at_hand(topic) {
             return Ok(bell);
         }
-        let bell = self.bell(topic)?;
+        let bell = self.store()?.bell(topic)?;
         Ok(self.visit(topic, |visit, _| visit.bell.get_or_insert_with(|| bell.clone()).clone()))
     }
 

@@ -1,6 +1,8 @@
 //! Turning acks in any order into offsets that are safe to commit.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
+
+use crate::open_offsets::OpenOffsets;
 
 /// Tells which offset to commit as the records of one topic finish out of order.
 ///
@@ -18,14 +20,7 @@ use std::collections::{BTreeSet, HashMap};
 /// ```
 #[derive(Debug, Clone, Default)]
 pub struct OffsetTracker {
-    partitions: HashMap<u32, Partition>,
-}
-
-#[derive(Debug, Clone, Default)]
-struct Partition {
-    open: BTreeSet<u64>,
-    /// One past the offset tracked last.
-    end: u64,
+    partitions: HashMap<u32, OpenOffsets<()>>,
 }
 
 impl OffsetTracker {
@@ -37,20 +32,15 @@ impl OffsetTracker {
     /// Notes that a record was received. An offset that is not above the last one is a seek back,
     /// which forgets the offsets from there up.
     pub fn track(&mut self, offset: u64, partition: u32) {
-        let partition = self.partitions.entry(partition).or_default();
-        if offset < partition.end {
-            partition.open.split_off(&offset);
-        }
-        partition.open.insert(offset);
-        partition.end = offset.saturating_add(1);
+        self.partitions.entry(partition).or_default().track(offset, ());
     }
 
     /// Notes that a record is finished. Returns the offset to commit, if that has moved: the next
     /// one to read after a restart. Repeated and unknown acks return `None`.
     pub fn ack(&mut self, offset: u64, partition: u32) -> Option<u64> {
         let partition = self.partitions.get_mut(&partition)?;
-        let was_open = partition.open.remove(&offset);
-        let commit = partition.open.first().copied().unwrap_or(partition.end);
+        let was_open = partition.open.remove(&offset).is_some();
+        let commit = partition.commit_point();
         (was_open && commit > offset).then_some(commit)
     }
 

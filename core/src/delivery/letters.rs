@@ -36,7 +36,7 @@ struct Header {
 }
 
 impl Letter {
-    pub(super) fn parse(bytes: &Bytes) -> Result<Self> {
+    pub fn parse(bytes: &Bytes) -> Result<Self> {
         let (header, record) =
             postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("dead letter"))?;
         let Header { offset, published_at, attempt, reason, dead_at } = header;

@@ -43,6 +43,26 @@ impl Ledger<'_> {
         Ok(())
     }
 
+    /// Takes over the attempts that a partition's former owner recorded, as leases that ran out.
+    #[cfg(feature = "kafka")]
+    pub fn inherit(&mut self, attempts: &std::collections::BTreeMap<Offset, u32>) -> Result<()> {
+        let Some((&last, _)) = attempts.last_key_value() else { return Ok(()) };
+        let (messages, next) = self.topic.read(self.view, self.cursor..last + 1, usize::MAX)?;
+        let mut fronts = self.prepare_to_admit(&messages)?;
+        for message in &messages {
+            let mut entry = self.admit(message, &mut fronts);
+            if let Some(&attempt) = attempts.get(&message.offset) {
+                (entry.attempt, entry.returned) = (attempt, true);
+                // Only the attempt alone comes after the last.
+                entry.was_alone = self.state.is_last(attempt - 1);
+                entry.phase = super::page::Phase::Leased { until: 0 };
+            }
+            self.park(message.offset, entry);
+        }
+        self.cursor = next;
+        Ok(())
+    }
+
     /// Settles a bounded share of everything up to `offset`. Returns how many messages that was,
     /// and whether it was all of them.
     pub fn ack_through(&mut self, offset: Offset) -> Result<(u64, bool)> {

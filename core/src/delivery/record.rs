@@ -153,10 +153,10 @@ impl Stored {
 
 /// Packs messages into as few chunks as hold them.
 pub fn pack<'a>(items: impl Iterator<Item = (MessageId, &'a Outgoing)> + Clone) -> Vec<NewChunk> {
-    let mut unpacked: usize = items.clone().map(|(_, item)| ENVELOPE + record_size(item)).sum();
+    let mut unpacked: usize = items.clone().map(|(_, item)| parts(item).packed_size()).sum();
     let mut chunks: Vec<(u32, Vec<u8>)> = Vec::new();
     for (id, item) in items {
-        let size = ENVELOPE + record_size(item);
+        let size = parts(item).packed_size();
         let fits = |(count, body): &(u32, Vec<u8>)| {
             *count < CHUNK_MESSAGES && body.len() + size <= CHUNK_BYTES
         };
@@ -164,34 +164,65 @@ pub fn pack<'a>(items: impl Iterator<Item = (MessageId, &'a Outgoing)> + Clone) 
             chunks.push((0, Vec::with_capacity(unpacked.min(CHUNK_BYTES).max(size))));
         }
         let (count, body) = chunks.last_mut().expect("a chunk was just made");
-        body.put_u8(*count as u8);
-        body.put_u32((size - ENVELOPE) as u32);
-        put_record(body, id, item);
+        parts(item).put(body, *count as u8, id);
         *count += 1;
         unpacked -= size;
     }
     chunks.into_iter().map(|(count, body)| NewChunk { count, body: body.into() }).collect()
 }
 
-fn headers_size(item: &Outgoing) -> usize {
-    item.headers.iter().map(|(name, value)| 8 + name.len() + value.len()).sum()
+/// What a record is made from.
+pub struct Parts<'a, Headers> {
+    pub delay: Micros,
+    /// Shorter than 65,535 bytes.
+    pub key: Option<&'a str>,
+    pub headers: Headers,
+    pub payload: &'a [u8],
 }
 
-fn record_size(item: &Outgoing) -> usize {
-    FIXED_PART + item.key.as_ref().map_or(0, String::len) + headers_size(item) + item.payload.len()
+fn parts(item: &Outgoing) -> Parts<'_, impl Iterator<Item = (&str, &str)> + Clone> {
+    let headers = item.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    Parts { delay: micros(item.delay), key: item.key.as_deref(), headers, payload: &item.payload }
 }
 
-fn put_record(out: &mut Vec<u8>, id: MessageId, item: &Outgoing) {
-    out.put_slice(&id.0);
-    out.put_i64(micros(item.delay));
-    out.put_u16(item.key.as_ref().map_or(NO_KEY, |key| key.len() as u16));
-    out.put_u32(headers_size(item) as u32);
-    out.put_slice(item.key.as_deref().unwrap_or_default().as_bytes());
-    for text in item.headers.iter().flat_map(|(name, value)| [name, value]) {
-        out.put_u32(text.len() as u32);
-        out.put_slice(text.as_bytes());
+impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers> {
+    /// The body of a chunk that holds this record alone.
+    pub fn into_body(self, id: MessageId) -> Bytes {
+        let mut body = Vec::with_capacity(self.packed_size());
+        self.put(&mut body, 0, id);
+        body.into()
     }
-    out.put_slice(&item.payload);
+
+    pub fn into_record(self, id: MessageId) -> Result<Record> {
+        Record::parse(self.into_body(id).slice(ENVELOPE..))
+    }
+
+    fn headers_size(&self) -> usize {
+        self.headers.clone().map(|(name, value)| 8 + name.len() + value.len()).sum()
+    }
+
+    fn packed_size(&self) -> usize {
+        ENVELOPE
+            + FIXED_PART
+            + self.key.map_or(0, str::len)
+            + self.headers_size()
+            + self.payload.len()
+    }
+
+    fn put(self, out: &mut Vec<u8>, index: u8, id: MessageId) {
+        out.put_u8(index);
+        out.put_u32((self.packed_size() - ENVELOPE) as u32);
+        out.put_slice(&id.0);
+        out.put_i64(self.delay);
+        out.put_u16(self.key.map_or(NO_KEY, |key| key.len() as u16));
+        out.put_u32(self.headers_size() as u32);
+        out.put_slice(self.key.unwrap_or_default().as_bytes());
+        for text in self.headers.flat_map(|(name, value)| [name, value]) {
+            out.put_u32(text.len() as u32);
+            out.put_slice(text.as_bytes());
+        }
+        out.put_slice(self.payload);
+    }
 }
 
 impl Chunk {

@@ -30,6 +30,33 @@ pub struct SubscriptionState {
 }
 
 impl SubscriptionState {
+    pub fn new(options: SubscribeOptions) -> Self {
+        Self {
+            max_attempts: SubscribeOptions::DEFAULT_MAX_ATTEMPTS,
+            ordered: options.ordered.unwrap_or(false),
+            paused: false,
+            parked: Tally::default(),
+            next_timer: NEVER,
+            dead: 0,
+            expired: 0,
+            retry_from: 0,
+            fresh_owed_at: None,
+        }
+    }
+
+    /// Applies the options that were given.
+    pub fn configure(&mut self, name: &str, options: SubscribeOptions) -> Result<()> {
+        if options.ordered.is_some_and(|ordered| ordered != self.ordered) {
+            let is = if self.ordered { "is" } else { "is not" };
+            return Err(Error::invalid(format!(
+                "subscription {name:?} {is} ordered, which cannot change; use a new name, or \
+                 unsubscribe first"
+            )));
+        }
+        self.max_attempts = options.max_attempts.unwrap_or(self.max_attempts);
+        Ok(())
+    }
+
     pub fn of(row: &SubscriptionRow) -> Result<Self> {
         decode("subscription", &row.state)
     }
@@ -69,15 +96,9 @@ pub fn subscribe(
     let stored = if topic.exists() { view.subscription(topic.name, name)? } else { None };
     let (mut state, cursor) = match &stored {
         Some(row) => (SubscriptionState::of(row)?, row.cursor),
-        None => (new_state(options), topic.offset_of(view, options.start)?),
+        None => (SubscriptionState::new(options), topic.offset_of(view, options.start)?),
     };
-    if options.ordered.is_some_and(|ordered| ordered != state.ordered) {
-        let is = if state.ordered { "is" } else { "is not" };
-        return Err(Error::invalid(format!(
-            "subscription {name:?} {is} ordered, which cannot change; use a new name, or unsubscribe first"
-        )));
-    }
-    state.max_attempts = options.max_attempts.unwrap_or(state.max_attempts);
+    state.configure(name, options)?;
     let row = Some(state.row(cursor));
     let mut changes = topic.changes();
     if row != stored {
@@ -88,18 +109,4 @@ pub fn subscribe(
         });
     }
     Ok(changes)
-}
-
-fn new_state(options: SubscribeOptions) -> SubscriptionState {
-    SubscriptionState {
-        max_attempts: SubscribeOptions::DEFAULT_MAX_ATTEMPTS,
-        ordered: options.ordered.unwrap_or(false),
-        paused: false,
-        parked: Tally::default(),
-        next_timer: NEVER,
-        dead: 0,
-        expired: 0,
-        retry_from: 0,
-        fresh_owed_at: None,
-    }
 }

@@ -45,6 +45,12 @@ impl Default for TopicState {
     }
 }
 
+impl TopicState {
+    pub fn encode(&self) -> bytes::Bytes {
+        encode(self)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Topic<'a> {
     pub name: &'a str,
@@ -98,7 +104,7 @@ impl<'a> Topic<'a> {
 
     pub fn row(&self) -> TopicRow {
         let plain_from = self.state.dense_from.max(self.state.delayed_end);
-        TopicRow { head: self.head, plain_from, state: encode(&self.state) }
+        TopicRow { head: self.head, plain_from, state: self.state.encode() }
     }
 
     /// Changes that store the row if it is new or altered, and nothing else yet.

@@ -7,12 +7,13 @@ mod redis;
 mod sqlite;
 mod url;
 
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 pub use self::url::open;
 use crate::delivery::rows::{Chunk, Delivery, NewChunk, Offset, Token};
 use crate::delivery::view::{Changes, View};
+use crate::sync::{lock, wait_while};
 use crate::time::{ManualClock, Micros};
 use crate::{Capabilities, Durability, Result};
 
@@ -115,4 +116,26 @@ pub trait Bell: Send + Sync {
 
     /// Rings for this process at least, without any I/O.
     fn ring(&self);
+}
+
+/// A bell that only this process rings.
+#[derive(Default)]
+pub struct LocalBell {
+    rings: Mutex<u64>,
+    rung: Condvar,
+}
+
+impl Bell for LocalBell {
+    fn rings(&self) -> u64 {
+        *lock(&self.rings)
+    }
+
+    fn wait(&self, seen: u64, timeout: Duration) {
+        drop(wait_while(&self.rung, lock(&self.rings), timeout, |rings| *rings == seen));
+    }
+
+    fn ring(&self) {
+        *lock(&self.rings) += 1;
+        self.rung.notify_all();
+    }
 }

@@ -1,0 +1,142 @@
+//! From a `kafka://` URL to librdkafka's settings.
+
+use std::time::{Duration, SystemTime};
+
+use percent_encoding::percent_decode_str;
+use rdkafka::ClientConfig;
+
+use crate::store::Settings;
+use crate::time::{ManualClock, Micros, since_epoch};
+use crate::{Error, Result};
+
+/// Changing any of these could lose messages.
+const FIXED: [(&str, &str); 5] = [
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.offset.reset", "earliest"),
+    ("enable.partition.eof", "true"),
+    ("delivery.report.only.error", "false"),
+];
+const RESERVED: [&str; 5] = [
+    "group.id",
+    "transactional.id",
+    "bootstrap.servers",
+    "metadata.broker.list",
+    "auto.commit.enable",
+];
+
+/// The URL may override the defaults that follow.
+const SHARED_DEFAULTS: [(&str, &str); 4] = [
+    ("client.id", "ackline"),
+    ("allow.auto.create.topics", "false"),
+    ("socket.nagle.disable", "true"),
+    ("reconnect.backoff.max.ms", "2000"),
+];
+const PRODUCER_DEFAULTS: [(&str, &str); 4] = [
+    ("enable.idempotence", "true"),
+    // As the Java producer does, so that a key has one partition whoever writes it.
+    ("partitioner", "murmur2_random"),
+    // The caller waits for each publish, and concurrent ones are gathered before they come here.
+    ("linger.ms", "0"),
+    // Leaves the limit to the topic.
+    ("message.max.bytes", super::letters::LARGEST_RECORD),
+];
+const CONSUMER_DEFAULTS: [(&str, &str); 3] = [
+    ("isolation.level", "read_committed"),
+    // Pausing throws away what is queued, so queue little and top it up promptly.
+    ("queued.max.messages.kbytes", "16384"),
+    ("fetch.queue.backoff.ms", "5"),
+];
+/// The newer group protocol refuses these, and leaves them to the broker.
+const CLASSIC_GROUP_DEFAULTS: [(&str, &str); 2] =
+    [("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", "1000")];
+
+pub struct Config {
+    servers: String,
+    given: Vec<(String, String)>,
+    pub timeout: Duration,
+    clock: Option<ManualClock>,
+}
+
+impl Config {
+    /// `location` is what follows `kafka://`. No error repeats a value, which may be a secret.
+    pub fn parse(location: &str, settings: &Settings) -> Result<Self> {
+        let (servers, query) = location.split_once('?').unwrap_or((location, ""));
+        let servers = servers.trim_end_matches('/');
+        let is_host_char = |c: char| c.is_ascii_alphanumeric() || ".-_:[]".contains(c);
+        if !servers.split(',').all(|server| !server.is_empty() && server.chars().all(is_host_char))
+        {
+            return Err(Error::invalid(
+                "a Kafka URL is kafka://host:port,host:port?key=value; give credentials as \
+                 sasl.username and sasl.password",
+            ));
+        }
+        let given = query
+            .split('&')
+            .filter(|pair| !pair.is_empty())
+            .map(parse_pair)
+            .collect::<Result<_>>()?;
+        // librdkafka counts milliseconds in 31 bits.
+        let timeout =
+            settings.timeout.clamp(Duration::from_millis(10), Duration::from_secs(24 * 3600));
+        Ok(Self { servers: servers.to_owned(), given, timeout, clock: settings.clock.clone() })
+    }
+
+    /// Leases live in this process, so its clock is theirs.
+    pub fn now(&self) -> Micros {
+        self.clock.as_ref().map_or_else(|| since_epoch(SystemTime::now()), ManualClock::micros)
+    }
+
+    pub fn producer(&self) -> ClientConfig {
+        let timeout = self.timeout.as_millis().to_string();
+        self.with(PRODUCER_DEFAULTS.into_iter().chain([("message.timeout.ms", timeout.as_str())]))
+    }
+
+    pub fn consumer(&self, group: &str) -> ClientConfig {
+        let is_classic =
+            !self.given.iter().any(|(key, value)| key == "group.protocol" && value == "consumer");
+        let classic = CLASSIC_GROUP_DEFAULTS.into_iter().filter(|_| is_classic);
+        self.with(CONSUMER_DEFAULTS.into_iter().chain(classic).chain([("group.id", group)]))
+    }
+
+    fn with<'a>(&'a self, defaults: impl Iterator<Item = (&'a str, &'a str)>) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        let given = self.given.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        for (key, value) in SHARED_DEFAULTS.into_iter().chain(defaults).chain(given).chain(FIXED) {
+            config.set(key, value);
+        }
+        config.set("bootstrap.servers", &self.servers);
+        config
+    }
+}
+
+fn parse_pair(pair: &str) -> Result<(String, String)> {
+    let decode =
+        |text| percent_decode_str(text).decode_utf8().ok().filter(|text| !text.contains('\0'));
+    let decoded =
+        pair.split_once('=').and_then(|(key, value)| Some((decode(key)?, decode(value)?)));
+    let (key, value) = decoded.ok_or_else(|| {
+        Error::invalid("each parameter of a Kafka URL is key=value, percent-encoded")
+    })?;
+    let base_key = key.strip_prefix("topic.").unwrap_or(&key);
+    let unconfirmed = ["acks", "request.required.acks"].contains(&base_key) && value == "0";
+    if unconfirmed
+        || RESERVED.contains(&base_key)
+        || FIXED.iter().any(|(fixed, _)| *fixed == base_key)
+    {
+        return Err(Error::invalid(format!(
+            "Ackline must set {key} itself to keep its promises; remove it from the URL"
+        )));
+    }
+    Ok((key.into_owned(), value.into_owned()))
+}
+
+pub fn check_topic(name: &str) -> Result<()> {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if name.len() <= 249 && name.chars().all(is_legal) && name != "." && name != ".." {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{name:?} cannot name a Kafka topic; use at most 249 ASCII letters, digits, dots, underscores and hyphens"
+    )))
+}

@@ -1,0 +1,110 @@
+//! From librdkafka's errors and log lines to Ackline's.
+
+use std::sync::Mutex;
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+use crate::sync::lock;
+use crate::{Error, ErrorCode};
+
+/// `doing` completes "Kafka could not …".
+pub fn of(doing: &str, error: &KafkaError) -> Error {
+    match error {
+        // Its own text repeats the value, which may be a secret.
+        KafkaError::ClientConfig(_, _, key, _) => Error::invalid(format!(
+            "librdkafka does not know {key}, or refuses its value; check the Kafka URL"
+        )),
+        KafkaError::ClientCreation(cause) => {
+            Error::invalid(format!("librdkafka refuses the Kafka URL's settings: {cause}"))
+        }
+        KafkaError::AdminOp(code) => of_code(doing, *code),
+        other => of_code(doing, other.rdkafka_error_code().unwrap_or(Code::Fail)),
+    }
+}
+
+pub fn of_code(doing: &str, code: Code) -> Error {
+    let (kind, remedy) = match code {
+        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition => {
+            (ErrorCode::NotFound, "check the topic's name, or call create_topic")
+        }
+        Code::Authentication
+        | Code::SaslAuthenticationFailed
+        | Code::UnsupportedSASLMechanism
+        | Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed => {
+            (ErrorCode::Unauthorized, "check the credentials and their permissions")
+        }
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+            (ErrorCode::TooLarge, "raise the topic's max.message.bytes, or publish less")
+        }
+        Code::OffsetMetadataTooLarge => {
+            (ErrorCode::Storage, "set the broker's offset.metadata.max.bytes to 4096 or more")
+        }
+        Code::InvalidTopic
+        | Code::InvalidRecord
+        | Code::InvalidGroupId
+        | Code::InvalidSessionTimeout
+        | Code::InvalidConfig
+        | Code::InconsistentGroupProtocol
+        | Code::PolicyViolation => {
+            (ErrorCode::InvalidArgument, "check the call and the URL against the broker's settings")
+        }
+        Code::TopicDeletionDisabled | Code::UnsupportedVersion | Code::UnsupportedFeature => {
+            (ErrorCode::Unsupported, "check the broker's version and settings")
+        }
+        Code::Fatal => (ErrorCode::Storage, "connect again"),
+        _ => (ErrorCode::Unavailable, "check that the brokers are up, then try again"),
+    };
+    Error::new(kind, format!("Kafka could not {doing}: {code}; {remedy}"))
+}
+
+pub fn log(level: RDKafkaLogLevel, facility: &str, line: &str) {
+    // Every handle gets the whole URL, and notes each key that is meant for another.
+    let is_noise = facility == "CONFWARN";
+    match level {
+        RDKafkaLogLevel::Emerg | RDKafkaLogLevel::Alert | RDKafkaLogLevel::Critical => {
+            tracing::error!("Kafka: {line}")
+        }
+        RDKafkaLogLevel::Warning if !is_noise => tracing::warn!("Kafka: {line}"),
+        _ => tracing::debug!("Kafka: {line}"),
+    }
+}
+
+/// Remembers why connecting last failed: the call that waited learns only that it timed out.
+#[derive(Default)]
+pub struct Witness(Mutex<Option<(Code, String)>>);
+
+impl Witness {
+    pub fn note(&self, error: &KafkaError, reason: &str) {
+        if let Some(code) = error.rdkafka_error_code().filter(|&code| code != Code::AllBrokersDown)
+        {
+            *lock(&self.0) = Some((code, reason.to_owned()));
+        }
+    }
+
+    /// The last cause, and whether waiting longer cannot help.
+    pub fn take(&self) -> Option<(Error, bool)> {
+        let (code, reason) = lock(&self.0).take()?;
+        let is_distrust = code == Code::SSL && reason.contains("certificate");
+        let kind =
+            if is_distrust { ErrorCode::Unauthorized } else { of_code("connect", code).code() };
+        let message =
+            format!("cannot connect to Kafka: {reason}; check the URL and that the brokers are up");
+        Some((Error::new(kind, message), kind == ErrorCode::Unauthorized))
+    }
+}
+
+/// For handles that only ask questions.
+pub struct Quiet;
+
+impl ClientContext for Quiet {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        log(level, facility, line);
+    }
+}
+
+impl ConsumerContext for Quiet {}

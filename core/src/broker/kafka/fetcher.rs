@@ -1,0 +1,232 @@
+//! The thread that polls: it brings records, follows rebalances, and pauses full partitions.
+//!
+//! It runs no user code and never waits long, so slow handlers cannot get the member evicted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Message as _, TopicPartitionList};
+
+use super::fault;
+use super::group::{Group, Owned, State};
+use super::partition::Partition;
+use super::progress::Progress;
+use super::record::{self, Fetched};
+use crate::delivery::rows::Offset;
+use crate::{ErrorCode, Result};
+
+const POLL: Duration = Duration::from_millis(50);
+const BATCH_RECORDS: usize = 1024;
+const BATCH_BYTES: usize = 1 << 20;
+
+/// Pausing throws away what librdkafka has queued, so a full partition first gets this long to drain.
+const GRACE: Duration = Duration::from_millis(100);
+
+/// Shared among the partitions, each of which gets at least the least.
+const WINDOW_BYTES: usize = 96 << 20;
+const LEAST_WINDOW_BYTES: usize = 1 << 20;
+
+pub struct Rebalancer(pub Arc<Group>);
+
+pub fn run(group: &Group, consumer: &BaseConsumer<Rebalancer>) {
+    while !group.lock().is_leaving {
+        if let Err(error) = fetch(group, consumer).and_then(|()| throttle(group, consumer)) {
+            report(group, error);
+        }
+    }
+}
+
+fn report(group: &Group, error: crate::Error) {
+    match error.code() {
+        ErrorCode::Unavailable => tracing::debug!("{error}"),
+        _ => group.lock().failure = Some(error),
+    }
+    group.bell.ring();
+}
+
+fn fetch(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
+    let (mut records, mut bytes) = (Vec::new(), 0);
+    let mut is_drained = false;
+    // A rebalance also ends the batch, so no record outlives the assignment that brought it.
+    while records.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
+        match consumer.poll(if records.is_empty() { POLL } else { Duration::ZERO }) {
+            Some(Ok(message)) => {
+                let record = record::fetched(&group.address.topic, &message);
+                bytes += record.body.len();
+                records.push((message.partition(), record));
+                continue;
+            }
+            Some(Err(KafkaError::PartitionEOF(_))) => is_drained = true,
+            Some(Err(error)) => {
+                report(group, fault::of(&format!("read {:?}", group.address.topic), &error))
+            }
+            None => is_drained = records.is_empty(),
+        }
+        break;
+    }
+    // The position also passes transaction markers, which bring no record.
+    let positions = if is_drained { consumer.position().ok() } else { None };
+    take_in(group, records, positions.as_ref())
+}
+
+fn take_in(
+    group: &Group,
+    records: Vec<(i32, Fetched)>,
+    positions: Option<&TopicPartitionList>,
+) -> Result<()> {
+    let state = &mut *group.lock();
+    let mut has_news = !records.is_empty();
+    for (number, record) in records {
+        let Some(owned) = state.owned.get_mut(&number) else { continue };
+        if record.offset < owned.partition.fetched_to {
+            let topic = &group.address.topic;
+            tracing::warn!(
+                "partition {number} of {topic:?} was truncated, so it replays from offset {}",
+                record.offset
+            );
+            let mut fresh =
+                Owned::new(Partition::new(number, &state.terms, Progress::at(record.offset)));
+            (fresh.is_paused, fresh.partition.byte_budget) =
+                (owned.is_paused, owned.partition.byte_budget);
+            *owned = fresh;
+        }
+        owned.partition.receive(record);
+    }
+    for element in positions.iter().flat_map(|list| list.elements()) {
+        if let (Some(owned), rdkafka::Offset::Offset(position)) =
+            (state.owned.get_mut(&element.partition()), element.offset())
+            && position as Offset > owned.partition.fetched_to
+        {
+            owned.partition.fetched_to = position as Offset;
+            has_news = true;
+        }
+    }
+    if has_news {
+        state.owned.values_mut().try_for_each(|owned| owned.partition.admit(group.now()))?;
+        group.bell.ring();
+        if state.owned.values().any(Owned::is_uncommitted) {
+            group.notify();
+        }
+    }
+    Ok(())
+}
+
+fn throttle(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
+    let must_pause = |owned: &Owned| !owned.is_paused && owned.partition.is_full();
+    let is_clogged = |state: &mut State| !state.is_leaving && state.owned.values().any(must_pause);
+    let mut state = group.wait_while(group.lock(), GRACE, is_clogged);
+    let (mut pause, mut resume) = (Vec::new(), Vec::new());
+    for (&number, owned) in &mut state.owned {
+        if must_pause(owned) || (owned.is_paused && !owned.partition.has_backlog()) {
+            owned.is_paused = !owned.is_paused;
+            if owned.is_paused { pause.push(number) } else { resume.push(number) }
+        }
+    }
+    drop(state);
+    let failed = |error| fault::of("pause or resume", &error);
+    if !pause.is_empty() {
+        consumer.pause(&group.list(&pause)).map_err(failed)?;
+    }
+    if !resume.is_empty() {
+        consumer.resume(&group.list(&resume)).map_err(failed)?;
+    }
+    Ok(())
+}
+
+impl ClientContext for Rebalancer {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        fault::log(level, facility, line);
+    }
+}
+
+impl ConsumerContext for Rebalancer {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
+        let numbers: Vec<_> = list.elements().iter().map(|element| element.partition()).collect();
+        let outcome = match event {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => self.assign(consumer, &numbers),
+            _ => self.revoke(consumer, &numbers),
+        };
+        let group = &self.0;
+        let mut state = group.lock();
+        let share = (WINDOW_BYTES / state.owned.len().max(1)).max(LEAST_WINDOW_BYTES);
+        state.owned.values_mut().for_each(|owned| owned.partition.byte_budget = share);
+        drop(state);
+        group.notify();
+        group.bell.ring();
+        if let Err(error) = outcome {
+            tracing::warn!("{}", fault::of("follow a rebalance", &error));
+        }
+    }
+}
+
+impl Rebalancer {
+    fn assign(&self, consumer: &BaseConsumer<Self>, numbers: &[i32]) -> KafkaResult<()> {
+        let group = &self.0;
+        // Starting without the metadata would repeat confirmed work.
+        let stored = loop {
+            if group.lock().is_leaving {
+                break Err(crate::Error::closed());
+            }
+            match group.stored_progress(numbers, |warning| tracing::warn!("{warning}")) {
+                Err(error) if error.retryable() => tracing::warn!("{error}"),
+                stored => break stored,
+            }
+        };
+        let list = match &stored {
+            Ok(stored) => {
+                group.list_at(stored.iter().map(|(&number, (progress, _))| (number, progress)))
+            }
+            Err(_) => group.list(numbers),
+        };
+        let mut state = group.lock();
+        state.has_joined = true;
+        let is_usable = stored.is_ok();
+        match stored {
+            Ok(stored) => {
+                for (number, (progress, _)) in stored {
+                    let owned = Owned::new(Partition::new(number, &state.terms, progress));
+                    state.owned.insert(number, owned);
+                }
+            }
+            Err(error) => state.failure = Some(error),
+        }
+        drop(state);
+        match consumer.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => consumer.incremental_assign(&list)?,
+            _ => consumer.assign(&list)?,
+        }
+        // A pause outlives the assignment in which it was made.
+        if is_usable { consumer.resume(&list) } else { consumer.pause(&list) }
+    }
+
+    fn revoke(&self, consumer: &BaseConsumer<Self>, numbers: &[i32]) -> KafkaResult<()> {
+        let group = &self.0;
+        let mut state = group.lock();
+        for (_, owned) in state.owned.iter_mut().filter(|(number, _)| numbers.contains(number)) {
+            owned.is_departing = true;
+        }
+        // The last commit must land before the next owner reads it, and never after its own.
+        if !consumer.assignment_lost() {
+            let is_untried =
+                |owned: &Owned| owned.is_departing && owned.commits.tried < owned.partition.version;
+            state = group.wait_while(state, group.cluster.config.timeout, |state| {
+                !state.is_leaving && state.owned.values().any(is_untried)
+            });
+        }
+        state.owned.retain(|_, owned| !owned.is_departing);
+        drop(state);
+        match consumer.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => consumer.incremental_unassign(&group.list(numbers)),
+            _ => consumer.unassign(),
+        }
+    }
+}
