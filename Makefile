@@ -4,6 +4,11 @@ CARGO ?= cargo
 PROFILE ?= debug
 SDKS := python node java
 
+# No AWS client in a test or benchmark may look for real credentials.
+export AWS_EC2_METADATA_DISABLED := true
+export AWS_ACCESS_KEY_ID := dummy
+export AWS_SECRET_ACCESS_KEY := dummy
+
 VENV := .venv/bin
 SERVERS := python3 scripts/servers.py
 CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release) $(CARGO_TARGETS)
@@ -23,7 +28,7 @@ help:
 	@echo "make dist          a release wheel, npm tarball and jar in dist/"
 	@echo "make check-dist    install each of them outside the checkout and use it"
 	@echo "make bench         measure beside the peers (ONLY='sqlite publish' picks rows)"
-	@echo "make servers       start PostgreSQL and Redis on loopback; see .servers/urls"
+	@echo "make servers       start the test servers on loopback; see .servers/urls"
 	@echo "make servers-stop  stop them and delete their data"
 
 toolchains:

@@ -1,10 +1,11 @@
-"""Runs one PostgreSQL and one Redis on free loopback ports, for tests and benchmarks.
+"""Runs PostgreSQL, Redis, Kafka and an SQS server on free loopback ports, for tests.
 
     servers.py start            start them unless they are running, and write .servers/urls
     servers.py stop             stop them and delete their data
     servers.py run COMMAND...   run a command with them, then stop them unless they were running
 
-The programs are linked into .servers/bin, for tests that start special servers of their own.
+The programs are linked into .servers/bin and Kafka's jars are in .servers/kafka, for tests that
+start special servers of their own.
 """
 
 import json
@@ -24,6 +25,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import broker_servers
 from server_programs import IS_ROOT, link_programs
 
 HOME = Path(__file__).resolve().parent.parent / ".servers"
@@ -45,32 +47,25 @@ class Servers:
         """Process ids are reused, so one counts only while its arguments name our folder."""
         return self.scratch in command_line(self.pids[name])
 
-    def launch(self, name: str, arguments: list[str], probe: list[str]) -> None:
+    def launch(
+        self, name: str, command: list[str], answers: Callable[[], bool], **options: Any
+    ) -> None:
         log = HOME / f"{name}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [program(name), *arguments],
+                command,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
-                **self.process_options(),
+                stdin=subprocess.DEVNULL,
+                cwd=self.scratch,
+                **options,
             )
         self.pids[name] = process.pid
         self.save()
-
-        def answers() -> bool:
-            return subprocess.run(probe, capture_output=True, check=False).returncode == 0
-
         answered = wait_until(lambda: process.poll() is not None or answers())
         if not answered or process.poll() is not None:
             raise SystemExit(f"{name} did not start:\n{log.read_text()}")
-
-    def process_options(self) -> dict[str, Any]:
-        options: dict[str, Any] = {"cwd": self.scratch, "stdin": subprocess.DEVNULL}
-        if IS_ROOT:
-            user = unprivileged_user()
-            options.update(user=user.pw_uid, group=user.pw_gid, extra_groups=[])
-        return options
 
 
 def start() -> bool:
@@ -85,7 +80,7 @@ def start() -> bool:
     try:
         servers.save()
         hand_over(Path(servers.scratch))
-        urls = [start_postgres(servers), start_redis(servers)]
+        urls = [each(servers) for each in (start_postgres, start_redis, start_kafka, start_sqs)]
         URLS.touch(mode=0o600)
         URLS.write_text("".join(f"{url}\n" for url in urls))
     except BaseException:
@@ -107,7 +102,8 @@ def start_postgres(servers: Servers) -> str:
         capture_output=True,
         text=True,
         check=False,
-        **servers.process_options(),
+        cwd=servers.scratch,
+        **unprivileged(),
     )
     if created.returncode != 0:
         raise SystemExit(f"initdb failed:\n{created.stderr}")
@@ -115,7 +111,10 @@ def start_postgres(servers: Servers) -> str:
     url = f"postgres://postgres:{password}@127.0.0.1:{port}/postgres"
     arguments = ["-D", f"{servers.scratch}/postgres", "-h", "127.0.0.1", "-p", str(port)]
     settings = ["--unix_socket_directories=", "--max_connections=300"]
-    servers.launch("postgres", arguments + settings, [program("psql"), "-Xc", "select 1", url])
+    answers = succeeds([program("psql"), "-Xc", "select 1", url])
+    servers.launch(
+        "postgres", [program("postgres"), *arguments, *settings], answers, **unprivileged()
+    )
     return url
 
 
@@ -123,8 +122,51 @@ def start_redis(servers: Servers) -> str:
     port = str(free_port())
     arguments = ["--bind", "127.0.0.1", "--port", port, "--dir", servers.scratch]
     settings = ["--appendonly", "yes", "--save", "", "--set-proc-title", "no"]
-    servers.launch("redis-server", arguments + settings, [program("redis-cli"), "-p", port, "ping"])
+    answers = succeeds([program("redis-cli"), "-p", port, "ping"])
+    servers.launch(
+        "redis-server", [program("redis-server"), *arguments, *settings], answers, **unprivileged()
+    )
     return f"redis://127.0.0.1:{port}"
+
+
+def start_kafka(servers: Servers) -> str:
+    jars, port = HOME / "kafka", free_port()
+    broker_servers.install_kafka(jars)
+    properties = Path(servers.scratch, "kafka.properties")
+    data = Path(servers.scratch, "kafka")
+    properties.write_text(broker_servers.kafka_properties(data, port, free_port()))
+    cluster = f"--cluster-id=A{secrets.token_hex(10)}A"
+    format_data = ["format", "--standalone", cluster, f"--config={properties}"]
+    command = broker_servers.kafka_command(jars, "kafka.tools.StorageTool", *format_data)
+    formatted = subprocess.run(command, capture_output=True, text=True, check=False)
+    if formatted.returncode != 0:
+        raise SystemExit(f"Kafka could not format its folder:\n{formatted.stderr}")
+    command = broker_servers.kafka_command(jars, "kafka.Kafka", str(properties))
+    servers.launch("kafka", command, listens(port))
+    return f"kafka://127.0.0.1:{port}"
+
+
+def start_sqs(servers: Servers) -> str:
+    moto, port = HOME / "moto", free_port()
+    broker_servers.install_moto(moto)
+    # The unused option puts our folder into the command line, by which the process is known.
+    python = [str(moto / "bin/python"), "-X", f"folder={servers.scratch}"]
+    command = [*python, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+    environment = {**os.environ, **broker_servers.AWS_ENVIRONMENT}
+    servers.launch("moto", command, listens(port), env=environment)
+    return f"sqs://us-east-1?endpoint=http://127.0.0.1:{port}"
+
+
+def succeeds(command: list[str]) -> Callable[[], bool]:
+    return lambda: subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def listens(port: int) -> Callable[[], bool]:
+    def connects() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    return connects
 
 
 def stop() -> None:
@@ -139,7 +181,7 @@ def stop() -> None:
 
 
 def end(servers: Servers, name: str) -> None:
-    # The data is about to be deleted, so neither needs to save it. On SIGQUIT PostgreSQL also ends
+    # The data is about to be deleted, so none needs to save it. On SIGQUIT PostgreSQL also ends
     # its children and frees its shared memory.
     if servers.is_running(name):
         with suppress(ProcessLookupError):
@@ -172,6 +214,13 @@ def program(name: str) -> str:
 def unprivileged_user() -> pwd.struct_passwd:
     """PostgreSQL refuses to run as root."""
     return pwd.getpwnam("nobody")
+
+
+def unprivileged() -> dict[str, Any]:
+    if not IS_ROOT:
+        return {}
+    user = unprivileged_user()
+    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
 
 
 def hand_over(path: Path) -> None:
@@ -209,7 +258,7 @@ def main() -> None:
     match sys.argv[1:]:
         case ["start"]:
             state = "Started" if start() else "Already running:"
-            print(f"{state} PostgreSQL and Redis. Their URLs are in .servers/urls.")
+            print(f"{state} PostgreSQL, Redis, Kafka and SQS. Their URLs are in .servers/urls.")
         case ["stop"]:
             stop()
         case ["run", first, *rest]:
