@@ -1,4 +1,4 @@
-"""Installs Apache Kafka and moto's SQS server beside the other test servers, and configures Kafka."""
+"""Installs Apache Kafka and an SQS server for the tests, and configures Kafka."""
 
 import subprocess
 import sys

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "sqs")]
+mod sqs;
 mod terms;
 
 use std::sync::Arc;
@@ -29,6 +31,10 @@ pub fn open(url: &str, settings: &Settings) -> Option<Result<Arc<dyn Broker>>> {
         "kafka" => Some(kafka::open(rest, settings)),
         #[cfg(not(feature = "kafka"))]
         "kafka" => Some(Err(unsupported("this build of Ackline lacks the `kafka` feature"))),
+        #[cfg(feature = "sqs")]
+        "sqs" => Some(sqs::open(rest, settings)),
+        #[cfg(not(feature = "sqs"))]
+        "sqs" => Some(Err(unsupported("this build of Ackline lacks the `sqs` feature"))),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@ use super::settle::Failure;
 use crate::Result;
 use crate::time::{Micros, SECOND};
 
-const EXPIRED: &str = "the lease expired";
+pub const EXPIRED: &str = "the lease expired";
 
 /// How soon to look again at an expired delivery that an open transaction has acked.
 pub const PINNED_RECHECK: Micros = SECOND / 4;

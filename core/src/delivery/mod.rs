@@ -4,7 +4,7 @@
 //! [`view::Changes`]. Those about one subscription are methods of [`ledger::Ledger`].
 
 pub mod clean_up;
-mod expiry;
+pub mod expiry;
 mod inspect;
 mod keys;
 pub mod lease;

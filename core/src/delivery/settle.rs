@@ -184,6 +184,6 @@ impl Ledger<'_> {
     }
 }
 
-pub(super) fn shortened(reason: &str, max_bytes: usize) -> String {
+pub fn shortened(reason: &str, max_bytes: usize) -> String {
     reason[..reason.floor_char_boundary(max_bytes)].to_owned()
 }

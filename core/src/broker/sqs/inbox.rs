@@ -1,0 +1,234 @@
+//! The messages that this client has received from one queue. It does no I/O.
+//!
+//! One FIFO receive can bring several messages of a group, and SQS gives no more of that group
+//! while any is out. Those behind the head are held here, and each gets its turn when the one
+//! before is settled. A head that fails while others wait is retried here too: returning it would
+//! mean returning them all, and each return spends one of their receives.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use super::parcel::Parcel;
+use crate::MessageId;
+use crate::delivery::rows::Token;
+use crate::time::{Micros, NEVER, SECOND};
+
+/// SQS hides a message for at most 12 hours from its receive. The margin is for the call's journey.
+const LONGEST_HIDING: Micros = (12 * 3600 - 10) * SECOND;
+
+/// How long a message waits for a lease before it is returned: one that a cancelled poll brought,
+/// and one whose return would cost its group's others a receive.
+const UNCLAIMED_FOR: Micros = SECOND;
+const UNCLAIMED_IN_LINE_FOR: Micros = 30 * SECOND;
+
+/// How long after its deadline an ack is still tried.
+const LATE_ACKS_FOR: Micros = 300 * SECOND;
+
+#[derive(Clone)]
+pub struct Item {
+    pub parcel: Arc<Parcel>,
+    /// The attempt that is running, or that comes next.
+    pub attempt: u32,
+    pub received_at: Micros,
+    pub hidden_until: Micros,
+}
+
+impl Item {
+    /// The whole seconds for which to ask, to hide it for `duration` or as long as SQS allows.
+    pub fn seconds_for(&self, duration: Micros, now: Micros) -> i32 {
+        whole_seconds(duration)
+            .min(((self.received_at + LONGEST_HIDING - now) / SECOND).max(0) as i32)
+    }
+}
+
+pub fn whole_seconds(duration: Micros) -> i32 {
+    ((duration.min(LONGEST_HIDING) + SECOND - 1) / SECOND) as i32
+}
+
+struct Spare {
+    item: Item,
+    leasable_at: Micros,
+    returned_at: Micros,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    pub max_attempts: u32,
+    is_fifo: bool,
+    spare: VecDeque<Spare>,
+    /// For each group whose head is here, the messages behind it.
+    lines: HashMap<String, Line>,
+    out: HashMap<Token, Item>,
+    tokens: HashMap<MessageId, Token>,
+}
+
+struct Line {
+    head: MessageId,
+    behind: VecDeque<Item>,
+}
+
+impl Inbox {
+    pub fn new(is_fifo: bool, max_attempts: u32) -> Self {
+        Self { is_fifo, max_attempts, ..Self::default() }
+    }
+
+    pub fn is_last(&self, attempt: u32) -> bool {
+        self.max_attempts > 0 && attempt >= self.max_attempts
+    }
+
+    fn group_of<'a>(&self, item: &'a Item) -> Option<&'a String> {
+        item.parcel.group.as_ref().filter(|_| self.is_fifo)
+    }
+
+    /// Takes in what one round of receives brought. Returns those whose last attempt ran out; each
+    /// is its group's head until [`finish`](Self::finish) or [`give_up`](Self::give_up).
+    pub fn receive(&mut self, items: Vec<Item>, now: Micros) -> Vec<Item> {
+        let mut doomed = Vec::new();
+        let mut groups_seen = Vec::new();
+        for item in items {
+            // SQS has given it out again, so the earlier delivery is over.
+            let id = item.parcel.sqs_id;
+            let earlier = self.tokens.remove(&id).and_then(|token| self.out.remove(&token));
+            self.spare.retain(|spare| spare.item.parcel.sqs_id != id);
+            if let Some(group) = self.group_of(&item).cloned() {
+                if let Some(line) =
+                    self.lines.get_mut(&group).filter(|_| groups_seen.contains(&group))
+                {
+                    line.behind.push_back(item);
+                    continue;
+                }
+                self.lines.insert(group.clone(), Line { head: id, behind: VecDeque::new() });
+                groups_seen.push(group);
+            }
+            // On FIFO, the receive before may have been one in which it only waited.
+            let unsure = u32::from(self.is_fifo && earlier.is_none());
+            match self.is_last(item.attempt.saturating_sub(1 + unsure)) {
+                true => doomed.push(item),
+                false => self.spare.push_back(Spare {
+                    item,
+                    leasable_at: now,
+                    returned_at: now + UNCLAIMED_FOR,
+                }),
+            }
+        }
+        doomed
+    }
+
+    pub fn leasable(&self, now: Micros) -> usize {
+        self.spare.iter().filter(|spare| spare.leasable_at <= now).count()
+    }
+
+    /// When a message that is not leasable yet becomes so.
+    pub fn next_leasable(&self, now: Micros) -> Micros {
+        self.spare
+            .iter()
+            .map(|spare| spare.leasable_at)
+            .filter(|&at| at > now)
+            .min()
+            .unwrap_or(NEVER)
+    }
+
+    pub fn take(&mut self, limit: usize, now: Micros) -> Vec<Item> {
+        let (mut taken, mut left) = (Vec::new(), VecDeque::new());
+        for spare in self.spare.drain(..) {
+            if spare.leasable_at <= now && taken.len() < limit {
+                taken.push(spare.item)
+            } else {
+                left.push_back(spare)
+            }
+        }
+        self.spare = left;
+        taken
+    }
+
+    pub fn hand_out(&mut self, token: Token, item: Item) {
+        self.tokens.insert(item.parcel.sqs_id, token);
+        self.out.insert(token, item);
+    }
+
+    pub fn delivered(&mut self, token: Token) -> Option<&mut Item> {
+        self.out.get_mut(&token)
+    }
+
+    /// Ends a delivery, so that no other call can settle it meanwhile.
+    pub fn take_back(&mut self, token: Token) -> Option<Item> {
+        let item = self.out.remove(&token)?;
+        self.tokens.remove(&item.parcel.sqs_id);
+        Some(item)
+    }
+
+    pub fn has_followers(&self, item: &Item) -> bool {
+        let line = self.group_of(item).and_then(|group| self.lines.get(group));
+        line.is_some_and(|line| line.head == item.parcel.sqs_id && !line.behind.is_empty())
+    }
+
+    /// Keeps a head for another attempt.
+    pub fn keep(&mut self, item: Item, leasable_at: Micros) {
+        self.spare.push_back(Spare {
+            item,
+            leasable_at,
+            returned_at: leasable_at + UNCLAIMED_IN_LINE_FOR,
+        });
+    }
+
+    /// The message has left the queue, so the next of its group has the turn.
+    pub fn finish(&mut self, item: &Item, now: Micros) {
+        let mut behind = self.end_line(item);
+        if let (Some(next), Some(group)) = (behind.pop_front(), self.group_of(item)) {
+            self.lines.insert(group.clone(), Line { head: next.parcel.sqs_id, behind });
+            self.keep(next, now);
+        }
+    }
+
+    /// The message is SQS's again. Returns those behind it, which must now follow.
+    pub fn give_up(&mut self, item: &Item) -> Vec<Item> {
+        self.end_line(item).into()
+    }
+
+    fn end_line(&mut self, head: &Item) -> VecDeque<Item> {
+        let is_its_line = |group: &&String| {
+            self.lines.get(*group).is_some_and(|line| line.head == head.parcel.sqs_id)
+        };
+        let line =
+            self.group_of(head).filter(is_its_line).and_then(|group| self.lines.remove(group));
+        line.map(|line| line.behind).unwrap_or_default()
+    }
+
+    /// Removes the messages to return to SQS: unclaimed ones, those behind an expired head, and
+    /// when closing all that were not handed out.
+    pub fn overdue(&mut self, now: Micros, is_closing: bool) -> Vec<(Item, Micros)> {
+        let (overdue, kept) = self.spare.drain(..).partition(|spare| {
+            is_closing || spare.returned_at <= now || spare.item.hidden_until <= now
+        });
+        self.spare = kept;
+        let overdue: VecDeque<Spare> = overdue;
+        let expired: Vec<_> = self
+            .out
+            .values()
+            .filter(|item| self.is_fifo && (is_closing || item.hidden_until <= now))
+            .cloned()
+            .collect();
+        let heads = overdue.iter().map(|spare| &spare.item).chain(&expired);
+        let followers: Vec<_> =
+            heads.flat_map(|head| self.give_up(head)).map(|item| (item, 0)).collect();
+        self.out.retain(|_, item| now < item.hidden_until + LATE_ACKS_FOR);
+        self.tokens.retain(|_, token| self.out.contains_key(token));
+        overdue
+            .into_iter()
+            .map(|spare| (spare.item, (spare.leasable_at - now).max(0)))
+            .chain(followers)
+            .collect()
+    }
+
+    /// Every message that is here but not handed out.
+    pub fn held(&mut self) -> impl Iterator<Item = &mut Item> {
+        self.spare
+            .iter_mut()
+            .map(|spare| &mut spare.item)
+            .chain(self.lines.values_mut().flat_map(|line| &mut line.behind))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spare.is_empty() && self.lines.is_empty() && self.out.is_empty()
+    }
+}
