@@ -1,0 +1,196 @@
+//! Giving up on a message, and bringing it back.
+
+use crate::harness::*;
+
+cases![
+    the_last_nack_makes_a_dead_letter,
+    ten_attempts_by_default,
+    reject_makes_a_dead_letter_now,
+    a_last_attempt_that_expires_alone_makes_a_dead_letter,
+    a_last_attempt_that_expires_in_company_gets_one_more_alone,
+    the_attempt_alone_has_nothing_beside_it,
+    releasing_the_attempt_alone_gives_it_back,
+    a_message_that_kills_its_workers_dies_alone,
+    a_lowered_limit_applies_to_messages_under_way,
+    dead_letters_come_in_pages,
+    redrive_starts_the_attempts_again_on_this_subscription_only [Redrive],
+    redrive_and_discard_take_ids [Redrive],
+    redrive_and_discard_cover_any_number [Redrive],
+    dead_letters_survive_a_seek [Seek, Redrive],
+];
+
+fn the_last_nack_makes_a_dead_letter(w: &World) {
+    w.fill_with(max_attempts(2), [Outgoing::new("a").key("k").header("h", "v")]);
+    assert!(w.take(1)[0].nack(at_once().reason("first")).unwrap());
+    let [last] = w.take_exactly();
+    w.pass(secs(1));
+    assert!(last.nack(after(60).reason("second")).unwrap());
+    assert_eq!(w.counts(), [0, 0, 0, 1]);
+    assert_eq!(w.state().committed_offset, 1);
+
+    let dead = w.dead().remove(0);
+    assert_eq!((dead.reason.as_deref(), dead.attempt()), (Some("second"), 2));
+    assert_eq!((dead.id(), dead.key(), dead.headers()), (last.id(), Some("k"), last.headers()));
+    assert_eq!((dead.published_at(), dead.dead_at), (last.published_at(), w.now()));
+    assert_eq!(dead.receipt(), None);
+    w.pass(secs(600));
+    assert_eq!(texts(&w.take(10)), NONE);
+}
+
+fn ten_attempts_by_default(w: &World) {
+    w.fill(["a"]);
+    for _ in 0..10 {
+        assert!(w.take(1)[0].nack(at_once()).unwrap());
+    }
+    assert_eq!(w.dead_attempts(), ["a#10"]);
+}
+
+fn reject_makes_a_dead_letter_now(w: &World) {
+    w.fill_with(max_attempts(0), ["a", "b", "c"]);
+    let [a, b, _] = w.take_exactly();
+    assert!(a.reject(Some("malformed")).unwrap() && b.reject(None).unwrap());
+    assert_eq!(w.dead_attempts(), ["a#1", "b#1"]);
+    assert_eq!(w.dead()[0].reason.as_deref(), Some("malformed"));
+    assert_eq!(w.counts(), [0, 1, 0, 2]);
+}
+
+fn a_last_attempt_that_expires_alone_makes_a_dead_letter(w: &World) {
+    w.fill_with(max_attempts(1), ["a"]);
+    let [a] = w.take_exactly();
+    w.pass(LEASE);
+    assert_eq!(texts(&w.take(10)), NONE);
+    assert_eq!(w.dead_attempts(), ["a#1"]);
+    assert!(w.dead()[0].reason.as_deref().unwrap().contains("expire"));
+    assert!(!a.ack().unwrap());
+}
+
+fn a_last_attempt_that_expires_in_company_gets_one_more_alone(w: &World) {
+    w.fill_with(max_attempts(1), ["innocent", "guilty"]);
+    let [_, _] = w.take_exactly();
+    w.pass(LEASE);
+    let innocent = w.take(10);
+    assert_eq!(attempts(&innocent), ["innocent#2"]);
+    assert!(innocent[0].ack().unwrap());
+    assert_eq!(attempts(&w.take(10)), ["guilty#2"]);
+    w.pass(LEASE);
+    assert_eq!(texts(&w.take(10)), NONE);
+    assert_eq!(w.dead_attempts(), ["guilty#2"]);
+}
+
+fn the_attempt_alone_has_nothing_beside_it(w: &World) {
+    w.fill_with(max_attempts(1), ["a", "b"]);
+    let [_, _] = w.take_exactly();
+    w.pass(LEASE);
+    w.fill(["c", "d"]);
+    let mut leases = [(); 3].map(|()| attempts(&w.take(10)).join(" "));
+    leases.sort();
+    assert_eq!(leases, ["a#2", "b#2", "c#1 d#1"]);
+}
+
+fn releasing_the_attempt_alone_gives_it_back(w: &World) {
+    w.fill_with(max_attempts(1), ["a", "b"]);
+    let [_, _] = w.take_exactly();
+    w.pass(LEASE);
+    let [alone] = w.take_exactly();
+    assert!(alone.release().unwrap());
+    let mut leases = [(); 2].map(|()| attempts(&w.take(10)).join(" "));
+    leases.sort();
+    assert_eq!(leases, ["a#2", "b#2"]);
+}
+
+fn a_message_that_kills_its_workers_dies_alone(w: &World) {
+    w.fill_with(max_attempts(3), numbers(50));
+    let mut done = Vec::new();
+    for _worker in 0..100 {
+        let batch = w.take(20);
+        if offsets(&batch).contains(&17) {
+            w.pass(LEASE);
+        } else {
+            w.ack_messages(&batch).unwrap();
+            done.extend(offsets(&batch));
+        }
+    }
+    done.sort();
+    assert_eq!(done, Vec::from_iter((0..50).filter(|&offset| offset != 17)));
+    assert_eq!(w.dead_attempts(), ["17#4"]);
+    assert_eq!(w.state().lag, 0);
+}
+
+fn a_lowered_limit_applies_to_messages_under_way(w: &World) {
+    w.fill(["a"]);
+    for _ in 0..2 {
+        assert!(w.take(1)[0].nack(at_once()).unwrap());
+    }
+    let [third] = w.take_exactly();
+    w.subscribe(T, S, max_attempts(2)).unwrap();
+    assert!(third.nack(at_once()).unwrap());
+    assert_eq!(w.dead_attempts(), ["a#3"]);
+}
+
+fn dead_letters_come_in_pages(w: &World) {
+    w.fill_with(max_attempts(1), numbers(7));
+    w.nack_messages(&w.take(7), at_once()).unwrap();
+    let (mut pages, mut last) = (Vec::new(), None);
+    for _ in 0..4 {
+        let page = w.dead_letters(T, S, 3, last).unwrap();
+        last = page.last().map(|letter| letter.id());
+        pages.push(page.iter().map(|letter| letter.text().unwrap()).collect::<String>());
+    }
+    assert_eq!(pages, ["012", "345", "6", ""]);
+}
+
+fn redrive_starts_the_attempts_again_on_this_subscription_only(w: &World) {
+    w.fill_with(max_attempts(2), ["a"]);
+    w.subscribe(T, "audit", SubscribeOptions::new()).unwrap();
+    let id = w.drain("audit")[0].id();
+    for _ in 0..2 {
+        for attempt in [1, 2] {
+            let [a] = w.take_exactly();
+            assert_eq!((a.id(), a.offset(), a.attempt()), (id, 0, attempt));
+            assert!(a.nack(at_once()).unwrap());
+        }
+        assert_eq!(w.counts(), [0, 0, 0, 1]);
+        assert_eq!(w.redrive(T, S, None).unwrap(), 1);
+        assert_eq!(w.counts(), [1, 0, 0, 0]);
+    }
+    assert_eq!(w.redrive(T, S, None).unwrap(), 0);
+    assert_eq!(texts(&w.drain("audit")), NONE);
+}
+
+fn redrive_and_discard_take_ids(w: &World) {
+    w.fill(["a", "b", "c", "alive"]);
+    let [a, b, c, alive] = w.take_exactly();
+    assert!([&a, &b, &c].iter().all(|message| message.reject(None).unwrap()));
+    assert_eq!(w.redrive(T, S, Some(&[])).unwrap(), 0);
+    assert_eq!(w.discard_dead_letters(T, S, Some(&[])).unwrap(), 0);
+    assert_eq!(w.redrive(T, S, Some(&[b.id(), b.id(), alive.id()])).unwrap(), 1);
+    assert_eq!(w.discard_dead_letters(T, S, Some(&[a.id(), a.id(), b.id()])).unwrap(), 1);
+    assert_eq!(w.dead_attempts(), ["c#1"]);
+    assert_eq!(w.discard_dead_letters(T, S, None).unwrap(), 1);
+    assert_eq!(w.counts(), [1, 1, 0, 0]);
+    assert_eq!(texts(&w.take(10)), ["b"]);
+}
+
+fn redrive_and_discard_cover_any_number(w: &World) {
+    w.fill_with(max_attempts(1), numbers(2500));
+    w.nack_messages(&w.take(2500), at_once()).unwrap();
+    assert_eq!(w.redrive(T, S, None).unwrap(), 2500);
+    let again = w.take(2500);
+    assert_eq!(texts(&again), numbers(2500));
+    w.nack_messages(&again, at_once()).unwrap();
+    assert_eq!(w.discard_dead_letters(T, S, None).unwrap(), 2500);
+    assert_eq!(w.counts(), [0; 4]);
+}
+
+fn dead_letters_survive_a_seek(w: &World) {
+    w.fill(["a"]);
+    assert!(w.take(1)[0].reject(None).unwrap());
+    w.seek(T, S, Position::Earliest).unwrap();
+    assert_eq!(w.counts(), [1, 0, 0, 1]);
+    assert!(w.take(1)[0].reject(Some("again")).unwrap());
+    assert_eq!(w.state().dead, w.dead().len() as u64);
+    w.seek(T, S, Position::Latest).unwrap();
+    assert_eq!(w.redrive(T, S, None).unwrap(), 1);
+    assert_eq!(attempts(&w.drain(S)), ["a#1"]);
+    assert_eq!(w.counts(), [0; 4]);
+}
