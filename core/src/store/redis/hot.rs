@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use super::RedisStore;
-use super::layout::{FORMAT, TopicKeys};
+use super::layout::{FORMAT, TopicKeys, decode_run};
 use super::net::Failure;
-use super::reply::{Reply, unexpected};
+use super::reply::Reply;
 use super::script::{self, Inputs, Script};
 use crate::delivery::rows::{Delivery, NewChunk, Offset};
 use crate::store::{Claim, Claimed};
@@ -67,22 +67,22 @@ pub fn clear(
     inputs.key(&keys.hash).key(&runs.values).key(&runs.index);
     inputs.arg(FORMAT).arg(store.stamp()).arg(subscription).arg(by_token().count());
     for members in by_token() {
-        let spans = || members.chunk_by(|(a, _), (b, _)| b.offset - a.offset == 1);
+        let spans = || members.chunk_by(|(a, _), (b, _)| b.offset - a.offset <= 1);
         inputs.arg(members[0].0.token).arg(spans().count());
         for span in spans() {
-            inputs.arg(span[0].0.offset).arg(span.len());
+            inputs.arg(span[0].0.offset).arg(span[span.len() - 1].0.offset);
         }
     }
 
     let mut cleared = vec![false; acks.len()];
     let (outcome, mut reply) = run(store, &keys, &script::CLEAR, &inputs)?;
     if outcome == "done" {
-        let answers = reply.bytes()?;
-        if answers.len() != sorted.len() {
-            return Err(unexpected());
-        }
-        for (&(_, place), answer) in sorted.iter().zip(answers) {
-            cleared[place] = answer == b'1';
+        for members in by_token() {
+            let Some(stored) = reply.optional()? else { continue };
+            let mut run = decode_run(members[0].0.token, &stored)?;
+            for &(ack, place) in members {
+                cleared[place] = run.clear(ack.offset);
+            }
         }
     }
     Ok(cleared)

@@ -65,7 +65,7 @@ pub fn decimal<T: FromStr>(text: &[u8]) -> Result<T> {
     number.ok_or_else(|| Error::damaged("topic"))
 }
 
-pub fn unexpected() -> Error {
+fn unexpected() -> Error {
     let message = "the server's reply makes no sense; check that the URL names Redis or Valkey";
     Error::new(ErrorCode::Incompatible, message)
 }

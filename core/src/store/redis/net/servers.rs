@@ -151,7 +151,7 @@ impl Servers {
 
     fn persist<T>(&self, mut attempt: impl FnMut(Instant) -> Attempt<T>) -> Result<T> {
         let deadline = Instant::now() + self.target.timeout;
-        let mut contention = Backoff::new(Duration::from_micros(100), Duration::from_millis(4));
+        let mut contention = Backoff::new(Duration::from_micros(100), Duration::from_millis(16));
         let mut outage = Backoff::new(Duration::from_millis(2), Duration::from_millis(500));
         loop {
             let (failure, pause) = match attempt(deadline) {
