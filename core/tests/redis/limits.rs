@@ -67,3 +67,22 @@ fn one_lease_spans_more_chunks_than_lua_can_unpack() {
     client.clean_up("t").unwrap();
     assert_eq!(server.keys(), ["ackline:format", "ackline:topics", "ackline:{t}"]);
 }
+
+#[test]
+fn every_span_of_a_run_is_acked_exactly() {
+    const COUNT: usize = 18;
+    let server = Server::start("");
+    let client = subscribed(&server.url());
+    for (from, until) in
+        (0..COUNT).flat_map(|from| (from + 1..=COUNT).map(move |until| (from, until)))
+    {
+        client.publish_batch("t", [""; COUNT]).unwrap();
+        let messages = lease(&client, "t", 100);
+        let twice = messages[from..until].iter().chain([&messages[from]]);
+        let first_only: Vec<_> = (from..=until).map(|at| at < until).collect();
+        assert_eq!(client.ack_messages(twice).unwrap(), first_only);
+        let others: Vec<_> = (0..COUNT).map(|at| !(from..until).contains(&at)).collect();
+        assert_eq!(client.ack_messages(&messages).unwrap(), others);
+    }
+    assert!(server.keys().iter().all(|key| !key.contains(":runs")));
+}

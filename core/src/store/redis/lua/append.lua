@@ -18,7 +18,7 @@ for _ = 1, next_number() do
   local count, body = next_text(), next_text()
   local last = digits(head + count - 1)
   redis.call('HSET', log, last, body)
-  redis.call('ZADD', index, last, string.format('%.0f %s %s %s %d %s', head, last, count, now, #body, stamp))
+  redis.call('ZADD', index, last, string.format('%d %s %s %s %d %s', head, last, count, now, #body, stamp))
   head = head + count
 end
 redis.call('HSET', topic, 'head', digits(head), 'tail_version', stamp)

@@ -45,7 +45,7 @@ if count % 8 > 0 then
   open = open .. string.char(2 ^ (count % 8) - 1)
 end
 local deadline = digits(now + visibility)
-redis.call('HSET', runs, token, row[4] .. ' ' .. deadline .. ' ' .. #open .. ' ' .. open .. holder)
+redis.call('HSET', runs, token, string.format('%s %s %d ', row[4], deadline, #open) .. open .. holder)
 redis.call('ZADD', due, deadline, token)
 redis.call(
   'HSET', topic, 'cursor:' .. name, digits(cursor + count), 'version:' .. name, stamp, 'subscriptions_version', stamp

@@ -25,7 +25,7 @@ end
 
 -- Lua's own conversion keeps 14 digits, and Redis's may write 3e+8.
 local function digits(number)
-  return string.format('%.0f', number)
+  return string.format('%d', number)
 end
 
 local function server_time()

@@ -2,6 +2,10 @@
 
 local key, format = next_key(), next_text()
 
+if digits(2 ^ 53) ~= '9007199254740992' then
+  return redis.error_reply('NARROW its scripts have 32-bit integers')
+end
+
 -- A command refused halfway through another script would leave that half written.
 local needed = {
   { 'TIME' }, { 'EXISTS', key }, { 'UNLINK', key }, { 'SPUBLISH', key, '' }, { 'SSUBSCRIBE', key },

@@ -56,6 +56,7 @@ impl Failure {
                      consume and clean up, or raise its `maxmemory`"
                 ),
             )),
+            "NARROW" => end(ErrorCode::Unsupported, "use a 64-bit build"),
             "MISCONF" => end(ErrorCode::Storage, "it cannot write to its disk"),
             "WRONGTYPE" => {
                 end(ErrorCode::Incompatible, "another program uses this `prefix`; set another")
