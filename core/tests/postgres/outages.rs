@@ -53,9 +53,9 @@ fn calls_ride_out_a_crash_and_lose_no_publish() {
 fn a_publish_whose_reply_is_lost_is_not_repeated() {
     let plain = Outgoing::new("once");
     let through_the_rules = Outgoing::new("once").delay(Duration::from_micros(1));
-    for (marker, item) in [(".append(", plain), (".put_topic(", through_the_rules)] {
+    for item in [plain, through_the_rules] {
         let (proxy, fixture) = behind_a_proxy();
-        proxy.plan(marker, Fault::Cut);
+        proxy.plan("once", Fault::Cut);
         let error = fixture.client.publish(TOPIC, item).unwrap_err();
         assert_eq!(error.code(), ErrorCode::Unavailable);
         assert!(error.to_string().contains("may or may not"), "{error}");
@@ -70,7 +70,7 @@ fn an_ack_whose_reply_is_lost_gives_no_false_answer() {
     let (proxy, fixture) = behind_a_proxy();
     fixture.publish(&["a"]);
     let message = fixture.lease(1).remove(0);
-    proxy.plan(".clear(", Fault::Cut);
+    proxy.plan(SUBSCRIPTION, Fault::Cut);
     assert_eq!(message.ack().unwrap_err().code(), ErrorCode::Unavailable);
     eventually("the server commits it", || fixture.lag() == 0);
 }
@@ -79,7 +79,7 @@ fn an_ack_whose_reply_is_lost_gives_no_false_answer() {
 fn a_transaction_cut_before_its_commit_starts_again() {
     let (proxy, fixture) = behind_a_proxy();
     fixture.publish(&["a"]);
-    for marker in [".lock_scopes(", ".read_log("] {
+    for marker in [".read_log(", "BEGIN"] {
         let message = fixture.lease(1).remove(0);
         proxy.plan(marker, Fault::Cut);
         assert!(message.reject(None).unwrap());
@@ -94,7 +94,7 @@ fn a_transaction_cut_before_its_commit_starts_again() {
 fn a_silent_server_ends_a_call_at_its_timeout() {
     let (proxy, fixture) = behind_a_proxy();
     let hasty = impatient(&fixture.url);
-    proxy.plan(".append(", Fault::Silence);
+    proxy.plan("once", Fault::Silence);
     eventually("the publish is sent", || {
         assert_eq!(hasty.publish(TOPIC, "once").unwrap_err().code(), ErrorCode::Unavailable);
         proxy.has_struck()

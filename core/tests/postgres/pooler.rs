@@ -1,4 +1,4 @@
-//! Through PgBouncer in transaction mode.
+//! Through PgBouncer.
 
 use std::thread;
 
@@ -8,8 +8,8 @@ use crate::support::server::Pooler;
 use crate::support::*;
 
 #[test]
-fn everything_works_and_nothing_stays_in_a_session() {
-    let pooler = Pooler::before(&shared_url());
+fn in_transaction_mode_everything_works_and_nothing_stays_in_a_session() {
+    let pooler = Pooler::before(&shared_url(), "transaction");
     let fixture = Fixture::on(&pooler.url, ConnectOptions::new());
     let waiter = waiting_lease(&fixture.client);
     thread::scope(|scope| {
@@ -43,7 +43,17 @@ fn everything_works_and_nothing_stays_in_a_session() {
 
 #[test]
 fn its_refusal_of_a_password_is_unauthorized() {
-    let pooler = Pooler::before(&shared_url());
+    let pooler = Pooler::before(&shared_url(), "transaction");
     let error = refusal(&with(&pooler.url, "password=mistaken"));
     assert_eq!(error.code(), ErrorCode::Unauthorized, "{error}");
+}
+
+#[test]
+fn in_session_mode_notifications_are_used() {
+    let pooler = Pooler::before(&shared_url(), "session");
+    let fixture = Fixture::on(&pooler.url, ConnectOptions::new());
+    let (waiter, sql) = (waiting_lease(&fixture.client), fixture.sql());
+    eventually("the client listens", || sql.is_awaited(TOPIC));
+    sql.run("SELECT ackline.publish('orders', 'heard')");
+    assert_eq!(texts(&woken(waiter)), ["heard"]);
 }

@@ -122,3 +122,64 @@ fn deleting_a_topic_leaves_no_row() {
         assert_eq!(sql.value(&format!("SELECT count(*) FROM ackline.{table}")), "0", "{table}");
     }
 }
+
+#[test]
+fn a_direct_connection_prepares_its_calls() {
+    let fixture = Fixture::new();
+    let sql = fixture.sql();
+    sql.run(
+        "ALTER TABLE ackline.chunks ADD prepared bigint;
+         CREATE FUNCTION ackline.prepared() RETURNS bigint LANGUAGE sql AS $$
+             SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE '%.append(%'
+         $$;
+         ALTER TABLE ackline.chunks ALTER prepared SET DEFAULT ackline.prepared()",
+    );
+    fixture.publish(&["a"]);
+    fixture.publish(&["b"]);
+    assert_eq!(sql.run("SELECT prepared FROM ackline.chunks"), ["1", "1"]);
+}
+
+/// The plans are made while the tables are nearly empty, and no statistics ever correct them.
+#[test]
+fn a_lease_reads_no_more_rows_as_the_tables_grow() {
+    let (fixture, _frozen) = Fixture::with_clock();
+    let sql = fixture.sql();
+    let tables = ["chunks", "runs", "cells"];
+    for table in tables {
+        sql.run(&format!(
+            "ALTER TABLE ackline.{table} SET (autovacuum_enabled = off); ANALYZE ackline.{table}"
+        ));
+    }
+    let work = || {
+        for _ in 0..10 {
+            fixture.publish(&["plain"]);
+            assert!(fixture.lease(1)[0].ack().unwrap());
+            fixture.publish(&["retried"]);
+            assert!(fixture.lease(1)[0].nack(NackOptions::new()).unwrap());
+            assert!(fixture.lease(1)[0].ack().unwrap());
+        }
+    };
+    work();
+    const HELD: usize = 5000;
+    sql.run(&format!(
+        "INSERT INTO ackline.runs SELECT n * 2 + 1, s.id, 0, 8e15, '1', 'elsewhere'
+         FROM ackline.subscriptions s, generate_series(1, {HELD}) n;
+         INSERT INTO ackline.cells SELECT s.id, 1, decode('ff', 'hex') || int4send(n), ''
+         FROM ackline.subscriptions s, generate_series(1, {HELD}) n;
+         INSERT INTO ackline.chunks SELECT 0, n, n, 0, 1, '' FROM generate_series(1, {HELD}) n"
+    ));
+    work();
+    fixture.client.close();
+
+    // A session reports its counts before it leaves this list.
+    let schema = &fixture.schema;
+    let sessions = format!("SELECT FROM pg_stat_activity WHERE application_name = '{schema}'");
+    eventually("the session ends", || sql.value(&format!("SELECT EXISTS ({sessions})")) == "f");
+    for table in tables {
+        let read = sql.value(&format!(
+            "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+             WHERE schemaname = '{schema}' AND relname = '{table}'"
+        ));
+        assert!((1..HELD).contains(&read.parse().unwrap()), "{read} rows of {table}");
+    }
+}

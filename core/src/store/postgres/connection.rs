@@ -9,7 +9,8 @@ use tokio::task::JoinHandle;
 use tokio_postgres::{AsyncMessage, Client, Notification, Row};
 
 use super::failure::{Failure, Kind};
-use super::statement::{Statement, column, only};
+use super::greeting;
+use super::statement::{Prepared, Statement, column, only};
 use super::target::{Server, Target};
 use crate::{Error, ErrorCode};
 
@@ -30,6 +31,8 @@ pub struct Connection {
     timeout: Duration,
     last_used: Instant,
     reads_committed: bool,
+    is_direct: bool,
+    prepared: Prepared,
 }
 
 struct Session {
@@ -45,14 +48,28 @@ impl Connection {
         notified: Option<OnNotification>,
     ) -> Result<Self, Failure> {
         let driver = Driver::new()?;
-        let session = Some(driver.block_on(first_session(target, timeout, notified))?);
-        let mut connection =
-            Self { session, driver, timeout, last_used: Instant::now(), reads_committed: false };
-        let rows = connection
-            .query(Statement::new("SHOW default_transaction_isolation"))
-            .map_err(Failure::harmless)?;
-        connection.reads_committed = column::<&str>(only(&rows)?, 0)? == "read committed";
+        let session = driver.block_on(first_session(target, timeout, notified))?;
+        let greeted_by = driver.block_on(greeting::process_id(&session.client));
+        let mut connection = Self {
+            session: Some(session),
+            driver,
+            timeout,
+            last_used: Instant::now(),
+            reads_committed: false,
+            is_direct: false,
+            prepared: Prepared::new(),
+        };
+        let text = "SELECT current_setting('default_transaction_isolation'), pg_backend_pid()";
+        let rows = connection.query(Statement::new(text)).map_err(Failure::harmless)?;
+        let row = only(&rows)?;
+        connection.reads_committed = column::<&str>(row, 0)? == "read committed";
+        connection.is_direct = greeted_by == Some(column(row, 1)?);
         Ok(connection)
+    }
+
+    /// Whether no pooler is in between, so that the session can keep state.
+    pub fn is_direct(&self) -> bool {
+        self.is_direct
     }
 
     pub fn query(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
@@ -69,11 +86,17 @@ impl Connection {
 
     /// Sends all, then reads each one's rows.
     pub fn pipeline(&mut self, statements: &[Statement]) -> Result<Vec<Vec<Row>>, Failure> {
-        self.exchange(self.timeout + GRACE, async |client| {
+        let is_direct = self.is_direct;
+        self.exchange(self.timeout + GRACE, async |client, prepared| {
+            if is_direct {
+                for statement in statements {
+                    statement.prepare(client, prepared).await?;
+                }
+            }
             let mut waiting = Vec::with_capacity(statements.len());
             for statement in statements {
                 // The first poll queues it. One that cannot be queued must stop a later COMMIT.
-                let mut reply = Box::pin(statement.send(client));
+                let mut reply = Box::pin(statement.send(client, prepared));
                 let early = poll_immediate(&mut reply).await.transpose()?;
                 waiting.push((early, reply));
             }
@@ -90,14 +113,16 @@ impl Connection {
 
     /// Runs statements that take no arguments.
     pub fn script(&mut self, text: &str) -> Result<(), Failure> {
-        self.exchange(self.timeout + GRACE, async |client| client.batch_execute(text).await)
+        self.exchange(self.timeout + GRACE, async |client, _| client.batch_execute(text).await)
     }
 
     /// Finds out before a call is sent, while it is still safe to take another connection.
     pub fn is_alive(&mut self) -> bool {
         if self.last_used.elapsed() > TRUSTED_IDLE {
             let timeout = PING_TIMEOUT.min(self.timeout);
-            return self.exchange(timeout, async |client| client.check_connection().await).is_ok();
+            return self
+                .exchange(timeout, async |client, _| client.check_connection().await)
+                .is_ok();
         }
         // The first turn polls the socket, and the second reads what it found.
         self.driver.block_on(async {
@@ -121,13 +146,13 @@ impl Connection {
     fn exchange<T: Send>(
         &mut self,
         timeout: Duration,
-        talk: impl AsyncFnOnce(&Client) -> Result<T, tokio_postgres::Error> + Send,
+        talk: impl AsyncFnOnce(&Client, &mut Prepared) -> Result<T, tokio_postgres::Error> + Send,
     ) -> Result<T, Failure> {
         let session =
             self.session.take().ok_or_else(|| Failure::lost("it is closed").harmless())?;
-        let client = &session.client;
+        let (client, prepared) = (&session.client, &mut self.prepared);
         let answer = self.driver.run(|runtime| {
-            runtime.block_on(async { tokio::time::timeout(timeout, talk(client)).await })
+            runtime.block_on(async { tokio::time::timeout(timeout, talk(client, prepared)).await })
         });
         let answer = answer.map_err(|_| Failure::lost("no reply came within the timeout"))??;
         self.session = Some(session);

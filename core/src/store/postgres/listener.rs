@@ -91,8 +91,8 @@ impl Worker {
         self.running.recv_timeout(pause) == Err(RecvTimeoutError::Timeout)
     }
 
-    /// A connection that has heard another one's notification. Behind a pooler in transaction
-    /// mode none does, and a lock taken there would stay on a session that others use.
+    /// A connection that hears notifications. A pooler must prove that it passes them on: in
+    /// transaction mode it does not, and a lock would stay on a session that others use.
     fn connect(&self) -> Result<Option<Connection>, Failure> {
         let probe = format!("ackline_probe_{:x}", process::random());
         let heard = Arc::new(Notify::new());
@@ -104,6 +104,9 @@ impl Worker {
             }
         };
         let mut connection = Connection::open(&self.target, TIMEOUT, Some(Arc::new(notified)))?;
+        if connection.is_direct() {
+            return Ok(Some(connection));
+        }
         let mut other = Connection::open(&self.target, TIMEOUT, None)?;
         connection.script(&format!("LISTEN {probe}"))?;
         other.script(&format!("NOTIFY {probe}"))?;

@@ -3,6 +3,7 @@
 mod bell;
 mod connection;
 mod failure;
+mod greeting;
 mod listener;
 mod parameters;
 mod passfile;

@@ -1,13 +1,18 @@
 //! Statements with their arguments, and the columns of their answers.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
-use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, ToSql, Type};
+use tokio_postgres::{Client, Row};
 
 use crate::delivery::rows::{Offset, Outline, Run};
 use crate::{Error, Result};
 
-/// Sent unnamed and with explicit types: one round trip, and no state left in the session.
+/// The function calls that a session has prepared, by their text.
+pub type Prepared = HashMap<String, tokio_postgres::Statement>;
+
+/// Unless prepared, it is sent unnamed and with its types: one round trip, and no session state.
 pub struct Statement<'a> {
     text: String,
     is_call: bool,
@@ -37,18 +42,45 @@ impl<'a> Statement<'a> {
         self.arg(items.into_iter().map(field).collect::<Vec<T>>())
     }
 
+    /// Spares the server parsing and planning a call each time: about a third of its work.
+    pub async fn prepare(
+        &self,
+        client: &Client,
+        prepared: &mut Prepared,
+    ) -> Result<(), tokio_postgres::Error> {
+        if self.is_call && !prepared.contains_key(&self.text) {
+            let types: Vec<_> = self.arguments.iter().map(|(_, kind)| kind.clone()).collect();
+            prepared
+                .insert(self.text.clone(), client.prepare_typed(&self.full_text(), &types).await?);
+        }
+        Ok(())
+    }
+
     pub async fn send(
         &self,
-        client: &tokio_postgres::Client,
+        client: &Client,
+        prepared: &Prepared,
     ) -> Result<Vec<Row>, tokio_postgres::Error> {
-        let mut text = self.text.clone();
-        if self.is_call {
-            let places: Vec<_> = (1..=self.arguments.len()).map(|n| format!("${n}")).collect();
-            text.extend(["(", &places.join(","), ")"]);
+        let typed = self
+            .arguments
+            .iter()
+            .map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone()));
+        let typed: Vec<_> = typed.collect();
+        match prepared.get(&self.text) {
+            Some(statement) => {
+                let values: Vec<_> = typed.iter().map(|&(value, _)| value).collect();
+                client.query(statement, &values).await
+            }
+            None => client.query_typed(&self.full_text(), &typed).await,
         }
-        let arguments: Vec<(&(dyn ToSql + Sync), Type)> =
-            self.arguments.iter().map(|(value, kind)| (&**value as _, kind.clone())).collect();
-        client.query_typed(&text, &arguments).await
+    }
+
+    fn full_text(&self) -> String {
+        if !self.is_call {
+            return self.text.clone();
+        }
+        let places: Vec<_> = (1..=self.arguments.len()).map(|n| format!("${n}")).collect();
+        format!("{}({})", self.text, places.join(","))
     }
 }
 

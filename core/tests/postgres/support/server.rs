@@ -142,7 +142,7 @@ impl Server {
     }
 }
 
-/// PgBouncer in transaction mode, with fewer sessions than it will have clients.
+/// PgBouncer, with few sessions.
 pub struct Pooler {
     _process: Process,
     pub url: String,
@@ -150,7 +150,7 @@ pub struct Pooler {
 }
 
 impl Pooler {
-    pub fn before(server_url: &str) -> Self {
+    pub fn before(server_url: &str, mode: &str) -> Self {
         let mut url = url::Url::parse(server_url).unwrap();
         let (host, server_port) = (url.host_str().unwrap().to_owned(), url.port().unwrap_or(5432));
         let folder = Folder::new();
@@ -163,8 +163,8 @@ impl Pooler {
             let settings = format!(
                 "[databases]\n* = host={host} port={server_port}\n\
                  [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
-                 auth_type = plain\nauth_file = users\npool_mode = transaction\n\
-                 default_pool_size = 3\nserver_round_robin = 1\n"
+                 auth_type = plain\nauth_file = users\npool_mode = {mode}\n\
+                 default_pool_size = 4\nserver_round_robin = 1\n"
             );
             folder.write("pooler.ini", &settings);
             process = folder.serve("pgbouncer pooler.ini", "process up", libc::SIGKILL);

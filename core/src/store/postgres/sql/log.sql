@@ -107,6 +107,18 @@ BEGIN
         PERFORM pg_advisory_xact_lock(_log);
     END IF;
 
+    IF cardinality(_counts) = 1 THEN
+        -- The usual case, in one statement. LIMIT keeps the head from being looked up twice.
+        INSERT INTO ackline.chunks (topic_id, first, last, published_at, count, body)
+        SELECT t.id, t.head, t.head + _counts[1] - 1, coalesce(_clock, ackline.clock()), _counts[1], _bodies[1]
+        FROM (SELECT id, head FROM ackline.topic_heads WHERE name = _topic LIMIT 1) t
+        WHERE NOT EXISTS (SELECT FROM ackline.staged s WHERE s.topic = _topic);
+        IF FOUND THEN
+            PERFORM ackline.ring(_topic);
+            RETURN 'done';
+        END IF;
+    END IF;
+
     SELECT t.id, t.head, EXISTS (SELECT FROM ackline.staged s WHERE s.topic = _topic)
     INTO _topic_id, _head, _behind_staged FROM ackline.topic_heads t WHERE t.name = _topic;
     IF NOT FOUND THEN

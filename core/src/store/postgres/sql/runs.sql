@@ -100,6 +100,17 @@ BEGIN
     WHERE s.topic_id = (SELECT t.id FROM ackline.topics t WHERE t.name = _topic) AND s.name = _subscription;
 
     FOR _i IN 1..cardinality(_tokens) LOOP
+        IF length(_masks[_i]) > 1 AND NOT _acked AND _pins = '{}' THEN
+            -- Most batches are exactly one run.
+            DELETE FROM ackline.runs r
+            WHERE r.token = _tokens[_i] AND r.subscription_id = _id
+                AND r.first = _starts[_i] AND r.open = _masks[_i]::varbit;
+            IF FOUND THEN
+                _answers[_i] := _masks[_i];
+                CONTINUE;
+            END IF;
+        END IF;
+
         SELECT r.first, r.open INTO _first, _open FROM ackline.runs r
         WHERE r.token = _tokens[_i] AND r.subscription_id = _id FOR UPDATE;
         _skip := _starts[_i] - _first;

@@ -52,7 +52,7 @@ CREATE TABLE ackline.runs (
     token           bigint NOT NULL,
     subscription_id bigint NOT NULL,
     first           bigint NOT NULL,
-    due             bigint NOT NULL CHECK (due >= 0),
+    due             bigint NOT NULL,
     open            varbit NOT NULL,
     holder          text NOT NULL,
     PRIMARY KEY (token, subscription_id)
