@@ -3,8 +3,11 @@
 //! These are the methods of `io.ackline.Native`. Requests and replies are byte arrays, so that text
 //! is real UTF-8 and a batch crosses once. Errors travel as replies, and Java throws them.
 
+mod ack;
+mod consumer;
 mod events;
 mod handles;
+mod offsets;
 mod reply;
 mod request;
 

@@ -2,7 +2,7 @@
 //!
 //! Numbers and blobs are laid out as in [`wire`]. An `f64` that is NaN asks for the default.
 
-use ackline::bridge::{self, Call, Settle, wire};
+use ackline::bridge::{self, Call, Outcome, Settle, wire};
 use ackline::{Error, Outgoing, Receipt, Result};
 use bytes::{Buf, Bytes};
 
@@ -13,7 +13,7 @@ impl Request {
         Self(bytes.into())
     }
 
-    /// The first byte is the ordinal of `Calls.Kind`.
+    /// The first byte is the ordinal of `Call.Kind`.
     pub fn call(mut self) -> Result<Call> {
         Ok(match self.byte()? {
             0 => Call::Admin(self.text("an argument")?),
@@ -45,11 +45,29 @@ impl Request {
         })
     }
 
+    /// The first byte is the ordinal of `Scheduler.Detail`. Items that the core refuses, such as
+    /// one with a negative delay, fail their records and not the worker.
+    pub fn outcome(mut self) -> Outcome {
+        let outcome = self.byte().and_then(|detail| match detail {
+            0 | 1 => Ok(Outcome::Failed { reason: self.text("reason")?, reject: detail == 1 }),
+            _ => self.items().map(Outcome::Publish),
+        });
+        outcome.unwrap_or_else(|error| Outcome::Failed { reason: error.to_string(), reject: false })
+    }
+
+    pub fn receipt(mut self) -> Result<Receipt> {
+        self.receipts()?.pop().ok_or_else(malformed)
+    }
+
+    pub fn handles(mut self) -> Result<Vec<i64>> {
+        (0..self.size()?).map(|_| self.0.try_get_i64_le().map_err(|_| malformed())).collect()
+    }
+
     pub fn text(&mut self, name: &str) -> Result<String> {
         self.optional_text(name)?.ok_or_else(malformed)
     }
 
-    fn optional_text(&mut self, name: &str) -> Result<Option<String>> {
+    pub fn optional_text(&mut self, name: &str) -> Result<Option<String>> {
         self.blob()?.map(|blob| utf8(name, &blob).map(str::to_owned)).transpose()
     }
 

@@ -1,9 +1,14 @@
+import io.ackline.Ack;
 import io.ackline.Ackline;
 import io.ackline.Client;
 import io.ackline.ConnectOptions;
+import io.ackline.Consumer;
 import io.ackline.LeaseOptions;
+import io.ackline.Messages;
 import io.ackline.NackOptions;
+import io.ackline.OffsetTracker;
 import io.ackline.Outgoing;
+import io.ackline.Pipeline;
 import io.ackline.SubscribeOptions;
 import io.ackline.TopicOptions;
 import java.lang.reflect.InvocationTargetException;
@@ -42,6 +47,17 @@ final class Api {
     Map<String, Object> options = Values.decodeOptions(request.get("options"));
     if (target == null) {
       return global(name, args, options);
+    } else if (target instanceof Client client && Consuming.CLIENT_CALLS.contains(name)) {
+      return Consuming.start(client, name, args, options);
+    } else if (target instanceof Pipeline<?>) {
+      return Consuming.addStage(target, name, args, options);
+    } else if (target instanceof Messages messages && name.equals("next")) {
+      return Consuming.next(messages);
+    } else if (target instanceof Consumer consumer
+        && name.equals("join")
+        && options.get("timeout") == null) {
+      consumer.join();
+      return true;
     }
     adapt(target, name, args, options);
     if (async && target instanceof Client client) {
@@ -57,6 +73,15 @@ final class Api {
         args.remove(null);
         addOptions(name, args, options);
         return Reflection.invoke(Ackline.class, name, args);
+      }
+      case "OffsetTracker" -> {
+        return new OffsetTracker();
+      }
+      case "Ack" -> {
+        return new Ack(ok -> Consuming.tell(args.get(0), ok));
+      }
+      case "Ack.of", "Ack.join" -> {
+        return Reflection.invoke(Ack.class, name.substring("Ack.".length()), args);
       }
       case "forget" -> Values.forget((List<?>) args.get(0));
       case "collect" -> System.gc();

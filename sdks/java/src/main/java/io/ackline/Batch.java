@@ -15,12 +15,26 @@ record Batch(Client client, byte[] bytes, String topic, String subscription, byt
 
   static <M> List<M> read(Client client, Reply reply, View<M> view) {
     int count = reply.int32();
-    Batch batch = new Batch(client, reply.bytes, reply.text(), reply.text(), reply.blob());
+    Batch batch = readHeader(client, reply);
     List<M> messages = new ArrayList<>(count);
     for (int i = 0; i < count; i++) {
-      messages.add(view.at(batch, reply.position() + Integer.BYTES));
-      reply.skipBlob();
+      messages.add(batch.next(reply, view));
     }
     return Collections.unmodifiableList(messages);
+  }
+
+  static Batch readHeader(Client client, Reply reply) {
+    return new Batch(client, reply.bytes, reply.text(), reply.text(), reply.blob());
+  }
+
+  /** The same header for messages in another buffer. */
+  Batch over(byte[] other) {
+    return new Batch(client, other, topic, subscription, receiptPrefix);
+  }
+
+  <M> M next(Reply reply, View<M> view) {
+    int start = reply.position() + Integer.BYTES;
+    reply.skipBlob();
+    return view.at(this, start);
   }
 }

@@ -2,6 +2,7 @@ package io.ackline;
 
 import java.lang.ref.Reference;
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
@@ -372,14 +373,80 @@ public final class Client implements AutoCloseable {
         AdminCall.of("pending", topic, subscription).with("limit", limit).reports(Pending::new));
   }
 
+  /** Like {@link #consume(String, String, Handler, ConsumeOptions)} with the default options. */
+  public Consumer consume(String topic, String subscription, Handler<? super Message> handler) {
+    return consume(topic, subscription, handler, ConsumeOptions.NONE);
+  }
+
   /**
-   * Ends waiting leases, lets running calls finish and frees the connection. Later calls throw
-   * {@link ClosedException}. Open leases last until their deadlines. Closing twice is harmless.
+   * Starts calling {@code handler} with each message, on threads of the consumer's own. By default
+   * a message is acked when the handler returns, and nacked with a backoff when it throws.
+   */
+  public Consumer consume(
+      String topic, String subscription, Handler<? super Message> handler, ConsumeOptions options) {
+    Fields settings = consuming("consume", topic, subscription);
+    return new Consumer(this, settings, options, List.of(Task.<Message>of(handler)));
+  }
+
+  /**
+   * Like {@link #consume(String, String, int, Handler, ConsumeOptions)} with the default options.
+   */
+  public Consumer consume(
+      String topic, String subscription, int batchSize, Handler<? super List<Message>> handler) {
+    return consume(topic, subscription, batchSize, handler, ConsumeOptions.NONE);
+  }
+
+  /** Starts calling {@code handler} with lists of up to {@code batchSize} messages. */
+  public Consumer consume(
+      String topic,
+      String subscription,
+      int batchSize,
+      Handler<? super List<Message>> handler,
+      ConsumeOptions options) {
+    Fields settings = consuming("consume", topic, subscription).set("batch_size", batchSize);
+    return new Consumer(this, settings, options, List.of(Task.<List<Message>>of(handler)));
+  }
+
+  /** Like {@link #messages(String, String, ConsumeOptions)} with the default options. */
+  public Messages messages(String topic, String subscription) {
+    return messages(topic, subscription, ConsumeOptions.NONE);
+  }
+
+  /** The subscription's messages, for a loop that settles each one itself. Close it afterwards. */
+  public Messages messages(String topic, String subscription, ConsumeOptions options) {
+    return new Messages(this, consuming("messages", topic, subscription), options);
+  }
+
+  /** Like {@link #pipeline(String, String, ConsumeOptions)} with the default options. */
+  public Pipeline<Message> pipeline(String topic, String subscription) {
+    return pipeline(topic, subscription, ConsumeOptions.NONE);
+  }
+
+  /** A pipeline with no stages yet. Its first stage gets the subscription's messages. */
+  public Pipeline<Message> pipeline(String topic, String subscription, ConsumeOptions options) {
+    return new Pipeline<>(
+        stages -> {
+          List<Task<?>> tasks = new ArrayList<>();
+          Fields settings = consuming("pipeline", topic, subscription);
+          return new Consumer(
+              this, settings.set("stages", Stage.describe(stages, tasks)), options, tasks);
+        },
+        List.of());
+  }
+
+  /**
+   * Drains this client's consumers, ends waiting leases, lets running calls finish and frees the
+   * connection. Later calls throw {@link ClosedException}. Open leases last until their deadlines.
+   * Closing twice is harmless.
    */
   @Override
   public void close() {
     Events.cancelledLeases(this).join();
     run(AdminCall.of("close").nothing());
+  }
+
+  private static Fields consuming(String kind, String topic, String subscription) {
+    return new Fields().set("kind", kind).set("topic", topic).set("subscription", subscription);
   }
 
   /** Lets tests show that a panic in the core becomes an error. */

@@ -13,6 +13,10 @@ final class Fields {
     return this;
   }
 
+  Fields setIfGiven(String name, Object value) {
+    return value == null ? this : set(name, value);
+  }
+
   Fields setAll(Map<String, Object> more) {
     values.putAll(more);
     return this;

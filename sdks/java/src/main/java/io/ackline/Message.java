@@ -2,6 +2,7 @@ package io.ackline;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
+import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.time.Instant;
@@ -132,6 +133,14 @@ public sealed class Message permits DeadLetter {
         .map(suffix -> new String(batch.receiptPrefix(), US_ASCII) + suffix);
   }
 
+  /**
+   * Whether the consumer that delivered it has lost its lease, so that someone else may get it. It
+   * does no I/O, so a long handler can ask often.
+   */
+  public boolean leaseLost() {
+    return blob(RECEIPT_SUFFIX).int32() != Request.NONE && ask(Native::leaseLost).flag();
+  }
+
   /** See {@link Client#ackMessage(Message)}. */
   public boolean ack() {
     return batch.client().ackMessage(this);
@@ -185,6 +194,20 @@ public sealed class Message permits DeadLetter {
       extendedDeadline = deadline;
     }
     return deadline != 0;
+  }
+
+  /** A native method that takes a client and one receipt. */
+  @FunctionalInterface
+  interface Question {
+    byte[] ask(long client, byte[] request, int length);
+  }
+
+  Reply ask(Question question) {
+    Request request = new Request();
+    Receipts.of(this).writeTo(request);
+    byte[] reply = question.ask(batch.client().handle, request.bytes(), request.length());
+    Reference.reachabilityFence(this);
+    return Reply.open(reply);
   }
 
   void writeReceipt(Request request) {

@@ -24,4 +24,46 @@ final class Native {
   static native byte[] handedOver(long ticket, boolean taken);
 
   static native byte[] dropClient(long client);
+
+  static native byte[] startConsumer(long client, byte[] request, int length);
+
+  static native byte[] next(long consumer, int worker, int outcome, int record, long waitMillis);
+
+  static native byte[] nextAfter(long consumer, int worker, byte[] outcome, int length);
+
+  static native byte[] stop(long consumer, double seconds);
+
+  static native byte[] join(long consumer, double seconds);
+
+  static native byte[] report(long consumer);
+
+  static native byte[] leaseLost(long client, byte[] request, int length);
+
+  static native byte[] dropConsumer(long consumer);
+
+  static native byte[] newAck(long callback);
+
+  static native byte[] ackOf(long client, byte[] request, int length);
+
+  static native byte[] joinAcks(byte[] request, int length);
+
+  static native byte[] done(long ack);
+
+  static native byte[] fail(long ack, byte[] request, int length);
+
+  static native byte[] fanout(long ack, int count);
+
+  static native byte[] branch(long ack);
+
+  static native byte[] dropAck(long ack);
+
+  static native byte[] newTracker();
+
+  static native byte[] track(long tracker, long offset, int partition);
+
+  static native byte[] ackOffset(long tracker, long offset, int partition);
+
+  static native byte[] revoke(long tracker, int partition);
+
+  static native byte[] dropTracker(long tracker);
 }

@@ -44,6 +44,11 @@ final class Request {
     return this;
   }
 
+  Request handle(long handle) {
+    reserve(Long.BYTES).buffer.putLong(handle);
+    return this;
+  }
+
   /** Null asks for the default. */
   Request number(Number number) {
     reserve(Double.BYTES).buffer.putDouble(number == null ? Double.NaN : number.doubleValue());

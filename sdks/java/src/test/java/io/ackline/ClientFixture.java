@@ -14,6 +14,7 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.AutoClose;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -24,6 +25,7 @@ abstract class ClientFixture {
   static final Duration LONG = Duration.ofSeconds(60);
 
   @TempDir Path folder;
+  @AutoClose final Logged logged = new Logged();
   String url;
   Client client;
 

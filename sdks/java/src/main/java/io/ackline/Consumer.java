@@ -1,0 +1,116 @@
+package io.ackline;
+
+import java.time.Duration;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/**
+ * A running handler or pipeline. It leases, renews and settles by itself. Its threads are daemons,
+ * so keep the program alive with {@link #run} or {@link #join}.
+ *
+ * <p>If an error ends it, such as its subscription being deleted, every method here throws that.
+ */
+public final class Consumer implements AutoCloseable {
+  private final Scheduler scheduler;
+  private final List<Thread> threads = new ArrayList<>();
+
+  Consumer(Client client, Fields settings, ConsumeOptions options, List<Task<?>> tasks) {
+    scheduler = new Scheduler(client, settings.setAll(options.fields));
+    for (int task : scheduler.workers) {
+      int number = threads.size();
+      Worker worker = new Worker(scheduler, number, tasks.get(task), options.onError);
+      threads.add(Events.daemon("ackline-worker-" + number, worker));
+    }
+    try {
+      threads.forEach(Thread::start);
+    } catch (OutOfMemoryError noThread) {
+      scheduler.stop(Duration.ZERO);
+      throw noThread;
+    }
+  }
+
+  /**
+   * Waits until it ends.
+   *
+   * @throws InterruptedException if this thread is interrupted. The consumer goes on.
+   */
+  public void join() throws InterruptedException {
+    join(ChronoUnit.FOREVER.getDuration());
+  }
+
+  /**
+   * Waits up to {@code timeout}, and says whether it has ended.
+   *
+   * @throws InterruptedException if this thread is interrupted. The consumer goes on.
+   */
+  public boolean join(Duration timeout) throws InterruptedException {
+    long start = System.nanoTime();
+    Duration left = timeout;
+    while (scheduler.join(left.compareTo(Scheduler.SLICE) < 0 ? left : Scheduler.SLICE).isEmpty()) {
+      if (Thread.interrupted()) {
+        throw new InterruptedException();
+      }
+      left = timeout.minusNanos(System.nanoTime() - start);
+      if (left.isNegative()) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /** Like {@link #stop(Duration)}, with 30 s. */
+  public StopReport stop() {
+    return drain(null);
+  }
+
+  /**
+   * Leases no more, releases what has not started, and waits up to {@code timeout} for handlers and
+   * their acks. An interrupt does not cut that short. From one of its own handlers, it begins the
+   * drain and returns the counts so far.
+   */
+  public StopReport stop(Duration timeout) {
+    return drain(Objects.requireNonNull(timeout, "timeout"));
+  }
+
+  /**
+   * Waits until it ends. The first SIGINT or SIGTERM begins a drain, and the second gives up on it.
+   * Meanwhile those signals do not shut the JVM down. An interrupt counts as a signal, and the
+   * thread is left interrupted.
+   */
+  public StopReport run() {
+    AtomicBoolean draining = new AtomicBoolean();
+    Runnable onSignal = () -> scheduler.stop(draining.getAndSet(true) ? Duration.ZERO : null);
+    boolean interrupted = false;
+    Signals.add(onSignal);
+    try {
+      while (scheduler.join(Scheduler.SLICE).isEmpty()) {
+        if (Thread.interrupted()) {
+          interrupted = true;
+          onSignal.run();
+        }
+      }
+      return scheduler.awaitEnd();
+    } finally {
+      Signals.remove(onSignal);
+      if (interrupted) {
+        Thread.currentThread().interrupt();
+      }
+    }
+  }
+
+  /** The same as {@link #stop()}. */
+  @Override
+  public void close() {
+    stop();
+  }
+
+  private StopReport drain(Duration timeout) {
+    scheduler.stop(timeout);
+    return threads.contains(Thread.currentThread())
+        ? scheduler.reportSoFar()
+        : scheduler.awaitEnd();
+  }
+}

@@ -1,0 +1,17 @@
+package io.ackline;
+
+/**
+ * Does the work for a message, a batch or a record. Returning is success, so a handler that only
+ * starts the work must take an {@link Ack} or use {@link AckMode#MANUAL}.
+ *
+ * @param <T> what it is given
+ */
+@FunctionalInterface
+public interface Handler<T> {
+  /**
+   * Handles one input.
+   *
+   * @throws Exception to nack the message, or a {@link Reject} to make it a dead letter
+   */
+  void handle(T input) throws Exception;
+}

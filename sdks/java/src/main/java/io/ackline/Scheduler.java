@@ -1,0 +1,129 @@
+package io.ackline;
+
+import java.lang.ref.Reference;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+
+/** One consumer of the core, which makes every decision for it. See core/src/bridge/consumer.rs. */
+final class Scheduler {
+  /** What a worker is told to do, in the core's order. */
+  enum Step {
+    IDLE,
+    RUN,
+    CONTINUE,
+    CANCEL,
+    END
+  }
+
+  /** What a worker reports, in the core's order. */
+  enum Outcome {
+    NONE,
+    DONE,
+    VALUE,
+    KEEP,
+    YIELD
+  }
+
+  /** The outcomes that carry more than a handle, as bindings-java/src/consumer.rs reads them. */
+  enum Detail {
+    FAILED,
+    REJECTED,
+    PUBLISH
+  }
+
+  /** {@code input} is set only for {@link Step#RUN}. */
+  record Turn(Step step, Object input) {}
+
+  /** How long a wait in the core may last where an interrupt must be noticed. */
+  static final Duration SLICE = Duration.ofMillis(100);
+
+  private static final Step[] STEPS = Step.values();
+  private static final int MESSAGE = 0;
+  private static final int RECORD = 1;
+
+  final Records records = new Records();
+
+  /** For each worker, the index of its task. */
+  final List<Integer> workers = new ArrayList<>();
+
+  private final long handle;
+  private final Batch header;
+
+  Scheduler(Client client, Fields settings) {
+    Request request = settings.writeTo(new Request());
+    Reply reply =
+        Reply.open(Native.startConsumer(client.handle, request.bytes(), request.length()));
+    Reference.reachabilityFence(client);
+    long handle = reply.int64();
+    Native.CLEANER.register(this, () -> Native.dropConsumer(handle));
+    this.handle = handle;
+    for (int count = reply.int32(); count > 0; count--) {
+      workers.add(reply.int32());
+    }
+    header = Batch.readHeader(client, reply.skip(Integer.BYTES));
+  }
+
+  /** Reports an outcome, then waits for the next step. */
+  Turn next(int worker, Outcome outcome, int record, Duration wait) {
+    return turn(open(Native.next(handle, worker, outcome.ordinal(), record, wait.toMillis())));
+  }
+
+  /** Reports an outcome that starts with a {@link Detail}, and does not wait. */
+  Turn next(int worker, Request outcome) {
+    return turn(open(Native.nextAfter(handle, worker, outcome.bytes(), outcome.length())));
+  }
+
+  /** Begins the drain. A null timeout asks for the default. */
+  void stop(Duration timeout) {
+    open(Native.stop(handle, timeout == null ? Double.NaN : Times.seconds(timeout)));
+  }
+
+  /** Empty while it runs. Throws what ended it, if that was an error. */
+  Optional<StopReport> join(Duration wait) {
+    Reply reply = open(Native.join(handle, Times.seconds(wait)));
+    return reply.remaining() == 0 ? Optional.empty() : Optional.of(StopReport.read(reply));
+  }
+
+  /** Waits for the end, whatever interrupts come. After a stop, that wait is bounded. */
+  StopReport awaitEnd() {
+    Optional<StopReport> report;
+    do {
+      report = join(SLICE);
+    } while (report.isEmpty());
+    return report.get();
+  }
+
+  StopReport reportSoFar() {
+    return StopReport.read(open(Native.report(handle)));
+  }
+
+  private Reply open(byte[] reply) {
+    Reference.reachabilityFence(this);
+    return Reply.open(reply);
+  }
+
+  private Turn turn(Reply reply) {
+    Step step = STEPS[reply.int32()];
+    for (int count = reply.int32(); count > 0; count--) {
+      records.forget(reply.int32());
+    }
+    return new Turn(step, step == Step.RUN ? input(reply, header.over(reply.bytes)) : null);
+  }
+
+  private Object input(Reply reply, Batch batch) {
+    int kind = reply.int32();
+    if (kind == MESSAGE) {
+      return batch.next(reply, Message::new);
+    } else if (kind == RECORD) {
+      return records.get(reply.int32());
+    }
+    int count = reply.int32();
+    List<Object> inputs = new ArrayList<>(count);
+    for (int i = 0; i < count; i++) {
+      inputs.add(input(reply, batch));
+    }
+    return inputs;
+  }
+}
