@@ -112,3 +112,23 @@ fn a_lock_that_is_never_freed_ends_a_call_at_its_timeout() {
     sql.run("COMMIT");
     assert_eq!(fixture.lag(), 0);
 }
+
+#[test]
+fn a_client_that_vanishes_in_a_transaction_loses_its_locks() {
+    let proxy = Proxy::to(&shared_url());
+    let fixture = Fixture::on(&proxy.url, ConnectOptions::new().timeout(PATIENCE));
+    fixture.publish(&["a"]);
+    let (hasty, sql) = (impatient(&fixture.url), fixture.sql());
+    proxy.plan("BEGIN", Fault::Silence);
+    eventually("the transaction begins", || {
+        assert_eq!(hasty.pause(TOPIC, SUBSCRIPTION).unwrap_err().code(), ErrorCode::Unavailable);
+        proxy.has_struck()
+    });
+    let text = format!(
+        "SELECT count(*) FROM pg_stat_activity
+         WHERE application_name = '{}' AND state = 'idle in transaction'",
+        fixture.schema
+    );
+    eventually("the server ends it", || sql.value(&text) == "0");
+    assert_eq!(texts(&fixture.lease(1)), ["a"]);
+}

@@ -53,6 +53,13 @@ fn each_sslmode_means_what_it_does_in_libpq() {
     certify(&folder, "other", "");
     certify(&folder, "db", &format!("{issued} -addext subjectAltName=DNS:db.test"));
     certify(&folder, "certified", issued);
+    folder.write("issued", "");
+    folder.write("number", "01");
+    folder.write("ca.cnf", "[ca]\ndefault_ca = own\n[own]\ndatabase = issued\ncrlnumber = number");
+    let authority = "openssl ca -config ca.cnf -cert root.crt -keyfile root.key -md sha256";
+    folder.run(&format!("{authority} -gencrl -crldays 2 -out empty.crl"));
+    folder.run(&format!("{authority} -revoke db.crt"));
+    folder.run(&format!("{authority} -gencrl -crldays 2 -out db.crl"));
     let cases = [
         ("encrypted", "sslmode=disable", Some("no encryption")),
         ("encrypted", "sslmode=allow", None),
@@ -69,6 +76,8 @@ fn each_sslmode_means_what_it_does_in_libpq() {
             Some("not valid for name"),
         ),
         ("encrypted", "sslmode=verify-full&sslrootcert=./root.crt", None),
+        ("encrypted", "sslmode=verify-ca&sslrootcert=./root.crt&sslcrl=./empty.crl", None),
+        ("encrypted", "sslmode=verify-ca&sslrootcert=./root.crt&sslcrl=./db.crl", Some("Revoked")),
         ("encrypted", "sslrootcert=system", Some("UnknownIssuer")),
         ("bound:pw", "sslmode=require&channel_binding=require", None),
         ("encrypted", "sslmode=require&channel_binding=require", Some("channel binding")),

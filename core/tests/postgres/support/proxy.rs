@@ -10,7 +10,7 @@ use std::thread;
 pub enum Fault {
     /// The request arrives, and the client's connection is closed.
     Cut,
-    /// The request arrives, and the client hears nothing more.
+    /// The request arrives, and neither side hears any more of the other.
     Silence,
 }
 
@@ -74,18 +74,25 @@ fn relay(client: TcpStream, server: TcpStream, state: Arc<State>) {
     let replies = requests.clone();
     thread::spawn(move || {
         let (client, server, muted, state) = &*requests;
+        let mut is_silent = false;
         each_read(client, |bytes| {
+            if is_silent {
+                return;
+            }
             let is_marked = |(marker, _): &mut (&str, Fault)| {
                 bytes.windows(marker.len()).any(|window| window == marker.as_bytes())
             };
             let fault = state.planned.lock().unwrap().take_if(is_marked).map(|(_, fault)| fault);
             muted.fetch_or(fault.is_some(), SeqCst);
             let _ = (&*server).write_all(bytes);
+            is_silent = fault == Some(Fault::Silence);
             if fault == Some(Fault::Cut) {
                 let _ = client.shutdown(Shutdown::Both);
             }
         });
-        let _ = server.shutdown(Shutdown::Write);
+        if !is_silent {
+            let _ = server.shutdown(Shutdown::Write);
+        }
     });
     thread::spawn(move || {
         let (client, server, muted, state) = &*replies;
