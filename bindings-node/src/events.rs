@@ -9,6 +9,8 @@ use napi::bindgen_prelude::{BufferSlice, External, ToNapiValue, Unknown};
 use napi::{Env, JsValue, Result};
 use napi_derive::napi;
 
+use crate::consumer::Report;
+
 #[napi]
 pub enum EventKind {
     /// The subject is a ticket, and the value its reply.
@@ -17,6 +19,8 @@ pub enum EventKind {
     Failed,
     /// The value is a logger's method and the text to give it.
     Log,
+    /// The subject is a consumer's ticket, and the value a worker that may have a step to take.
+    Ready,
 }
 
 /// Three values for each event: its kind, its subject and its value.
@@ -37,14 +41,16 @@ fn convert(env: &Env, event: Event) -> Result<(EventKind, u64, Unknown<'_>)> {
         Event::Completed { ticket, result: Ok(value) } => {
             (EventKind::Replied, ticket, reply(env, value)?)
         }
+        Event::Ready { ticket, worker } => (EventKind::Ready, ticket, worker.into_unknown(env)?),
+        Event::Ended { ticket, result: Ok(report) } => {
+            (EventKind::Replied, ticket, Report::from(report).into_unknown(env)?)
+        }
         Event::Connected { ticket, result: Err(error) }
+        | Event::Ended { ticket, result: Err(error) }
         | Event::Completed { ticket, result: Err(error) } => {
             (EventKind::Failed, ticket, failure(env, &error)?)
         }
         Event::Log(record) => (EventKind::Log, 0, log(env, &record)?),
-        Event::Ready { .. } | Event::Ended { .. } => {
-            unreachable!("this binding starts no consumers")
-        }
     })
 }
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use ackline::bridge::{Call, Queue, Settle, wire};
-use ackline::{Client, Outgoing};
+use ackline::Client;
+use ackline::bridge::{self, Call, Queue, Settle, wire};
 use napi::bindgen_prelude::{External, Function, Unknown};
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 use napi::{Env, Result, Status, check_status, sys};
 use napi_derive::napi;
 
-use crate::{events, guarded};
+use crate::consumer::Consumer;
+use crate::{events, guarded, outgoing};
 
 /// Takes no error argument, and starts out unreferenced.
 type Wake = ThreadsafeFunction<(), (), (), Status, false, true>;
@@ -33,8 +34,11 @@ impl Port {
             waker.call((), ThreadsafeFunctionCallMode::NonBlocking);
         });
         // Hooks run last in, first out, so the queue falls silent before Node frees `wake`.
-        env.add_env_cleanup_hook(queue.clone(), |queue| queue.close())?;
-        ackline::bridge::log::forward_to(&queue);
+        env.add_env_cleanup_hook(queue.clone(), |queue| {
+            queue.close();
+            bridge::Ack::flush();
+        })?;
+        bridge::log::forward_to(&queue);
         Ok(Self { queue, wake })
     }
 
@@ -144,6 +148,18 @@ impl Port {
             Ok(Call::AckAndPublish { receipts, topic, items: outgoing(items)? })
         })
     }
+
+    /// Starts a consumer, whose end is the reply to `ticket`.
+    #[napi]
+    pub fn consume(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        request: String,
+    ) -> Result<Consumer, &'static str> {
+        let events = Some((self.queue.clone(), ticket as u64));
+        guarded(|| bridge::Consumer::start(client, &request, events).map(Consumer::from))
+    }
 }
 
 impl Port {
@@ -164,9 +180,4 @@ pub enum Verb {
     Reject,
     Extend,
     Release,
-}
-
-/// Copies the batch, because the facade packs the next one into the same buffer.
-fn outgoing(packed: &[u8]) -> ackline::Result<Vec<Outgoing>> {
-    wire::outgoing(packed.to_vec().into())
 }

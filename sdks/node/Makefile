@@ -21,7 +21,7 @@ format: node_modules/.package-lock.json
 	cd $(ROOT) && $(BIN)/biome check --write
 
 test:
-	node --test --test-reporter=spec test/*.test.mjs
+	node --test --test-concurrency=4 --test-reporter=spec test/*.test.mjs
 
 # Staged elsewhere, so that the checkout keeps the library that it was built with.
 dist: lib/index.js

@@ -2,6 +2,8 @@
 
 import { NONE } from "./pack.js";
 
+const COUNT_SIZE = 4;
+
 /** Where a message's numbers are, from its start. */
 export enum Fixed {
   Offset = 0,
@@ -23,31 +25,41 @@ export enum Field {
   Reason,
 }
 
-/** The messages of one reply. A message is known by where it starts in the buffer. */
-export class Batch {
+/** What the messages of one subscription share. */
+export interface Origin {
   readonly topic: string;
   readonly subscription: string;
-  readonly #receiptPrefix: string;
+  readonly receiptPrefix: string;
+}
+
+/** A buffer that holds messages. A message is known by where it starts. */
+export class Batch {
+  readonly origin: Origin;
   readonly #bytes: Buffer;
   readonly #view: DataView;
-  readonly #first: number;
 
-  constructor(bytes: Buffer) {
+  /** Without an `origin`, the bytes must begin with one. */
+  constructor(bytes: Buffer, origin?: Origin) {
     this.#bytes = bytes;
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-    const subscription = this.#skip(4);
-    const prefix = this.#skip(subscription);
-    this.topic = this.#text(4) ?? "";
-    this.subscription = this.#text(subscription) ?? "";
-    this.#receiptPrefix = this.#text(prefix) ?? "";
-    this.#first = this.#skip(prefix);
+    this.origin = origin ?? {
+      topic: this.#text(COUNT_SIZE) ?? "",
+      subscription: this.#text(this.#skip(COUNT_SIZE)) ?? "",
+      receiptPrefix: this.#text(this.#skipMany(COUNT_SIZE, 2)) ?? "",
+    };
   }
 
+  /** Visits the messages that follow the origin. */
   map<T>(make: (start: number) => T): T[] {
     const made: T[] = [];
-    for (let at = this.#first; at < this.#bytes.length; at = this.#skip(at))
+    for (let at = this.#skipMany(COUNT_SIZE, 3); at < this.#bytes.length; at = this.#skip(at)) {
       made.push(make(at + 4));
+    }
     return made;
+  }
+
+  word(at: number): number {
+    return this.#view.getUint32(at, true);
   }
 
   float(start: number, field: Fixed): number {
@@ -56,10 +68,6 @@ export class Batch {
 
   setFloat(start: number, field: Fixed, value: number): void {
     this.#view.setFloat64(start + field, value, true);
-  }
-
-  whole(start: number, field: Fixed): number {
-    return this.#view.getUint32(start + field, true);
   }
 
   text(start: number, field: Field): string | null {
@@ -73,7 +81,7 @@ export class Batch {
 
   receipt(start: number): string | null {
     const suffix = this.text(start, Field.ReceiptSuffix);
-    return suffix === null ? null : this.#receiptPrefix + suffix;
+    return suffix === null ? null : this.origin.receiptPrefix + suffix;
   }
 
   headers(start: number): Record<string, string> {
@@ -88,18 +96,22 @@ export class Batch {
   }
 
   #find(start: number, field: Field): number {
-    let at = start + Fixed.End;
-    for (let skipped = 0; skipped < field; skipped++) at = this.#skip(at);
+    return this.#skipMany(start + Fixed.End, field);
+  }
+
+  #skipMany(from: number, blobs: number): number {
+    let at = from;
+    for (let skipped = 0; skipped < blobs; skipped++) at = this.#skip(at);
     return at;
   }
 
   #skip(at: number): number {
-    const length = this.#view.getUint32(at, true);
+    const length = this.word(at);
     return length === NONE ? at + 4 : at + 4 + length;
   }
 
   #text(at: number): string | null {
-    const length = this.#view.getUint32(at, true);
+    const length = this.word(at);
     return length === NONE ? null : this.#bytes.toString(undefined, at + 4, at + 4 + length);
   }
 }

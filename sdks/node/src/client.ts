@@ -1,18 +1,24 @@
 import { fileURLToPath } from "node:url";
 import * as check from "./check.js";
 import { Connection } from "./connection.js";
+import { Consumer } from "./consumer.js";
 import { port } from "./dispatch.js";
+import { MessageIterator } from "./iterator.js";
 import { position } from "./json.js";
 import type { Logger } from "./logging.js";
 import { type DeadLetter, Message, unpackDeadLetters, unpackMessages } from "./message.js";
 import type {
+  BatchConsumeOptions,
   CallOptions,
   ConnectOptions,
+  ConsumeOptions,
   DeadLetterListOptions,
   DeadLetterSelection,
   LeaseOptions,
   ListOptions,
+  MessagesOptions,
   NackOptions,
+  PipelineOptions,
   Position,
   PublishOptions,
   RejectOptions,
@@ -21,6 +27,8 @@ import type {
 } from "./options.js";
 import type { Outgoing, Payload } from "./outgoing.js";
 import { packItems, packOne } from "./pack.js";
+import { Pipeline } from "./pipeline.js";
+import { consumePlan, messagesPlan, type Plan, pipelinePlan, withStages } from "./plan.js";
 import type { Capability, Pending, Stats, SubscriptionInfo, TopicInfo } from "./reports.js";
 import { receiptLines } from "./settler.js";
 
@@ -212,6 +220,46 @@ export class Client implements AsyncDisposable {
     return outcome === "1";
   }
 
+  /** Starts calling `handler` with arrays of messages. Otherwise it is like the plain form. */
+  consume(
+    topic: string,
+    subscription: string,
+    handler: (messages: Message[]) => unknown,
+    options: BatchConsumeOptions,
+  ): Promise<Consumer>;
+  /**
+   * Starts calling `handler` with each message, and renews the leases meanwhile.
+   * The consumer keeps the process alive until it ends.
+   */
+  consume(
+    topic: string,
+    subscription: string,
+    handler: (message: Message) => unknown,
+    options?: ConsumeOptions,
+  ): Promise<Consumer>;
+  async consume(
+    topic: string,
+    subscription: string,
+    handler: (input: never) => unknown,
+    options?: ConsumeOptions<never> | BatchConsumeOptions,
+  ): Promise<Consumer> {
+    return this.#start(consumePlan(address(topic, subscription), handler, options));
+  }
+
+  /** Yields messages, and renews each one's lease until it is settled. It never acks by itself. */
+  messages(topic: string, subscription: string, options?: MessagesOptions): MessageIterator {
+    return new MessageIterator(
+      this.#connection,
+      messagesPlan(address(topic, subscription), options),
+    );
+  }
+
+  /** Begins to describe stages. A message is acked once every record made from it is written. */
+  pipeline(topic: string, subscription: string, options?: PipelineOptions): Pipeline<Message> {
+    const plan = pipelinePlan(address(topic, subscription), options);
+    return new Pipeline([], (stages) => this.#start(withStages(plan, stages)));
+  }
+
   /** One page of the messages that the subscription gave up on. */
   async deadLetters(
     topic: string,
@@ -284,7 +332,7 @@ export class Client implements AsyncDisposable {
   }
 
   /**
-   * Lets the calls already made finish, ends waiting leases and frees the connection.
+   * Lets the calls already made finish, drains consumers, ends waiting leases and frees the connection.
    * Later calls fail as `closed`. Open leases last until their deadlines.
    */
   close(): Promise<void> {
@@ -298,6 +346,12 @@ export class Client implements AsyncDisposable {
   /** @internal Lets the tests show that a panic becomes an error. */
   [Symbol.for("ackline.panic")](): Promise<void> {
     return this.#ask("panic", {});
+  }
+
+  async #start(plan: Plan): Promise<Consumer> {
+    // The core starts a consumer without I/O, so a wrong name would otherwise show only later.
+    await this.#connection.ask("stats", plan.address, plan.signal);
+    return new Consumer(this.#connection, plan);
   }
 
   #ask<T>(call: string, fields: object, options?: CallOptions): Promise<T> {

@@ -3,7 +3,7 @@
 import { Call, port, repliesOwedTo } from "./dispatch.js";
 import { AcklineError } from "./errors.js";
 import * as json from "./json.js";
-import { addLogger, type Logger, logToAll } from "./logging.js";
+import { addLogger, type Logger, logTo } from "./logging.js";
 import { type Message, unpackMessages } from "./message.js";
 import type { Handle } from "./native.js";
 import { Settler } from "./settler.js";
@@ -12,13 +12,15 @@ type Submit = (ticket: number, handle: Handle) => void;
 
 export class Connection {
   readonly settler = new Settler(this);
-  readonly #handle: Handle;
+  readonly handle: Handle;
+  readonly logger: Logger | undefined;
   readonly #removeLogger: () => void;
   readonly #givingBack = new Set<Promise<void>>();
   #closing: Promise<void> | undefined;
 
-  private constructor(handle: Handle, removeLogger: () => void) {
-    this.#handle = handle;
+  private constructor(handle: Handle, logger: Logger | undefined, removeLogger: () => void) {
+    this.logger = logger;
+    this.handle = handle;
     this.#removeLogger = removeLogger;
   }
 
@@ -28,9 +30,11 @@ export class Connection {
     );
     const removeLogger = addLogger(logger);
     const closeUnwanted = () =>
-      call.reply.then((handle) => new Connection(handle, removeLogger).close()).catch(() => {});
+      call.reply
+        .then((handle) => new Connection(handle, logger, removeLogger).close())
+        .catch(() => {});
     try {
-      return new Connection(await call.until(signal, closeUnwanted), removeLogger);
+      return new Connection(await call.until(signal, closeUnwanted), logger, removeLogger);
     } catch (error) {
       removeLogger();
       throw fromCaller(error);
@@ -39,7 +43,7 @@ export class Connection {
 
   async call<T>(signal: AbortSignal | undefined, submit: Submit): Promise<T> {
     try {
-      return await new Call<T>(this, (ticket) => submit(ticket, this.#handle)).until(signal);
+      return await new Call<T>(this, (ticket) => submit(ticket, this.handle)).until(signal);
     } catch (error) {
       throw fromCaller(error);
     }
@@ -58,7 +62,7 @@ export class Connection {
 
   async lease(signal: AbortSignal | undefined, submit: Submit): Promise<Message[]> {
     // It has no owner, because closing ends a lease's wait instead of sitting it out.
-    const call = new Call<Buffer>(undefined, (ticket) => submit(ticket, this.#handle));
+    const call = new Call<Buffer>(undefined, (ticket) => submit(ticket, this.handle));
     try {
       return unpackMessages(this.settler, await call.until(signal, () => this.#giveBack(call)));
     } catch (error) {
@@ -84,7 +88,7 @@ export class Connection {
     const done: Promise<void> = call.reply
       .then(release, () => {})
       .catch((error) =>
-        logToAll("warn", `an aborted lease keeps its messages until its deadline: ${error}`),
+        logTo(this.logger, "warn", `an aborted lease lasts until its deadline: ${error}`),
       )
       .finally(() => this.#givingBack.delete(done));
     this.#givingBack.add(done);

@@ -1,6 +1,6 @@
 // Matches the native library's events with the calls that wait for them.
 
-import { classify, type ErrorCode, errorFor } from "./errors.js";
+import { type ErrorCode, errorFor, natively } from "./errors.js";
 import { type Logger, logToAll } from "./logging.js";
 import { EventKind, native } from "./native.js";
 
@@ -8,7 +8,10 @@ import { EventKind, native } from "./native.js";
 export class Call<T = unknown> {
   #resolve!: (reply: T) => void;
   #reject!: (error: unknown) => void;
-  readonly ticket = nextTicket();
+  #referenced = true;
+  /** Hears which of a consumer's workers may have a step to take. */
+  onReady: ((worker: number) => void) | undefined;
+  readonly ticket = ++lastTicket;
   readonly reply = new Promise<T>((resolve, reject) => {
     this.#resolve = resolve;
     this.#reject = reject;
@@ -19,11 +22,7 @@ export class Call<T = unknown> {
     readonly owner: object | undefined,
     submit: (ticket: number) => void,
   ) {
-    try {
-      submit(this.ticket);
-    } catch (thrown) {
-      throw classify(thrown);
-    }
+    natively(() => submit(this.ticket));
     calls.set(this.ticket, this as Call);
     hold();
   }
@@ -33,9 +32,21 @@ export class Call<T = unknown> {
     return signal === undefined ? this.reply : abortable(this.reply, signal, onAbort);
   }
 
-  end(kind: EventKind, value: unknown): void {
+  /** Sets whether it keeps the event loop alive, as it does at first. */
+  setReferenced(referenced: boolean): void {
+    if (referenced === this.#referenced || !calls.has(this.ticket)) return;
+    this.#referenced = referenced;
+    if (referenced) hold();
+    else letGo();
+  }
+
+  hear(kind: EventKind, value: unknown): void {
+    if (kind === EventKind.Ready) {
+      this.onReady?.(value as number);
+      return;
+    }
+    this.setReferenced(false);
     calls.delete(this.ticket);
-    letGo();
     if (kind === EventKind.Replied) this.#resolve(value as T);
     else this.#reject(errorFor(...(value as [ErrorCode, string])));
   }
@@ -51,20 +62,15 @@ export const port = new native.Port(() => {
     const kind = events[at] as EventKind;
     const value = events[at + 2];
     if (kind === EventKind.Log) logToAll(...(value as [keyof Logger, string]));
-    else calls.get(events[at + 1] as number)?.end(kind, value);
+    else calls.get(events[at + 1] as number)?.hear(kind, value);
   }
 });
 
-export function nextTicket(): number {
-  return ++lastTicket;
-}
-
-/** Keeps the event loop alive until the matching {@link letGo}. */
-export function hold(): void {
+function hold(): void {
   if (holds++ === 0) port.keepAlive(true);
 }
 
-export function letGo(): void {
+function letGo(): void {
   if (--holds === 0) port.keepAlive(false);
 }
 

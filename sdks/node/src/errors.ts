@@ -1,3 +1,5 @@
+import { inspect } from "node:util";
+
 /** What kind of failure an {@link AcklineError} is. */
 export type ErrorCode =
   | "invalid_argument"
@@ -73,6 +75,13 @@ export class InternalError extends AcklineError {
   readonly code = "internal";
 }
 
+/** Throw it from a handler or a stage to make a dead letter now. Its message is the reason. */
+export class Reject extends Error {
+  override get name(): string {
+    return "Reject";
+  }
+}
+
 const CLASSES: Record<ErrorCode, new (message: string) => AcklineError> = {
   invalid_argument: InvalidArgumentError,
   not_found: NotFoundError,
@@ -91,9 +100,24 @@ export function errorFor(code: ErrorCode, message: string): AcklineError {
   return new CLASSES[code](message);
 }
 
-/** @internal Gives an error that the native library threw its class. */
-export function classify(thrown: unknown): unknown {
-  if (thrown instanceof AcklineError) return thrown;
-  const { code, message } = Object(thrown) as { code: ErrorCode; message: string };
-  return Object.hasOwn(CLASSES, code) ? errorFor(code, message) : thrown;
+/** @internal Makes a call on the native library, and gives the error that it throws its class. */
+export function natively<T>(call: () => T): T {
+  try {
+    return call();
+  } catch (thrown) {
+    if (thrown instanceof AcklineError) throw thrown;
+    const { code, message } = Object(thrown) as { code: ErrorCode; message: string };
+    throw Object.hasOwn(CLASSES, code) ? errorFor(code, message) : thrown;
+  }
+}
+
+/** @internal One line about whatever a user's function threw. */
+export function describe(thrown: unknown): string {
+  try {
+    if (thrown instanceof Reject) return String(thrown.message).toWellFormed();
+    const isText = typeof thrown === "string" || thrown instanceof Error;
+    return (isText ? String(thrown) : inspect(thrown, { breakLength: Infinity })).toWellFormed();
+  } catch {
+    return "an error that cannot be shown";
+  }
 }

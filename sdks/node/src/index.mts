@@ -3,17 +3,23 @@
 
 export type * from "./index.js";
 export {
+  Ack,
   AcklineError,
   Client,
   ClosedError,
+  Consumer,
   connect,
   DeadLetter,
   IncompatibleError,
   InternalError,
   InvalidArgumentError,
   Message,
+  MessageIterator,
   NotFoundError,
+  OffsetTracker,
   Outgoing,
+  Pipeline,
+  Reject,
   StorageError,
   TooLargeError,
   UnauthorizedError,

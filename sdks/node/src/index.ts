@@ -1,7 +1,9 @@
 /// <reference types="node" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 
+export { Ack } from "./ack.js";
 export { Client, connect } from "./client.js";
+export { Consumer } from "./consumer.js";
 export {
   AcklineError,
   ClosedError,
@@ -10,14 +12,18 @@ export {
   InternalError,
   InvalidArgumentError,
   NotFoundError,
+  Reject,
   StorageError,
   TooLargeError,
   UnauthorizedError,
   UnavailableError,
   UnsupportedError,
 } from "./errors.js";
+export { MessageIterator } from "./iterator.js";
 export type { Logger } from "./logging.js";
 export { DeadLetter, Message } from "./message.js";
+export { OffsetTracker } from "./offsets.js";
 export type * from "./options.js";
 export { Outgoing, type Payload } from "./outgoing.js";
+export { type Branch, Pipeline } from "./pipeline.js";
 export type * from "./reports.js";

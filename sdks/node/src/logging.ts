@@ -1,3 +1,6 @@
+import { inspect } from "node:util";
+import { describe } from "./errors.js";
+
 /** Where Ackline's warnings go. `console`, pino and winston all fit. */
 export interface Logger {
   /** Optional, for news such as a connection that has come back. */
@@ -35,4 +38,22 @@ export function logTo(logger: Logger | undefined, level: keyof Logger, message: 
     console.error("ackline: the logger failed:", error);
   }
   if (level !== "info") console[level]("ackline: %s", message);
+}
+
+/** @internal Calls a user's listener, which may be async, and logs its failure. */
+export function notify(logger: Logger | undefined, name: string, listener: () => unknown): void {
+  new Promise((resolve) => resolve(listener())).catch((error) => {
+    const message = `${name} failed: ${show(error)}`;
+    if (logger === undefined) logToAll("error", message);
+    else logTo(logger, "error", message);
+  });
+}
+
+/** @internal Whatever a user's function threw, with its stack and causes. */
+export function show(thrown: unknown): string {
+  try {
+    return inspect(thrown);
+  } catch {
+    return describe(thrown);
+  }
 }

@@ -27,16 +27,16 @@ export class Message {
   }
 
   get topic(): string {
-    return this.#batch.topic;
+    return this.#batch.origin.topic;
   }
 
   get subscription(): string {
-    return this.#batch.subscription;
+    return this.#batch.origin.subscription;
   }
 
   /** Always 0 on SQLite, PostgreSQL and Redis. */
   get partition(): number {
-    return this.#batch.whole(this.#start, Fixed.Partition);
+    return this.#batch.word(this.#start + Fixed.Partition);
   }
 
   /** Its place in the topic, from 0. */
@@ -66,7 +66,7 @@ export class Message {
 
   /** Which attempt this is, from 1. */
   get attempt(): number {
-    return this.#batch.whole(this.#start, Fixed.Attempt);
+    return this.#batch.word(this.#start + Fixed.Attempt);
   }
 
   /** When the lease ends, by the store's clock. It follows `extend`. `null` if it is not leased. */
@@ -78,6 +78,11 @@ export class Message {
   /** Names this delivery, in any process and language. `null` if it is not leased. */
   get receipt(): string | null {
     return this.#batch.receipt(this.#start);
+  }
+
+  /** Whether its consumer has lost the lease, so that someone else may get the message. */
+  get leaseLost(): boolean {
+    return this.#settler.leaseLost(this);
   }
 
   /** The payload as text. Throws an `InvalidArgumentError` if it is not UTF-8. */
@@ -124,6 +129,11 @@ export class Message {
   /** Makes it available at once, and gives the attempt back. */
   release(options?: CallOptions): Promise<boolean> {
     return this.#settler.release(this, options);
+  }
+
+  /** @internal */
+  static settlerOf(message: Message): Settler {
+    return message.#settler;
   }
 
   /** @internal */

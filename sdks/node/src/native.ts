@@ -2,6 +2,7 @@
 
 import { existsSync } from "node:fs";
 import { UnsupportedError } from "./errors.js";
+import type { StopReport } from "./reports.js";
 
 /** The core's client. */
 export type Handle = { readonly opaque: unique symbol };
@@ -18,6 +19,7 @@ export enum EventKind {
   Replied,
   Failed,
   Log,
+  Ready,
 }
 
 export interface Port {
@@ -52,9 +54,50 @@ export interface Port {
     topic: string,
     items: Buffer,
   ): void;
+  consume(ticket: number, client: Handle, request: string): NativeConsumer;
+}
+
+export interface NativeConsumer {
+  workers(): number[];
+  header(): Buffer;
+  /** Gives the turn's length. A turn that does not fit the slab waits for `copyTurn`. */
+  next(worker: number, code: number, handle: number, slab: Buffer, at: number): number;
+  copyTurn(slab: Buffer, at: number): number;
+  stageFailure(worker: number, reason: string, reject: boolean): void;
+  stagePublish(worker: number, items: Buffer): void;
+  stop(timeout?: number): void;
+  report(): StopReport;
+}
+
+export interface NativeBranch {
+  branch(): NativeBranch;
+  fanout(count: number): Ending;
+  done(): Ending;
+  fail(reason?: string): Ending;
+  abandon(): Ending;
+}
+
+export interface Ending {
+  wasOpen: boolean;
+  completed: { callback: number; ok: boolean }[];
+  branches: NativeBranch[];
+}
+
+export interface Offsets {
+  track(offset: number, partition: number): void;
+  ack(offset: number, partition: number): number | null;
+  revoke(partition: number): void;
 }
 
 interface Native {
+  Branch: {
+    new (callback: number): NativeBranch;
+    of(client: Handle, receipt: string): NativeBranch;
+    join(branches: NativeBranch[]): NativeBranch;
+  };
+  Offsets: new () => Offsets;
+  checkDuration(name: string, seconds: number): void;
+  leaseLost(client: Handle, receipt: string): boolean;
   Port: new (onEvents: () => void) => Port;
 }
 

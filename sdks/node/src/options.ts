@@ -1,5 +1,5 @@
 import type { Logger } from "./logging.js";
-import type { DeadLetter } from "./message.js";
+import type { DeadLetter, Message } from "./message.js";
 
 /** What survives a power loss. Nothing is ever lost to a killed process. */
 export type Durability = "strict" | "standard" | "relaxed";
@@ -86,4 +86,66 @@ export interface DeadLetterListOptions extends ListOptions {
 export interface DeadLetterSelection extends CallOptions {
   /** These dead letters or ids. All of the subscription's by default. */
   ids?: Iterable<DeadLetter | string> | undefined;
+}
+
+/** When a consumer acks: before the handler starts, when it returns, or never by itself. */
+export type AckMode = "eager" | "on_success" | "manual";
+
+export interface MessagesOptions {
+  /** The most messages held at once. 1,000 by default. */
+  maxInFlight?: number | undefined;
+  /** How long a lease lasts between renewals. 30 s by default. */
+  visibilityMs?: number | undefined;
+  /** How long a message's lease is renewed once work on it has started. An hour by default. */
+  maxProcessingMs?: number | undefined;
+  /** Whether to end once the subscription has no unsettled message. */
+  exitOnEmpty?: boolean | undefined;
+  /** Stops it, as `stop` or `close` does. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface PipelineOptions<Input = unknown> extends MessagesOptions {
+  /** The delay after a first failure, which doubles with each attempt. 1 s by default. */
+  backoffMs?: number | undefined;
+  /** The longest delay after a failure. Five minutes by default. */
+  maxBackoffMs?: number | undefined;
+  /** Hears what a handler or stage threw, and what it had been given. */
+  onError?: ((error: unknown, input: Input) => unknown) | undefined;
+}
+
+export interface ConsumeOptions<Input = Message> extends PipelineOptions<Input> {
+  /** `"on_success"` by default. */
+  ackMode?: AckMode | undefined;
+  /** The most handlers running at once. 1 by default. */
+  concurrency?: number | undefined;
+}
+
+export interface BatchConsumeOptions extends ConsumeOptions<Message[]> {
+  /** The handler gets arrays of up to this many messages. */
+  batchSize: number;
+  /** The longest that a message waits for its batch to fill. 1 s by default. */
+  batchWaitMs?: number | undefined;
+}
+
+export interface StageOptions {
+  /** The most calls of the stage running at once. 1 by default. */
+  concurrency?: number | undefined;
+}
+
+/** With neither, the batch is emitted when its input ends, at the latest. */
+export interface BatchOptions {
+  /** The most records in a batch. */
+  size?: number | undefined;
+  /** The longest that a record waits for its batch to fill. */
+  waitMs?: number | undefined;
+}
+
+export interface JoinOptions extends CallOptions {
+  /** How long to wait. For ever by default. */
+  timeoutMs?: number | undefined;
+}
+
+export interface StopOptions {
+  /** How long running handlers get to finish. 30 s by default. */
+  timeoutMs?: number | undefined;
 }

@@ -66,3 +66,13 @@ export type Capability =
   | "redrive"
   | "retention"
   | "seek";
+
+/** What a consumer did, from its start. */
+export interface StopReport {
+  /** Messages whose ack the back end confirmed. */
+  acked: number;
+  /** Messages given back unstarted, with no attempt spent. */
+  released: number;
+  /** Messages that it still held at the end. Unless they are settled, they are delivered again. */
+  unconfirmed: number;
+}

@@ -3,8 +3,9 @@
 import * as check from "./check.js";
 import type { Connection } from "./connection.js";
 import { port } from "./dispatch.js";
+import { natively } from "./errors.js";
 import { Message } from "./message.js";
-import { Verb } from "./native.js";
+import { type NativeBranch, native, Verb } from "./native.js";
 import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
 
 export class Settler {
@@ -55,6 +56,15 @@ export class Settler {
 
   async releaseAll(messages: Message[]): Promise<void> {
     if (messages.length > 0) await this.#send(Verb.Release, receiptLines(messages), {});
+  }
+
+  leaseLost({ receipt }: Message): boolean {
+    return receipt !== null && natively(() => native.leaseLost(this.#connection.handle, receipt));
+  }
+
+  /** The first branch of the ack that will settle `message`. */
+  branchOf({ receipt }: Message): NativeBranch {
+    return natively(() => native.Branch.of(this.#connection.handle, receipt ?? ""));
   }
 
   #send<T = string>(

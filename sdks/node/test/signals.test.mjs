@@ -3,6 +3,7 @@ import { getEventListeners } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { ClosedError, connect } from "ackline";
 import {
+  blockEventLoop,
   FOREVER_MS,
   freshPath,
   onEveryBackEnd,
@@ -64,7 +65,7 @@ test("closing straight after an abort still gives the messages back", async (t) 
   const client = await connect(url);
   const controller = new AbortController();
   const lease = client.leaseTopic("t", "s", { signal: controller.signal });
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+  blockEventLoop(100);
   controller.abort();
   await Promise.all([assert.rejects(lease, { name: "AbortError" }), client.close()]);
   assert.equal((await observer.stats("t", "s")).ready, 3);

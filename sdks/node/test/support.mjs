@@ -53,7 +53,7 @@ export function onEveryBackEnd(name, body) {
 }
 
 /** A client that the test closes, with the subscription "s" of the topic "t". */
-export async function subscribed(t, url = "memory://", { logger, ...options } = {}) {
+export async function subscribed(t, url = "memory://", { logger = recorder(), ...options } = {}) {
   const client = await connect(url, { logger });
   t.after(() => client.close());
   await client.subscribe("t", "s", options);
@@ -73,6 +73,30 @@ export async function until(condition) {
     assert(Date.now() < deadline, `still false: ${condition}`);
     await sleep(5);
   }
+}
+
+/** A promise that the test resolves by calling `open`. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { opened, open };
+}
+
+export function blockEventLoop(ms) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+}
+
+/** Compares the given counts with those of the subscription "s". */
+export async function assertStats(client, expected) {
+  const stats = await client.stats("t", "s");
+  assert.deepEqual(stats, { ...stats, ...expected });
+}
+
+/** Waits for a consumer to start and to end. */
+export async function finished(starting) {
+  await (await starting).join();
 }
 
 export function range(count) {
@@ -97,9 +121,11 @@ export function start(t, ...args) {
   return { child, lines, ended };
 }
 
-/** Runs a Node process that must end by itself, well and quietly. Gives its output's lines. */
+/** Runs a Node process that must end by itself, and well. Gives its output's lines. */
 export async function run(t, ...args) {
-  const { lines, ...end } = await start(t, ...args).ended;
-  assert.deepEqual(end, { code: 0, signal: null, stderr: "" });
+  const { lines, code, signal, stderr } = await start(t, ...args).ended;
+  // Only Ackline's own warnings, such as Redis's about durability, may appear.
+  const unexpected = stderr.replace(/^ackline: .*\n/gm, "");
+  assert.deepEqual({ code, signal, unexpected }, { code: 0, signal: null, unexpected: "" });
   return lines;
 }

@@ -1,6 +1,15 @@
 // Compiled against the package's declarations, as a user's project would be. It is never run.
 
-import { AcklineError, type Client, connect, type ErrorCode, Outgoing, type Stats } from "ackline";
+import {
+  AcklineError,
+  type Client,
+  type Consumer,
+  connect,
+  type ErrorCode,
+  type Message,
+  Outgoing,
+  type Stats,
+} from "ackline";
 import { client as required } from "./required.cjs";
 
 await using client: Client = await connect("memory://", { logger: console });
@@ -26,3 +35,33 @@ await client.leaseTopic("t", "s", { wait: 10 });
 await connect("memory://", { durability: "best" });
 // @ts-expect-error: not a payload
 await client.publish("t", undefined);
+
+client.consume("t", "s", (message) => message.offset, { ackMode: "manual" });
+client.consume("t", "s", (batch) => batch.length, {
+  batchSize: 10,
+  onError: (_error, batch) => batch.map((message) => message.id),
+});
+// @ts-expect-error: with a batchSize the handler gets arrays
+client.consume("t", "s", (message: Message) => message.offset, { batchSize: 10 });
+
+for await (const message of client.messages("t", "s")) await message.ack();
+
+export const consumer: Consumer = await client
+  .pipeline("t", "s")
+  .flatMap(async function* (message) {
+    yield* [message.text(), null];
+  })
+  .filter((line) => line !== null)
+  .branch(
+    (lines) => lines.map(async (line) => line.length),
+    (lines) => lines.map((line) => line.trim()),
+    (lines) => lines.sink((line) => line.trim()),
+  )
+  .batch({ size: 2 })
+  .sink((records) => {
+    records satisfies (number | string)[];
+    // @ts-expect-error: the branches' outputs merge
+    records satisfies number[];
+  });
+
+client.consume("t", "s", (message) => message.id, { onError: (_error, message) => message.id });

@@ -111,6 +111,8 @@ function invoke(target, { call, args, options }) {
   const all = decode(args);
   if (Object.keys(options).length > 0) all.push(decodeOptions(options));
   if (target === null) return globalCalls[call](...all);
+  if (call === "lease_lost") return target.leaseLost;
+  if (call === "next") return target.next().then(({ value }) => value);
   return target[camel(call)](...all);
 }
 

@@ -1,0 +1,141 @@
+import { setImmediate } from "node:timers";
+import * as check from "./check.js";
+import type { Connection } from "./connection.js";
+import { abortable } from "./dispatch.js";
+import { natively, Reject } from "./errors.js";
+import { logTo, notify, show } from "./logging.js";
+import { Message } from "./message.js";
+import { native } from "./native.js";
+import type { JoinOptions, StopOptions } from "./options.js";
+import type { Plan, Task } from "./plan.js";
+import type { StopReport } from "./reports.js";
+import { Turns } from "./turns.js";
+import { type OnFailure, work } from "./worker.js";
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+/** Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** A running handler or pipeline. If an error ends it, `join`, `stop` and `run` reject with it. */
+export class Consumer implements AsyncDisposable {
+  readonly #turns: Turns;
+  /** The name under which its workers appear in stack traces. */
+  readonly #frame: string;
+  readonly #joiners = new Set<() => void>();
+  #ended = false;
+  #watchers = 0;
+
+  /** @internal */
+  constructor(connection: Connection, plan: Plan) {
+    const turns = new Turns(connection, plan);
+    this.#turns = turns;
+    this.#frame = `ackline_consumer_${turns.call.ticket}_worker`;
+    const logError = (what: string, error: unknown) =>
+      logTo(connection.logger, "error", `${what}: ${show(error)}`);
+    const { onError } = plan;
+    const onFailure: OnFailure = (error, input) => {
+      if (!(error instanceof Reject)) logError(`handling ${nameOf(input)} failed`, error);
+      if (onError) notify(connection.logger, "onError", () => onError(error, input as never));
+    };
+    const runWorker = async (worker: number, task: Task) => {
+      // No handler may start before the caller has its consumer.
+      await new Promise((resolve) => setImmediate(resolve));
+      await work(turns, worker, task, onFailure);
+    };
+    Object.defineProperty(runWorker, "name", { value: this.#frame });
+    for (const [worker, task] of turns.native.workers().entries()) {
+      runWorker(worker, plan.tasks[task] as Task).catch((error) => {
+        logError("a consumer's worker failed", error);
+        turns.stop(0);
+      });
+    }
+    turns.call.reply
+      .catch((error) => {
+        if (this.#watchers + this.#joiners.size === 0) logError("a consumer ended", error);
+      })
+      .then(() => {
+        this.#ended = true;
+        for (const wake of this.#joiners) wake();
+      });
+  }
+
+  /** Waits until it ends. False if `timeoutMs` passed first. A `signal` ends only the wait. */
+  async join(options?: JoinOptions): Promise<boolean> {
+    const { timeoutMs, signal } = check.options(options, "timeoutMs");
+    const seconds = check.optional(check.seconds, "timeoutMs", timeoutMs);
+    if (seconds !== undefined) natively(() => native.checkDuration("timeoutMs", seconds));
+    if (!this.#ended) await this.#sleep(timeoutMs ?? undefined, signal);
+    if (!this.#ended) return false;
+    await this.#turns.call.reply;
+    return true;
+  }
+
+  /**
+   * Drains: leases no more, releases what has not started, and waits for handlers and acks.
+   * Inside one of its own handlers it cannot wait for that, and gives the counts so far.
+   */
+  async stop(options?: StopOptions): Promise<StopReport> {
+    const { timeoutMs } = check.known(options, ["timeoutMs"]);
+    this.#turns.stop(check.optional(check.seconds, "timeoutMs", timeoutMs));
+    return isCalledFrom(this.#frame) ? natively(() => this.#turns.native.report()) : this.#end();
+  }
+
+  /** Waits until it ends. The first SIGINT or SIGTERM drains it, and the second gives up. */
+  async run(): Promise<StopReport> {
+    let signals = 0;
+    const stop = () => this.#turns.stop(signals++ === 0 ? undefined : 0);
+    for (const name of SIGNALS) process.on(name, stop);
+    try {
+      return await this.#end();
+    } finally {
+      for (const name of SIGNALS) process.off(name, stop);
+    }
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.stop();
+  }
+
+  #end(): Promise<StopReport> {
+    this.#watchers++;
+    return this.#turns.call.reply;
+  }
+
+  /** Racing the end's promise instead would leak memory at each timeout. */
+  async #sleep(timeoutMs: number | undefined, signal: AbortSignal | undefined): Promise<void> {
+    let wake!: () => void;
+    const woken = new Promise<void>((resolve) => {
+      wake = resolve;
+    });
+    this.#joiners.add(wake);
+    const timer =
+      timeoutMs === undefined ? undefined : setTimeout(wake, Math.min(timeoutMs, LONGEST_TIMER_MS));
+    try {
+      await (signal === undefined ? woken : abortable(woken, signal));
+    } finally {
+      clearTimeout(timer);
+      this.#joiners.delete(wake);
+    }
+  }
+}
+
+/**
+ * Whether a function of that name is calling or awaiting this code. AsyncLocalStorage could tell
+ * too, but on Node 20 it slows every promise in the process.
+ */
+function isCalledFrom(frame: string): boolean {
+  const limit = Error.stackTraceLimit;
+  Reflect.set(Error, "stackTraceLimit", Number.POSITIVE_INFINITY);
+  try {
+    return String(new Error().stack).includes(frame);
+  } finally {
+    Reflect.set(Error, "stackTraceLimit", limit);
+  }
+}
+
+function nameOf(input: unknown): string {
+  if (!(input instanceof Message))
+    return Array.isArray(input) ? `a batch of ${input.length}` : "a record";
+  const { offset, topic, subscription, attempt } = input;
+  return `offset ${offset} of ${topic} for ${subscription} (attempt ${attempt})`;
+}

@@ -1,0 +1,146 @@
+// A consumer of the core, as its workers see it: report an outcome, get the next step.
+// core/src/bridge/wire.rs describes how a turn is packed.
+
+import { setImmediate } from "node:timers";
+import { Batch } from "./batch.js";
+import type { Connection } from "./connection.js";
+import { Call, port } from "./dispatch.js";
+import { natively } from "./errors.js";
+import * as json from "./json.js";
+import { Message } from "./message.js";
+import type { NativeConsumer } from "./native.js";
+import type { Plan } from "./plan.js";
+import type { StopReport } from "./reports.js";
+import type { Settler } from "./settler.js";
+
+export enum Outcome {
+  /** Nothing, or whatever was staged. */
+  None,
+  Done,
+  Value,
+  Keep,
+  Yield,
+}
+
+export enum Step {
+  Idle,
+  Run,
+  Continue,
+  Cancel,
+  End,
+}
+
+enum Input {
+  Message,
+  Value,
+  List,
+}
+
+/** Neighbouring messages share a buffer, because making one costs more than handling a message. */
+const SLAB_SIZE = 32 * 1024;
+const TIME_SLICE_MS = 4;
+
+export class Turns {
+  /** Its reply is the consumer's end. */
+  readonly call: Call<StopReport>;
+  readonly native: NativeConsumer;
+  readonly #settler: Settler;
+  /** The records between stages, by the handles under which the core knows them. */
+  readonly #values = new Map<number, unknown>();
+  readonly #wakers: ((() => void) | undefined)[] = [];
+  #lastHandle = 0;
+  #slab: Buffer = Buffer.alloc(0);
+  #batch: Batch;
+  /** Where the slab's free part begins. */
+  #free = 0;
+  #cursor = 0;
+
+  constructor(connection: Connection, { request, signal }: Plan) {
+    signal?.throwIfAborted();
+    let started!: NativeConsumer;
+    this.call = new Call(undefined, (ticket) => {
+      started = port.consume(ticket, connection.handle, json.request(request));
+    });
+    this.native = started;
+    this.#settler = connection.settler;
+    this.#batch = new Batch(started.header());
+    this.call.onReady = (worker) => this.#wakers[worker]?.();
+
+    const stop = () => this.stop();
+    const end = () => {
+      signal?.removeEventListener("abort", stop);
+      for (const wake of this.#wakers) wake?.();
+    };
+    signal?.addEventListener("abort", stop);
+    this.call.reply.then(end, end);
+  }
+
+  stop(timeoutSeconds?: number): void {
+    natively(() => this.native.stop(timeoutSeconds));
+  }
+
+  /** After `Step.Run`, call {@link input} before anything else takes a turn. */
+  next(worker: number, outcome: Outcome, value?: unknown): Step {
+    const handle = outcome === Outcome.Value || outcome === Outcome.Yield ? this.#store(value) : 0;
+    const length = natively(() =>
+      this.native.next(worker, outcome, handle, this.#slab, this.#free),
+    );
+    if (length > this.#slab.length - this.#free) {
+      this.#slab = Buffer.allocUnsafeSlow(Math.max(length, SLAB_SIZE));
+      this.#batch = new Batch(this.#slab, this.#batch.origin);
+      this.#free = 0;
+      this.native.copyTurn(this.#slab, 0);
+    }
+    this.#cursor = this.#free;
+    const step = this.#word();
+    for (let count = this.#word(); count > 0; count--) this.#values.delete(this.#word());
+    return step;
+  }
+
+  input(): unknown {
+    const kind = this.#word();
+    const word = this.#word();
+    if (kind === Input.Value) return this.#values.get(word);
+    if (kind === Input.List) return Array.from({ length: word }, () => this.input());
+    const message = new Message(this.#settler, this.#batch, this.#cursor);
+    this.#cursor += word;
+    this.#free = this.#cursor;
+    return message;
+  }
+
+  /** After `Step.Idle`, resolves when another turn is worth taking. */
+  ready(worker: number): Promise<void> {
+    return new Promise((resolve) => {
+      this.#wakers[worker] = resolve;
+    });
+  }
+
+  #word(): number {
+    this.#cursor += 4;
+    return this.#batch.word(this.#cursor - 4);
+  }
+
+  #store(value: unknown): number {
+    do this.#lastHandle = (this.#lastHandle + 1) >>> 0;
+    while (this.#values.has(this.#lastHandle));
+    this.#values.set(this.#lastHandle, value);
+    return this.#lastHandle;
+  }
+}
+
+let sliceEnd = 0;
+let pause: Promise<void> | undefined;
+
+/** Work may never run dry, so all workers share a time slice and then let timers and I/O run. */
+export function breather(): Promise<void> | undefined {
+  if (pause === undefined && performance.now() > sliceEnd) {
+    pause = new Promise((resolve) =>
+      setImmediate(() => {
+        pause = undefined;
+        sliceEnd = performance.now() + TIME_SLICE_MS;
+        resolve();
+      }),
+    );
+  }
+  return pause;
+}
