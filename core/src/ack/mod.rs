@@ -7,7 +7,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError};
 
-pub(crate) use self::source::Source;
+pub(crate) use self::source::{Source, wait_for_background};
 use self::tree::{Branch, Failure};
 use crate::sync::lock;
 use crate::{Error, Message, Result, ToReceipt, process};

@@ -1,15 +1,18 @@
 //! What happens when the last branch of a source ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use super::tree::Failure;
 use crate::consumer::Engine;
 use crate::delivery::settle::Action;
-use crate::{Client, Receipt, Result, pool, process};
+use crate::process::PerProcess;
+use crate::sync::{lock, wait_while};
+use crate::{Client, Receipt, Result, process};
 
 pub enum Source {
     /// A Rust user's `on_complete`.
-    Callback(std::sync::Mutex<Box<dyn FnOnce(bool) + Send>>),
+    Callback(Mutex<Box<dyn FnOnce(bool) + Send>>),
     /// Names an `on_complete` that a host language keeps and runs.
     Host(u64),
     Message(Box<Leased>),
@@ -46,9 +49,36 @@ impl Leased {
         });
         match action {
             _ if blocking && may_block => report(client.settle(&[receipt], &action)),
-            Action::Ack => client.ack_later(vec![receipt], report),
-            _ => pool::spawn(move || report(client.settle(&[receipt], &action))),
+            Action::Ack => client.ack_later(vec![receipt], report_later()),
+            _ => client.nack_later(receipt, action, report_later()),
         }
+    }
+}
+
+/// Counts the messages that other threads are settling for acks.
+#[derive(Default)]
+struct Background {
+    running: Mutex<usize>,
+    idle: Condvar,
+}
+
+fn background() -> &'static Background {
+    static BACKGROUND: PerProcess<Background> = PerProcess::new();
+    BACKGROUND.get_or_init(Background::default)
+}
+
+pub fn wait_for_background(timeout: Duration) {
+    let Background { running, idle } = background();
+    drop(wait_while(idle, lock(running), timeout, |running| *running > 0));
+}
+
+fn report_later<T: 'static>() -> impl FnOnce(Result<T>) + Send + 'static {
+    let Background { running, idle } = background();
+    *lock(running) += 1;
+    move |settled| {
+        report(settled);
+        *lock(running) -= 1;
+        idle.notify_all();
     }
 }
 

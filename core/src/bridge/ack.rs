@@ -19,6 +19,11 @@ impl Ack {
         guard(|| Source::message(client, receipt, blocking)).map(crate::Ack::first).map(Self)
     }
 
+    /// For a host that is ending: waits for the messages that acks left to other threads.
+    pub fn flush() {
+        crate::ack::wait_for_background(std::time::Duration::from_secs(30));
+    }
+
     pub fn done(&self) -> Ended {
         contain(|| self.0.end(None))
     }

@@ -139,6 +139,24 @@ impl Client {
         }
     }
 
+    /// Nacks without blocking the caller. `close` waits for it.
+    pub(crate) fn nack_later(
+        &self,
+        receipt: Receipt,
+        nack: Action,
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        let claim = self.holders().claim(std::slice::from_ref(&receipt));
+        let session = self.shared.enter();
+        pool::spawn(move || {
+            done(bridge::guard(|| {
+                settle_all(&session?, &receipt.address, &[receipt.delivery], &nack)?;
+                claim.settle(|_| false);
+                Ok(())
+            }));
+        });
+    }
+
     /// Gives back one lease's messages without blocking the caller. `close` waits for it.
     pub(crate) fn release_unwanted(messages: Vec<Message>) {
         let Some(origin) = messages.first().map(|message| message.origin.clone()) else { return };
