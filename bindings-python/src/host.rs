@@ -21,11 +21,15 @@ impl Import {
     }
 }
 
-pub static OUTGOING: Import = Import::new("ackline._types", "Outgoing");
+pub static OUTGOING: Import = Import::new("ackline", "Outgoing");
 pub static TO_JSON: Import = Import::new("ackline._convert", "to_json");
 pub static FROM_JSON: Import = Import::new("ackline._convert", "from_json");
 pub static ON_MAIN_THREAD: Import = Import::new("ackline._process", "on_main_thread");
 pub static PERFORM: Import = Import::new("ackline.aio._loop", "perform");
+pub static IDLE: Import = Import::new("ackline._work", "IDLE");
+pub static CONTINUE: Import = Import::new("ackline._work", "CONTINUE");
+pub static CANCEL: Import = Import::new("ackline._work", "CANCEL");
+pub static END: Import = Import::new("ackline._work", "END");
 static ERROR_FOR: Import = Import::new("ackline._errors", "error_for");
 static GET_LOGGER: Import = Import::new("logging", "getLogger");
 

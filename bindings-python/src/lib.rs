@@ -1,7 +1,9 @@
 //! Converts between Python and the core. `sdks/python` holds the public API and this module's types.
 
+mod ack;
 mod arguments;
 mod connection;
+mod consumer;
 mod host;
 mod message;
 mod queue;
@@ -9,7 +11,11 @@ mod queue;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use crate::ack::{Branch, OffsetTracker};
+    #[pymodule_export]
     use crate::connection::{Connection, connect};
+    #[pymodule_export]
+    use crate::consumer::{Engine, Worker, timeout_seconds};
     #[pymodule_export]
     use crate::host::relay_logs;
     #[pymodule_export]

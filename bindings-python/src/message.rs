@@ -135,7 +135,7 @@ impl BaseMessage {
 /// The settling methods, written once. The connection decides whether they block.
 #[pyclass(frozen, subclass, extends = BaseMessage, module = "ackline._native")]
 pub struct Settleable {
-    connection: Py<Connection>,
+    pub connection: Py<Connection>,
 }
 
 type This<'py> = Bound<'py, Settleable>;
@@ -146,6 +146,12 @@ fn connection<'a, 'py>(this: &'a This<'py>) -> &'a Bound<'py, Connection> {
 
 #[pymethods]
 impl Settleable {
+    /// Whether the consumer that held it has lost its lease, so that it may be delivered again.
+    #[getter]
+    fn lease_lost(this: &This<'_>) -> bool {
+        this.as_super().get().core.lease_lost()
+    }
+
     /// Marks it done. False if the delivery is no longer the caller's.
     fn ack<'py>(this: &This<'py>) -> PyResult<Value<'py>> {
         Connection::ack(connection(this), this)

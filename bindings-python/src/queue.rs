@@ -83,7 +83,7 @@ impl Drop for Outcome {
 /// One event loop's calls. Its descriptor is readable while results wait.
 #[pyclass(frozen, module = "ackline._native")]
 pub struct Queue {
-    core: Arc<bridge::Queue>,
+    pub core: Arc<bridge::Queue>,
     woken: UnixStream,
     pid: u32,
 }
@@ -119,16 +119,20 @@ impl Queue {
         self.core.cancel(ticket);
     }
 
-    fn drain(&self) -> Vec<(u64, Outcome)> {
+    /// Pairs each ticket with a call's `Outcome`, the number of a consumer's worker that has
+    /// something to do, or `None` at a consumer's end.
+    fn drain<'py>(&self, py: Python<'py>) -> PyResult<Vec<(u64, Value<'py>)>> {
         // Reading comes first, so that a wake-up for a later event is never swallowed.
         let _ = (&self.woken).read(&mut [0; 64]);
-        let outcome = |event| match event {
+        let convert = |event| match event {
             Event::Connected { ticket, .. } | Event::Completed { ticket, .. } => {
-                Some((ticket, Outcome { event: Some(event), pid: self.pid }))
+                Ok((ticket, Outcome { event: Some(event), pid: self.pid }.into_bound_py_any(py)?))
             }
-            _ => None,
+            Event::Ready { ticket, worker } => Ok((ticket, worker.into_bound_py_any(py)?)),
+            Event::Ended { ticket, .. } => Ok((ticket, py.None().into_bound(py))),
+            Event::Log(_) => unreachable!("log records are taken, never forwarded to a queue"),
         };
-        self.core.drain().into_iter().filter_map(outcome).collect()
+        self.core.drain().into_iter().map(convert).collect()
     }
 }
 

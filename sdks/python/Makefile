@@ -4,7 +4,7 @@ PYTHON ?= python3
 ROOT := $(abspath ../..)
 BIN := $(ROOT)/.venv/bin
 TOOLS := $(ROOT)/.venv/.installed
-DRIVER := ../parity/drivers/python
+PROGRAMS := ../parity/drivers/python ../../examples/csv/csv_to_batches.py
 LIBRARY := $(ROOT)/target/$(PROFILE)/libackline_python.so
 
 .PHONY: build lint test dist check-dist
@@ -20,9 +20,9 @@ build: $(TOOLS)
 	install $(LIBRARY) src/ackline/_native.abi3.so
 
 lint: $(TOOLS)
-	$(BIN)/ruff format --check . $(DRIVER)
-	$(BIN)/ruff check . $(DRIVER)
-	$(BIN)/mypy src $(DRIVER)
+	$(BIN)/ruff format --check . $(PROGRAMS)
+	$(BIN)/ruff check . $(PROGRAMS)
+	$(BIN)/mypy src $(PROGRAMS)
 
 test: $(TOOLS)
 	$(BIN)/pytest -q

@@ -1,28 +1,15 @@
 import asyncio
 import functools
 import inspect
-import os
 import subprocess
 import sys
 import textwrap
 import uuid
 
 import pytest
-from support import ROOT
+from support import server_urls
 
 import ackline
-
-
-def server_urls():
-    if "ACKLINE_TEST_URLS" in os.environ:
-        return os.environ["ACKLINE_TEST_URLS"].split()
-    listing = ROOT / ".servers" / "urls"
-    if not listing.exists():
-        raise pytest.UsageError(
-            "no test servers: run `make servers` at the repository's root, "
-            "or set ACKLINE_TEST_URLS (empty for SQLite alone)"
-        )
-    return listing.read_text().split()
 
 
 def pytest_generate_tests(metafunc):

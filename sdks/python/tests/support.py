@@ -1,9 +1,24 @@
 import asyncio
+import os
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[3]
 PATIENCE = 60
+
+
+def server_urls():
+    if "ACKLINE_TEST_URLS" in os.environ:
+        return os.environ["ACKLINE_TEST_URLS"].split()
+    listing = ROOT / ".servers" / "urls"
+    if not listing.exists():
+        raise pytest.UsageError(
+            "no test servers: run `make servers` at the repository's root, "
+            "or set ACKLINE_TEST_URLS (empty for SQLite alone)"
+        )
+    return listing.read_text().split()
 
 
 def until(condition):

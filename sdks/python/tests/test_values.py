@@ -241,10 +241,12 @@ def test_our_sqlite_is_hidden_from_other_libraries():
     assert not hasattr(library, "sqlite3_open_v2")
 
 
-def test_blocking_users_never_load_asyncio(run):
+def test_slow_modules_load_only_when_needed_and_every_name_resolves(run):
     program = """
         import sys, ackline
         ackline.connect("memory://").publish("t", "a")
-        print("asyncio" in sys.modules, ackline.aio.__name__)
+        print({"asyncio", "dataclasses", "inspect", "logging"} & set(sys.modules))
+        print([name for name in ackline.__all__ if getattr(ackline, name).__name__ != name])
+        print(ackline.aio.__name__, hasattr(ackline, "misspelt"))
     """
-    assert run(program) == "False ackline.aio\n"
+    assert run(program) == "set()\n[]\nackline.aio False\n"

@@ -100,6 +100,8 @@ def obey(answer: dict[str, Any]) -> Any:
         ctypes.PyDLL(None).usleep(int(answer["block"] * 1e6))
     if "fail" in answer:
         raise RuntimeError(answer["fail"])
+    if "reject" in answer:
+        raise ackline.Reject(answer["reject"])
     return decode(answer.get("return"))
 
 
@@ -160,6 +162,10 @@ def resolve(on: int | None, call: str) -> Callable[..., Any]:
 
 ROOT_CALLS: dict[str, Callable[..., Any]] = {
     "connect": ackline.aio.connect if AIO else ackline.connect,
+    "OffsetTracker": ackline.OffsetTracker,
+    "Ack": ackline.Ack,
+    "Ack.of": ackline.Ack.of,
+    "Ack.join": ackline.Ack.join,
     "forget": forget,
     "collect": collect,
     "panic": lambda client: client._call("panic"),

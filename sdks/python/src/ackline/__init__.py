@@ -3,6 +3,7 @@
 Start with `connect`. `ackline.aio` has the same calls for asyncio.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from ackline import _native
@@ -14,43 +15,71 @@ from ackline._errors import (
     InternalError,
     InvalidArgumentError,
     NotFoundError,
+    Reject,
     StorageError,
     TooLargeError,
     UnauthorizedError,
     UnavailableError,
     UnsupportedError,
 )
-from ackline._native import DeadLetter, Message
-from ackline._types import Outgoing, Pending, Stats, SubscriptionInfo, TopicInfo
+from ackline._native import DeadLetter, Message, OffsetTracker
 
 if TYPE_CHECKING:
     from ackline import aio as aio
+    from ackline._ack import Ack
+    from ackline._consumer import Consumer, MessageIterator
+    from ackline._pipeline import Pipeline
+    from ackline._values import Outgoing, Pending, Stats, StopReport, SubscriptionInfo, TopicInfo
 else:
+    # These load on first use. With asyncio, dataclasses and inspect, which they need, importing
+    # the package would take several times as long.
+    _HOMES = {
+        "Ack": "_ack",
+        "Consumer": "_consumer",
+        "MessageIterator": "_consumer",
+        "Pipeline": "_pipeline",
+        "Outgoing": "_values",
+        "Pending": "_values",
+        "Stats": "_values",
+        "StopReport": "_values",
+        "SubscriptionInfo": "_values",
+        "TopicInfo": "_values",
+    }
 
     def __getattr__(name: str) -> object:
-        # Importing asyncio takes longer than all the rest, so only its users pay for it.
         if name == "aio":
-            import ackline.aio
+            return importlib.import_module("ackline.aio")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ackline' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"ackline.{_HOMES[name]}"), name)
+        return value
 
-            return ackline.aio
-        raise AttributeError(f"module 'ackline' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES, "aio"})
 
 
 __version__: str = _native.VERSION
 
 __all__ = [
+    "Ack",
     "AcklineError",
     "Client",
     "ClosedError",
+    "Consumer",
     "DeadLetter",
     "IncompatibleError",
     "InternalError",
     "InvalidArgumentError",
     "Message",
+    "MessageIterator",
     "NotFoundError",
+    "OffsetTracker",
     "Outgoing",
     "Pending",
+    "Pipeline",
+    "Reject",
     "Stats",
+    "StopReport",
     "StorageError",
     "SubscriptionInfo",
     "TooLargeError",

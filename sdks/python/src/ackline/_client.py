@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
+import ackline
 from ackline import _convert, _native
 from ackline._convert import Omitted, message_id, message_ids, place, report, seconds
 from ackline._native import DeadLetter, Message
-from ackline._types import (
-    Durability,
-    Duration,
-    Pending,
-    Position,
-    Stats,
-    SubscriptionInfo,
-    TopicInfo,
-)
+from ackline._types import AckMode, Durability, Duration, Position
+from ackline._work import ErrorHandler, make_plan
 
 
 def connect(
@@ -53,7 +48,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Ends waiting leases and frees the connection. Open leases last until their deadlines."""
+        """Drains its consumers, ends waiting leases and frees the connection."""
         self._call("close")
 
     def capabilities(self) -> frozenset[str]:
@@ -89,9 +84,9 @@ class Client:
         """Deletes a topic with its messages and subscriptions. False if there was none."""
         return bool(self._call("delete_topic", topic=topic))
 
-    def list_topics(self) -> list[TopicInfo]:
+    def list_topics(self) -> list[ackline.TopicInfo]:
         """Every topic, with its settings."""
-        return [report(TopicInfo, fields) for fields in self._call("list_topics")]
+        return [report(ackline.TopicInfo, fields) for fields in self._call("list_topics")]
 
     def clean_up(self, topic: str) -> int:
         """Applies retention now, and returns how many messages it deleted."""
@@ -126,10 +121,10 @@ class Client:
         """Removes all of a subscription's state. False if there was none."""
         return bool(self._call("unsubscribe", topic=topic, subscription=subscription))
 
-    def list_subscriptions(self, topic: str) -> list[SubscriptionInfo]:
+    def list_subscriptions(self, topic: str) -> list[ackline.SubscriptionInfo]:
         """Every subscription of a topic, with its settings."""
         rows = self._call("list_subscriptions", topic=topic)
-        return [report(SubscriptionInfo, fields) for fields in rows]
+        return [report(ackline.SubscriptionInfo, fields) for fields in rows]
 
     def pause(self, topic: str, subscription: str) -> None:
         """Makes leases come back empty until `resume`."""
@@ -230,6 +225,113 @@ class Client:
         """Acks the messages and publishes the items. Both happen or neither does."""
         return self._connection.ack_and_publish(messages, topic, items)
 
+    # Consuming
+
+    def consume(
+        self,
+        topic: str,
+        subscription: str,
+        handler: Callable[[Message], object] | Callable[[list[Message]], object],
+        *,
+        ack_mode: AckMode | None = None,
+        concurrency: int | None = None,
+        max_in_flight: int | None = None,
+        visibility: Duration | None = None,
+        max_processing: Duration | None = None,
+        backoff: Duration | None = None,
+        max_backoff: Duration | None = None,
+        batch_size: int | None = None,
+        batch_wait: Duration | None = None,
+        exit_on_empty: bool | None = None,
+        on_error: ErrorHandler | None = None,
+    ) -> ackline.Consumer:
+        """Starts calling `handler` on background threads, and renews leases while it works.
+
+        A handler that raises nacks its message. Raising `Reject` makes a dead letter.
+
+        Args:
+            ack_mode: When a message is acked: `"on_success"` (the default) as the handler returns,
+                `"eager"` as it starts, and `"manual"` never.
+            concurrency: The most handlers that run at once. 1 by default.
+            max_in_flight: The most messages held at once. 1,000 by default.
+            visibility: How long a lease lasts between renewals. 30 s by default.
+            max_processing: When a handler loses its lease. After an hour by default.
+            backoff: The first retry's delay, 1 s by default. It doubles with each attempt.
+            max_backoff: The longest such delay. 300 s by default.
+            batch_size: Gives the handler lists of up to this many messages.
+            batch_wait: How long a list waits to fill. 1 s by default.
+            exit_on_empty: Ends the consumer once nothing is unsettled.
+            on_error: Called with what a handler raised and what it was given.
+        """
+        plan = make_plan(
+            "consume",
+            topic,
+            subscription,
+            handler,
+            on_error,
+            ack_mode=ack_mode,
+            concurrency=concurrency,
+            max_in_flight=max_in_flight,
+            visibility=seconds(visibility),
+            max_processing=seconds(max_processing),
+            backoff=seconds(backoff),
+            max_backoff=seconds(max_backoff),
+            batch_size=batch_size,
+            batch_wait=seconds(batch_wait),
+            exit_on_empty=exit_on_empty,
+        )
+        return ackline.Consumer(self._connection, plan)
+
+    def messages(
+        self,
+        topic: str,
+        subscription: str,
+        *,
+        max_in_flight: int | None = None,
+        visibility: Duration | None = None,
+        max_processing: Duration | None = None,
+        exit_on_empty: bool | None = None,
+    ) -> ackline.MessageIterator:
+        """Iterates over messages for you to settle. The options are those of `consume`."""
+        plan = make_plan(
+            "messages",
+            topic,
+            subscription,
+            max_in_flight=max_in_flight,
+            visibility=seconds(visibility),
+            max_processing=seconds(max_processing),
+            exit_on_empty=exit_on_empty,
+        )
+        return ackline.MessageIterator(self._connection, plan)
+
+    def pipeline(
+        self,
+        topic: str,
+        subscription: str,
+        *,
+        max_in_flight: int | None = None,
+        visibility: Duration | None = None,
+        max_processing: Duration | None = None,
+        backoff: Duration | None = None,
+        max_backoff: Duration | None = None,
+        exit_on_empty: bool | None = None,
+        on_error: ErrorHandler | None = None,
+    ) -> ackline.Pipeline[Message, ackline.Consumer]:
+        """Begins a chain of stages, fed with messages. The options are those of `consume`."""
+        plan = make_plan(
+            "pipeline",
+            topic,
+            subscription,
+            on_error=on_error,
+            max_in_flight=max_in_flight,
+            visibility=seconds(visibility),
+            max_processing=seconds(max_processing),
+            backoff=seconds(backoff),
+            max_backoff=seconds(max_backoff),
+            exit_on_empty=exit_on_empty,
+        )
+        return ackline.Pipeline._begin(plan, partial(ackline.Consumer, self._connection))
+
     # Dead letters
 
     def dead_letters(
@@ -284,14 +386,16 @@ class Client:
 
     # Looking inside
 
-    def stats(self, topic: str, subscription: str) -> Stats:
+    def stats(self, topic: str, subscription: str) -> ackline.Stats:
         """Counts a subscription's messages by state."""
-        return report(Stats, self._call("stats", topic=topic, subscription=subscription))
+        return report(ackline.Stats, self._call("stats", topic=topic, subscription=subscription))
 
-    def pending(self, topic: str, subscription: str, limit: int | None = None) -> list[Pending]:
+    def pending(
+        self, topic: str, subscription: str, limit: int | None = None
+    ) -> list[ackline.Pending]:
         """Says what the oldest unsettled messages (100 by default) are waiting for."""
         rows = self._call("pending", topic=topic, subscription=subscription, limit=limit)
-        return [report(Pending, fields) for fields in rows]
+        return [report(ackline.Pending, fields) for fields in rows]
 
     def _call(self, call: str, **fields: object) -> Any:
         return self._connection.admin(_convert.request(call=call, **fields))

@@ -47,10 +47,14 @@ def from_json(text: str) -> Any:
         raise InvalidArgumentError(message) from error
 
 
-def request(**fields: object) -> str:
+def request(**values: object) -> str:
     """Encodes a call. The core reads `None` as "use the default"."""
-    given = (item for item in fields.items() if item[1] is not Omitted.OMITTED)
-    return to_json({name: _spell_if_not_finite(value) for name, value in given})
+    return to_json(fields(**values))
+
+
+def fields(**values: object) -> dict[str, object]:
+    given = (item for item in values.items() if item[1] is not Omitted.OMITTED)
+    return {name: _spell_if_not_finite(value) for name, value in given}
 
 
 def _spell_if_not_finite(value: object) -> object:
@@ -88,8 +92,8 @@ def message_ids(letters: Iterable[BaseMessage | str] | None) -> list[str | None]
     return None if letters is None else [message_id(letter) for letter in letters]
 
 
-def report(kind: type[_Report], fields: dict[str, Any]) -> _Report:
-    return kind(**{name: _field(name, value) for name, value in fields.items()})
+def report(kind: type[_Report], reply: dict[str, Any]) -> _Report:
+    return kind(**{name: _field(name, value) for name, value in reply.items()})
 
 
 def _field(name: str, value: Any) -> Any:

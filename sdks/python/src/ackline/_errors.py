@@ -74,10 +74,18 @@ class InternalError(AcklineError):
     code = "internal"
 
 
+class Reject(Exception):
+    """Raised by a handler or a stage to make a dead letter at once. Its text is the reason."""
+
+    def __init__(self, reason: str | None = None) -> None:
+        super().__init__(*(() if reason is None else (reason,)))
+        self.reason = reason
+
+
 _BY_CODE = {error.code: error for error in AcklineError.__subclasses__()}
 
 # Tracebacks and pickles name the classes as users import them.
-for _error in (AcklineError, *_BY_CODE.values()):
+for _error in (AcklineError, Reject, *_BY_CODE.values()):
     _error.__module__ = "ackline"
 
 

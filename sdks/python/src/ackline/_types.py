@@ -1,7 +1,5 @@
-"""The values that calls take and return."""
+"""Names for the types of arguments."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 
@@ -10,77 +8,7 @@ Duration: TypeAlias = float | timedelta
 
 Durability: TypeAlias = Literal["strict", "standard", "relaxed"]
 
+AckMode: TypeAlias = Literal["eager", "on_success", "manual"]
+
 Position: TypeAlias = Literal["earliest", "latest"] | int | datetime
 """A place in a topic: either end, an offset, or an aware time."""
-
-
-@dataclass(slots=True)
-class Outgoing:
-    """An item of a batch, with the options that `publish` takes."""
-
-    payload: object
-    _: KW_ONLY
-    key: str | None = None
-    headers: Mapping[str, str] | None = None
-    delay: Duration | None = None
-    dedup_id: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stats:
-    """The state of one subscription."""
-
-    ready: int
-    """Messages that can be leased, or that wait only for their key."""
-    leased: int
-    """Messages under a lease that has not expired."""
-    delayed: int
-    """Messages that wait for a publish delay or a nack delay to end."""
-    lag: int
-    """`ready + leased + delayed`."""
-    dead: int
-    """Dead letters now kept."""
-    expired: int
-    """Unsettled messages that `max_age` has ever deleted."""
-    oldest_age: timedelta | None
-    """The age of the oldest unsettled message."""
-    committed_offset: int
-    """The lowest unsettled offset, else the next to be published."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pending:
-    """One unsettled message, and what it waits for."""
-
-    offset: int
-    state: Literal["ready", "leased", "delayed", "blocked"]
-    attempt: int
-    """Attempts so far, a running one included."""
-    holder: str | None
-    """`host:pid` of the process that has it leased."""
-    due_at: datetime | None
-    """When its lease or delay ends."""
-    reason: str | None
-    """Why its last attempt failed."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class TopicInfo:
-    """A topic and its settings."""
-
-    name: str
-    retention: timedelta
-    max_age: timedelta | None
-    dedup_window: timedelta
-    next_offset: int
-    """The offset that the next message gets."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class SubscriptionInfo:
-    """A subscription and its settings."""
-
-    name: str
-    max_attempts: int
-    ordered: bool
-    paused: bool

@@ -1,9 +1,10 @@
 """Ackline for asyncio: the calls of `ackline`, as coroutines.
 
-Errors, `Outgoing` and the reports are those of `ackline`.
+Errors, reports, `Outgoing`, `Pipeline`, `Ack` and `OffsetTracker` are those of `ackline`.
 """
 
 from ackline._native import AsyncMessage as Message
 from ackline.aio._client import Client, connect
+from ackline.aio._consumer import Consumer, MessageIterator
 
-__all__ = ["Client", "Message", "connect"]
+__all__ = ["Client", "Consumer", "Message", "MessageIterator", "connect"]

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from ackline import _convert, _native
 from ackline._convert import Omitted, message_id, message_ids, place, report, seconds
 from ackline._native import AsyncMessage as Message
 from ackline._native import DeadLetter
-from ackline._types import (
-    Durability,
-    Duration,
-    Pending,
-    Position,
-    Stats,
-    SubscriptionInfo,
-    TopicInfo,
-)
+from ackline._pipeline import Pipeline
+from ackline._types import AckMode, Durability, Duration, Position
+from ackline._values import Pending, Stats, SubscriptionInfo, TopicInfo
+from ackline._work import ErrorHandler, make_plan
 from ackline.aio import _loop
+from ackline.aio._consumer import Consumer, MessageIterator, start_consumer
 
 
 async def connect(
@@ -55,7 +52,7 @@ class Client:
         await self.close()
 
     async def close(self) -> None:
-        """Ends waiting leases and frees the connection. Open leases last until their deadlines."""
+        """Drains its consumers, ends waiting leases and frees the connection."""
         await self._call("close")
 
     async def capabilities(self) -> frozenset[str]:
@@ -233,6 +230,113 @@ class Client:
     ) -> bool:
         """Acks the messages and publishes the items. Both happen or neither does."""
         return await self._connection.ack_and_publish(messages, topic, items)
+
+    # Consuming
+
+    async def consume(
+        self,
+        topic: str,
+        subscription: str,
+        handler: Callable[[Message], object] | Callable[[list[Message]], object],
+        *,
+        ack_mode: AckMode | None = None,
+        concurrency: int | None = None,
+        max_in_flight: int | None = None,
+        visibility: Duration | None = None,
+        max_processing: Duration | None = None,
+        backoff: Duration | None = None,
+        max_backoff: Duration | None = None,
+        batch_size: int | None = None,
+        batch_wait: Duration | None = None,
+        exit_on_empty: bool | None = None,
+        on_error: ErrorHandler | None = None,
+    ) -> Consumer:
+        """Starts calling `handler` in background tasks, and renews leases while it works.
+
+        A handler that raises nacks its message. Raising `Reject` makes a dead letter.
+
+        Args:
+            ack_mode: When a message is acked: `"on_success"` (the default) as the handler returns,
+                `"eager"` as it starts, and `"manual"` never.
+            concurrency: The most handlers that run at once. 1 by default.
+            max_in_flight: The most messages held at once. 1,000 by default.
+            visibility: How long a lease lasts between renewals. 30 s by default.
+            max_processing: When a handler loses its lease. After an hour by default.
+            backoff: The first retry's delay, 1 s by default. It doubles with each attempt.
+            max_backoff: The longest such delay. 300 s by default.
+            batch_size: Gives the handler lists of up to this many messages.
+            batch_wait: How long a list waits to fill. 1 s by default.
+            exit_on_empty: Ends the consumer once nothing is unsettled.
+            on_error: Called with what a handler raised and what it was given.
+        """
+        plan = make_plan(
+            "consume",
+            topic,
+            subscription,
+            handler,
+            on_error,
+            ack_mode=ack_mode,
+            concurrency=concurrency,
+            max_in_flight=max_in_flight,
+            visibility=seconds(visibility),
+            max_processing=seconds(max_processing),
+            backoff=seconds(backoff),
+            max_backoff=seconds(max_backoff),
+            batch_size=batch_size,
+            batch_wait=seconds(batch_wait),
+            exit_on_empty=exit_on_empty,
+        )
+        return await start_consumer(self._connection, plan)
+
+    def messages(
+        self,
+        topic: str,
+        subscription: str,
+        *,
+        max_in_flight: int | None = None,
+        visibility: Duration | None = None,
+        max_processing: Duration | None = None,
+        exit_on_empty: bool | None = None,
+    ) -> MessageIterator:
+        """Iterates over messages for you to settle. The options are those of `consume`."""
+        plan = make_plan(
+            "messages",
+            topic,
+            subscription,
+            max_in_flight=max_in_flight,
+            visibility=seconds(visibility),
+            max_processing=seconds(max_processing),
+            exit_on_empty=exit_on_empty,
+        )
+        return MessageIterator(self._connection, plan)
+
+    def pipeline(
+        self,
+        topic: str,
+        subscription: str,
+        *,
+        max_in_flight: int | None = None,
+        visibility: Duration | None = None,
+        max_processing: Duration | None = None,
+        backoff: Duration | None = None,
+        max_backoff: Duration | None = None,
+        exit_on_empty: bool | None = None,
+        on_error: ErrorHandler | None = None,
+    ) -> Pipeline[Message, Awaitable[Consumer]]:
+        """Begins a chain of stages, fed with messages. The options are those of `consume`."""
+        plan = make_plan(
+            "pipeline",
+            topic,
+            subscription,
+            on_error=on_error,
+            max_in_flight=max_in_flight,
+            visibility=seconds(visibility),
+            max_processing=seconds(max_processing),
+            backoff=seconds(backoff),
+            max_backoff=seconds(max_backoff),
+            exit_on_empty=exit_on_empty,
+        )
+        return Pipeline._begin(plan, partial(start_consumer, self._connection))
 
     # Dead letters
 

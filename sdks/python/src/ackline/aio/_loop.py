@@ -5,15 +5,26 @@ from __future__ import annotations
 import asyncio
 import itertools
 import weakref
+from collections import defaultdict
 from typing import Any
 
 from ackline import _native
 
 # How long a cancelled lease may hold up its task. Only an unreachable back end takes this long.
 _GIVE_BACK_SECONDS = 0.25
+# How often the core's warnings are logged while a consumer runs, since it may make no calls.
+_RELAY_SECONDS = 1.0
 
 # By the loop's id. Only its reader keeps a channel alive, so closing the loop closes the queue.
 _channels: weakref.WeakValueDictionary[int, Channel] = weakref.WeakValueDictionary()
+
+
+class Wakeups:
+    """What the core tells one consumer's tasks."""
+
+    def __init__(self) -> None:
+        self.ready: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
+        self.ended = asyncio.Event()
 
 
 class Channel:
@@ -24,6 +35,8 @@ class Channel:
         self.tickets = itertools.count()
         self._loop = loop
         self._waiting: dict[int, asyncio.Future[_native.Outcome]] = {}
+        self._watched: dict[int, Wakeups] = {}
+        self._relaying = False
         loop.add_reader(self.queue.fileno(), self._deliver)
 
     @staticmethod
@@ -37,6 +50,12 @@ class Channel:
     def expect(self, ticket: int) -> asyncio.Future[_native.Outcome]:
         future = self._waiting[ticket] = self._loop.create_future()
         return future
+
+    def watch(self, ticket: int) -> Wakeups:
+        wakeups = self._watched[ticket] = Wakeups()
+        if not self._relaying:
+            self._relay_logs()
+        return wakeups
 
     async def give_back(self, ticket: int, future: asyncio.Future[_native.Outcome]) -> None:
         """Ends a cancelled lease and releases what it claimed.
@@ -53,13 +72,22 @@ class Channel:
         else:
             _abandon(future)
 
+    def _relay_logs(self) -> None:
+        self._relaying = bool(self._watched)
+        if self._relaying:
+            self._loop.call_later(_RELAY_SECONDS, self._relay_logs)
+        _native.relay_logs()
+
     def _deliver(self) -> None:
-        for ticket, outcome in self.queue.drain():
-            future = self._waiting.pop(ticket)
-            if future.cancelled():
-                outcome.abandon()
+        for ticket, event in self.queue.drain():
+            if event is None:
+                self._watched.pop(ticket).ended.set()
+            elif isinstance(event, int):
+                self._watched[ticket].ready[event].set()
+            elif (future := self._waiting.pop(ticket)).cancelled():
+                event.abandon()
             else:
-                future.set_result(outcome)
+                future.set_result(event)
 
 
 def _abandon(future: asyncio.Future[_native.Outcome]) -> None:

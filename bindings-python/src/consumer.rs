@@ -1,0 +1,182 @@
+//! Consumers, iterators and pipelines. The core schedules; Python's workers ask it for each step.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use ackline::Outgoing;
+use ackline::bridge::{self, Input, Outcome, Step, Turn};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::arguments::{self, Value, optional, seconds, text};
+use crate::connection::Connection;
+use crate::host::{self, exception, relay_logs};
+use crate::message::{self, BaseMessage};
+use crate::queue::Queue;
+
+#[pyclass(frozen, weakref, module = "ackline._native")]
+pub struct Engine {
+    core: bridge::Consumer,
+    connection: Py<Connection>,
+    /// A pipeline's records, by the handles under which the core routes them.
+    records: Py<PyDict>,
+    next_handle: AtomicU32,
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(
+        connection: Bound<'_, Connection>,
+        request: &Value,
+        events: Option<(Bound<'_, Queue>, u64)>,
+    ) -> PyResult<Self> {
+        let (py, request) = (request.py(), text("an argument", request)?);
+        let events = events.map(|(queue, ticket)| (queue.get().core.clone(), ticket));
+        let client = &connection.get().client;
+        let core = py.detach(|| bridge::Consumer::start(client, &request, events));
+        Ok(Self {
+            core: core.map_err(exception)?,
+            connection: connection.unbind(),
+            records: PyDict::new(py).unbind(),
+            next_handle: AtomicU32::new(0),
+        })
+    }
+
+    fn workers(this: &Bound<'_, Self>) -> Vec<Worker> {
+        let calls = this.get().core.workers().iter().zip(0..);
+        calls
+            .map(|(&call, number)| Worker { engine: this.clone().unbind(), number, call })
+            .collect()
+    }
+
+    fn stop(&self, timeout: &Value) -> PyResult<()> {
+        self.core.stop(optional(seconds, "timeout", timeout)?).map_err(exception)
+    }
+
+    fn join(&self, py: Python<'_>, wait: f64) -> PyResult<bool> {
+        let wait = bridge::duration("timeout", wait).map_err(exception)?;
+        let ended = py.detach(|| self.core.join(wait));
+        relay_logs(py)?;
+        Ok(ended.map_err(exception)?.is_some())
+    }
+
+    fn in_handler(&self) -> bool {
+        self.core.in_handler()
+    }
+
+    fn report(&self) -> (u64, u64, u64) {
+        let report = self.core.report();
+        (report.acked, report.released, report.unconfirmed)
+    }
+}
+
+impl Engine {
+    fn store(&self, record: &Value) -> PyResult<u32> {
+        let records = self.records.bind(record.py());
+        loop {
+            // The handles wrap around, and a record can wait in a batch for that long.
+            let handle = self.next_handle.fetch_add(1, Ordering::Relaxed);
+            if !records.contains(handle)? {
+                return records.set_item(handle, record).map(|()| handle);
+            }
+        }
+    }
+
+    fn step<'py>(&self, py: Python<'py>, turn: ackline::Result<Turn>) -> PyResult<Value<'py>> {
+        let Turn { step, forget } = turn.map_err(exception)?;
+        let step = match step {
+            Step::Run(input) => self.input(py, input),
+            Step::Idle => host::IDLE.get(py).cloned(),
+            Step::Continue => host::CONTINUE.get(py).cloned(),
+            Step::Cancel => host::CANCEL.get(py).cloned(),
+            Step::End => host::END.get(py).cloned(),
+        };
+        forget.into_iter().try_for_each(|handle| self.records.bind(py).del_item(handle))?;
+        step
+    }
+
+    fn input<'py>(&self, py: Python<'py>, input: Input) -> PyResult<Value<'py>> {
+        match input {
+            Input::Message(core) => message::wrap(self.connection.bind(py), core),
+            Input::Value(handle) => self.records.bind(py).as_any().get_item(handle),
+            Input::List(inputs) => {
+                let values = inputs.into_iter().map(|input| self.input(py, input));
+                values.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+            }
+        }
+    }
+}
+
+/// Each method reports how the last step went, and returns an input to work on or a `Step`.
+#[pyclass(frozen, module = "ackline._native")]
+pub struct Worker {
+    engine: Py<Engine>,
+    #[pyo3(get)]
+    number: u32,
+    /// Which of the user's functions it runs.
+    #[pyo3(get)]
+    call: u32,
+}
+
+impl Worker {
+    // Keeping the GIL is safe, as a turn that may not wait takes one short lock and does no I/O.
+    fn turn<'py>(&self, py: Python<'py>, outcome: Outcome) -> PyResult<Value<'py>> {
+        relay_logs(py)?;
+        let engine = self.engine.get();
+        engine.step(py, engine.core.next(self.number, outcome, Duration::ZERO))
+    }
+}
+
+#[pymethods]
+impl Worker {
+    fn poll<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
+        self.turn(py, Outcome::None)
+    }
+
+    fn wait<'py>(&self, py: Python<'py>, seconds: f64) -> PyResult<Value<'py>> {
+        let wait = bridge::duration("wait", seconds).map_err(exception)?;
+        relay_logs(py)?;
+        let engine = self.engine.get();
+        engine.step(py, py.detach(|| engine.core.next(self.number, Outcome::None, wait)))
+    }
+
+    fn done<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
+        self.turn(py, Outcome::Done)
+    }
+
+    fn keep<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
+        self.turn(py, Outcome::Keep)
+    }
+
+    fn value<'py>(&self, record: &Value<'py>) -> PyResult<Value<'py>> {
+        self.turn(record.py(), Outcome::Value(self.engine.get().store(record)?))
+    }
+
+    fn emit<'py>(&self, record: &Value<'py>) -> PyResult<Value<'py>> {
+        self.turn(record.py(), Outcome::Yield(self.engine.get().store(record)?))
+    }
+
+    fn publish<'py>(&self, py: Python<'py>, records: Vec<Value<'py>>) -> PyResult<Value<'py>> {
+        self.turn(py, Outcome::Publish(records.iter().map(forward).collect::<PyResult<_>>()?))
+    }
+
+    fn failed<'py>(&self, reason: &Bound<'py, PyString>, reject: bool) -> PyResult<Value<'py>> {
+        self.turn(reason.py(), Outcome::Failed { reason: reason.to_string_lossy().into(), reject })
+    }
+}
+
+fn forward(record: &Value) -> PyResult<Outgoing> {
+    let Ok(message) = record.cast::<BaseMessage>() else { return arguments::item(record) };
+    let core = &message.get().core;
+    let item = core.key().into_iter().fold(Outgoing::new(core.to_bytes()), Outgoing::key);
+    Ok(core.headers().into_iter().fold(item, |item, (name, value)| item.header(name, value)))
+}
+
+/// Checks a timeout that Python itself waits for.
+#[pyfunction]
+pub fn timeout_seconds(timeout: &Value) -> PyResult<f64> {
+    let timeout = bridge::duration("timeout", seconds("timeout", timeout)?);
+    Ok(timeout.map_err(exception)?.as_secs_f64())
+}

@@ -1,0 +1,104 @@
+"""What the workers of threaded and asyncio consumers share."""
+
+import enum
+from collections.abc import Callable
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from ackline._errors import Reject
+from ackline._native import BaseMessage, Worker
+
+
+class Step(enum.Enum):
+    """What a worker is told when it is not given an input."""
+
+    IDLE = enum.auto()
+    CONTINUE = enum.auto()
+    CANCEL = enum.auto()
+    END = enum.auto()
+
+
+IDLE, CONTINUE, CANCEL, END = Step
+
+ErrorHandler: TypeAlias = Callable[[BaseException, Any], object]
+Kind: TypeAlias = Literal["handler", "map", "flat_map", "filter", "sink", "publish_to"]
+
+
+class Call(NamedTuple):
+    """One of the user's functions, and what its result means."""
+
+    kind: Kind
+    function: Callable[[Any], Any]
+
+
+class Plan(NamedTuple):
+    """Everything that a consumer is started from."""
+
+    topic: str
+    subscription: str
+    options: dict[str, object]
+    calls: list[Call]
+    on_error: ErrorHandler | None
+
+
+def check_callable(name: str, function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"{name} must be a function, not {type(function).__name__}")
+
+
+def make_plan(
+    kind: Literal["consume", "messages", "pipeline"],
+    topic: str,
+    subscription: str,
+    handler: Callable[[Any], object] | None = None,
+    on_error: ErrorHandler | None = None,
+    **options: object,
+) -> Plan:
+    calls = []
+    if kind == "consume":
+        check_callable("handler", handler)
+    if handler is not None:
+        calls.append(Call("handler", handler))
+    if on_error is not None:
+        check_callable("on_error", on_error)
+    return Plan(topic, subscription, {"kind": kind, **options}, calls, on_error)
+
+
+def report_result(worker: Worker, kind: Kind, result: Any) -> Any:
+    """Tells the core what a function other than a `flat_map` returned, and takes the next step."""
+    if kind == "map":
+        return worker.value(result)
+    if kind == "filter":
+        return worker.keep() if result else worker.done()
+    if kind == "publish_to":
+        return worker.publish(result)
+    if isinstance(result, GeneratorType | AsyncGeneratorType):
+        raise TypeError(f"the {kind} is a generator, so its body never ran; remove its `yield`")
+    return worker.done()
+
+
+def log_error(text: str, error: BaseException) -> None:
+    # Imported here because it would add a quarter to the time that `import ackline` takes.
+    import logging
+
+    logging.getLogger("ackline").error("%s", text, exc_info=error)
+
+
+def log_failure(plan: Plan, kind: Kind, error: BaseException, argument: object) -> None:
+    if isinstance(error, Reject):
+        return
+    # A record's own text could hold anything, so only messages are named.
+    which = f" on message {argument.id}" if isinstance(argument, BaseMessage) else ""
+    source = f"subscription {plan.subscription!r} of topic {plan.topic!r}"
+    log_error(f"the {kind} of {source} failed{which}", error)
+
+
+def report_failure(worker: Worker, error: BaseException) -> Any:
+    try:
+        text = str(error)
+    except Exception:
+        text = ""
+    name = type(error).__name__
+    if isinstance(error, Reject):
+        return worker.failed(text or name, True)
+    return worker.failed(f"{name}: {text}" if text else name, False)

@@ -1,0 +1,238 @@
+"""Consumers as tasks. The core decides what runs when; these only call the user's functions."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterable
+from time import monotonic
+from typing import Any
+
+from ackline import _native
+from ackline._convert import request
+from ackline._native import AsyncMessage, Engine, Worker
+from ackline._signals import draining_on_signals
+from ackline._types import Duration
+from ackline._values import StopReport, stop_report
+from ackline._work import (
+    CONTINUE,
+    END,
+    IDLE,
+    Plan,
+    log_error,
+    log_failure,
+    report_failure,
+    report_result,
+)
+from ackline.aio._loop import Channel, Wakeups
+
+# A worker that always has something to do lets other tasks run after this many seconds.
+_TURN = 0.002
+
+
+def _start(connection: _native.AsyncConnection, plan: Plan) -> tuple[Engine, Wakeups]:
+    channel = Channel.current()
+    ticket = next(channel.tickets)
+    encoded = request(topic=plan.topic, subscription=plan.subscription, **plan.options)
+    return Engine(connection, encoded, (channel.queue, ticket)), channel.watch(ticket)
+
+
+class _Pace:
+    """Shares the event loop between one worker and everything else."""
+
+    def __init__(self, worker: Worker, wakeups: Wakeups) -> None:
+        self.worker = worker
+        self.turn_ends = 0.0
+        self._ready = wakeups.ready[worker.number]
+
+    async def pause(self, step: Any) -> Any:
+        """Lets other tasks run, and waits for a step unless there is one."""
+        if step is not IDLE:
+            await asyncio.sleep(0)
+        while step is IDLE:
+            await self._ready.wait()
+            self._ready.clear()
+            step = self.worker.poll()
+        self.turn_ends = monotonic() + _TURN
+        return step
+
+
+class Consumer:
+    """A running handler or pipeline. Leaving an `async with` block stops it."""
+
+    def __init__(self, connection: _native.AsyncConnection, plan: Plan) -> None:
+        self._plan = plan
+        self._gave_up = False
+        self._engine, self._wakeups = _start(connection, plan)
+        self._workers = [
+            asyncio.create_task(self._work(worker), name=f"ackline-{plan.subscription}-{number}")
+            for number, worker in enumerate(self._engine.workers())
+        ]
+        self._watcher = asyncio.create_task(self._watch(), name=f"ackline-{plan.subscription}")
+        self._watcher.add_done_callback(self._give_up)
+        for task in self._workers:
+            # A worker returns only at the end. If one is lost sooner, `join` must not hang.
+            task.add_done_callback(lambda _: self._engine.stop(0))
+
+    async def __aenter__(self) -> Consumer:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.stop()
+
+    async def join(self, timeout: Duration | None = None) -> bool:
+        """Waits for the end, and says whether it has come. Raises the error that caused it."""
+        seconds = None if timeout is None else _native.timeout_seconds(timeout)
+        if not self._watcher.done():
+            await asyncio.wait([self._watcher], timeout=seconds)
+        return self._engine.join(0)
+
+    async def stop(self, timeout: Duration | None = None) -> StopReport:
+        """Releases what has not started and lets running handlers end, for 30 s by default.
+
+        Handlers that outlast the timeout are cancelled. Awaited by one of its own handlers, it
+        begins the drain and returns the counts so far.
+        """
+        self._engine.stop(timeout)
+        if asyncio.current_task() not in self._workers:
+            await self.join()
+        return stop_report(self._engine)
+
+    async def run(self) -> StopReport:
+        """Joins, draining on the first SIGINT or SIGTERM and giving up on the second.
+
+        Cancelling it begins the drain too. Off the main thread it handles no signals.
+        """
+        try:
+            with draining_on_signals(self._engine):
+                await self.join()
+        finally:
+            self._engine.stop(None)
+        return stop_report(self._engine)
+
+    async def _watch(self) -> None:
+        try:
+            await self._wakeups.ended.wait()
+        except asyncio.CancelledError:
+            # The loop is shutting down, and this is the last chance to store the acks that are due.
+            self._give_up()
+            await self._wakeups.ended.wait()
+            raise
+
+    def _give_up(self, *_: object) -> None:
+        self._engine.stop(0)
+        self._gave_up = True
+        for task in self._workers:
+            task.cancel()
+
+    async def _work(self, worker: Worker) -> None:
+        kind, function = self._plan.calls[worker.call]
+        ends_here = kind in ("handler", "sink")
+        pace = _Pace(worker, self._wakeups)
+        step = worker.poll()
+        while True:
+            if step is IDLE or monotonic() > pace.turn_ends:
+                step = await pace.pause(step)
+            if step is END:
+                return
+            try:
+                result = function(step)
+                if result is not None and inspect.isawaitable(result):
+                    result = await result
+                if result is None and ends_here:
+                    step = worker.done()
+                elif kind == "flat_map":
+                    step = await _stream(pace, result)
+                else:
+                    step = report_result(worker, kind, result)
+            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+                raise
+            except BaseException as error:
+                # A cancellation may be the handler's own affair, such as awaiting a cancelled task.
+                if isinstance(error, asyncio.CancelledError) and await self._is_giving_up():
+                    raise
+                log_failure(self._plan, kind, error, step)
+                await self._notify(error, step)
+                step = report_failure(worker, error)
+            result = None
+
+    async def _is_giving_up(self) -> bool:
+        # A loop that shuts down cancels all tasks at once, and the watcher may not have run yet.
+        await asyncio.sleep(0)
+        return self._gave_up
+
+    async def _notify(self, error: BaseException, argument: object) -> None:
+        if self._plan.on_error is not None:
+            try:
+                result = self._plan.on_error(error, argument)
+                if inspect.isawaitable(result):
+                    await result
+            except Exception as failure:
+                log_error("on_error failed", failure)
+
+
+async def _stream(pace: _Pace, records: Any) -> Any:
+    iterator = aiter(records) if isinstance(records, AsyncIterable) else _as_async(records)
+    try:
+        async for record in iterator:
+            step = pace.worker.emit(record)
+            if step is IDLE or monotonic() > pace.turn_ends:
+                step = await pace.pause(step)
+            if step is not CONTINUE:
+                break
+    finally:
+        if inspect.isasyncgen(iterator):
+            await iterator.aclose()
+        if inspect.isgenerator(records):
+            records.close()
+    return pace.worker.done()
+
+
+async def _as_async(records: Any) -> Any:
+    for record in records:
+        yield record
+
+
+async def start_consumer(connection: _native.AsyncConnection, plan: Plan) -> Consumer:
+    # So that a wrong name fails here, and not in the background.
+    await connection.admin(request(call="stats", topic=plan.topic, subscription=plan.subscription))
+    return Consumer(connection, plan)
+
+
+class MessageIterator:
+    """Yields messages, renewing each one's lease until it is settled. It never acks by itself."""
+
+    def __init__(self, connection: _native.AsyncConnection, plan: Plan) -> None:
+        self._engine, self._wakeups = _start(connection, plan)
+        self._pace = _Pace(self._engine.workers()[0], self._wakeups)
+
+    def __aiter__(self) -> MessageIterator:
+        return self
+
+    async def __anext__(self) -> AsyncMessage:
+        pace = self._pace
+        if monotonic() > pace.turn_ends:
+            # Before the poll, so that a cancellation cannot drop a message that was handed out.
+            await pace.pause(CONTINUE)
+        step = pace.worker.poll()
+        if step is IDLE:
+            step = await pace.pause(step)
+        if step is END:
+            await self._wakeups.ended.wait()
+            self._engine.join(0)
+            raise StopAsyncIteration
+        message: AsyncMessage = step
+        return message
+
+    async def __aenter__(self) -> MessageIterator:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Releases what it has not yielded, and renews no more."""
+        self._engine.stop(None)
+        await self._wakeups.ended.wait()
+
+    aclose = close
