@@ -16,11 +16,14 @@ mod dead_letters;
 mod inspecting;
 mod leases;
 mod limits;
+#[path = "../model/mod.rs"]
+mod model;
 mod ordering;
 mod processes;
 mod publishing;
 mod retention;
 mod settling;
+mod sqlite;
 mod topics;
 mod waiting;
 
@@ -29,7 +32,7 @@ use std::process::ExitCode;
 use harness::{Backend, Kind, child};
 
 fn main() -> ExitCode {
-    child::play_role_if_asked(&[processes::ROLES]);
+    child::play_role_if_asked(&[sqlite::ROLES, &[processes::ROLES]].concat());
     let arguments = libtest_mimic::Arguments::from_args();
     let mut trials = Vec::new();
     for backend in Backend::all() {
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
             inspecting::cases(),
             leases::cases(),
             limits::cases(),
+            model::cases(),
             ordering::cases(),
             publishing::cases(),
             retention::cases(),
@@ -50,6 +54,9 @@ fn main() -> ExitCode {
         // No other process can reach a client's private memory.
         if backend.kind != Kind::Memory {
             files.push(processes::cases());
+        }
+        if backend.kind == Kind::File {
+            files.push(sqlite::cases());
         }
         trials.extend(files.into_iter().flatten().map(|case| case.on(&backend)));
     }
