@@ -10,7 +10,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, MAIN_DB, OpenFlags, ffi};
 
 use super::fault::{Outcome, not_a_database, read_only, storage};
-use super::{ofd, schema};
+use super::writeback::Writeback;
+use super::{ofd, schema, watch};
 
 /// A checkpoint costs two syncs, so it waits for 8 MiB of log.
 const CHECKPOINT_AT_PAGES: c_int = 2048;
@@ -31,6 +32,7 @@ thread_local! {
 pub struct Session {
     sql: Connection,
     syncs_commits: bool,
+    writeback: Writeback,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,6 +51,7 @@ impl Session {
     /// Writes nothing to a file that turns out not to be ours.
     pub fn on_file(path: &Path, name: &str, if_missing: IfMissing) -> Outcome<Self> {
         refuse_unfit(path, name)?;
+        watch::remove_orphaned_index(path)?;
         let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         flags.set(OpenFlags::SQLITE_OPEN_CREATE, if_missing == IfMissing::Create);
 
@@ -59,7 +62,7 @@ impl Session {
         }
         // Rides out other processes' set-up. Longer waits start over, holding no lock.
         sql.busy_timeout(Duration::from_millis(20))?;
-        let session = Self::configure(sql)?;
+        let mut session = Self::configure(sql)?;
         let sql = &session.sql;
         let is_blank = schema::is_blank(sql, name)?;
         let mode: String = sql.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
@@ -75,6 +78,7 @@ impl Session {
         sql.busy_timeout(Duration::ZERO)?;
         // SAFETY: the handle is open, and the hook uses none of its pointers.
         unsafe { ffi::sqlite3_wal_hook(sql.handle(), Some(note_log_length), null_mut()) };
+        session.writeback = Writeback::of(path);
         Ok(session)
     }
 
@@ -83,7 +87,7 @@ impl Session {
         // Otherwise a new parameter value can make SQLite plan a cached statement again.
         sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         sql.execute_batch(SETTINGS)?;
-        Ok(Self { sql, syncs_commits: true })
+        Ok(Self { sql, syncs_commits: true, writeback: Writeback::default() })
     }
 
     /// Takes the write lock, or fails at once as busy.
@@ -96,7 +100,7 @@ impl Session {
             })?;
             self.syncs_commits = sync;
         }
-        let transaction = Transaction { sql: &self.sql };
+        let transaction = Transaction { sql: &self.sql, writeback: &mut self.writeback };
         transaction.run("BEGIN IMMEDIATE")?;
         Ok(transaction)
     }
@@ -125,6 +129,7 @@ fn refuse_unfit(path: &Path, name: &str) -> Outcome<()> {
 /// Rolls back unless committed, also on a panic.
 pub struct Transaction<'a> {
     pub sql: &'a Connection,
+    writeback: &'a mut Writeback,
 }
 
 impl Transaction<'_> {
@@ -135,8 +140,10 @@ impl Transaction<'_> {
 
     pub fn commit(self) -> Outcome<()> {
         self.run("COMMIT")?;
-        if LOG_PAGES.take() >= CHECKPOINT_AT_PAGES {
-            self.checkpoint();
+        match LOG_PAGES.take() {
+            0 => {}
+            CHECKPOINT_AT_PAGES.. => self.checkpoint(),
+            pages => self.writeback.keep_pace(pages),
         }
         Ok(())
     }

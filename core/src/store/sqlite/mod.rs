@@ -15,6 +15,7 @@ mod sidecar;
 mod turns;
 mod view;
 mod watch;
+mod writeback;
 
 use std::sync::Arc;
 use std::time::SystemTime;

@@ -1,11 +1,12 @@
 //! Notices when one of the database's files is removed or replaced. SQLite would go on
 //! confirming commits to a file that nobody can open again.
 
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::fault::storage;
+use super::fault::{Fault, Outcome, storage};
 use crate::{Error, Result};
 
 /// How long calls that can lose nothing may go without a check.
@@ -66,6 +67,26 @@ impl Watch {
     }
 }
 
+/// A process that has yet to notice that its database was removed still holds the shared index.
+/// SQLite would trust that index for a new database of the same name, and fail to read it.
+pub fn remove_orphaned_index(database: &Path) -> Outcome<()> {
+    let index = beside(database, "-shm");
+    // In this order, a database that somebody is creating right now cannot look removed.
+    let is_orphaned = || index.exists() && !database.exists();
+    if is_orphaned()
+        && let Some(Ok(folder)) = database.parent().map(File::open)
+    {
+        // Of two processes that got here, the second must not remove the first one's new index.
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(Fault::Busy),
+            // If it cannot be removed, opening the database reports the folder's trouble.
+            Ok(()) if is_orphaned() => drop(fs::remove_file(&index)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 pub fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
@@ -73,7 +94,8 @@ pub fn is_missing(error: &io::Error) -> bool {
 pub fn lost(path: &Path) -> Error {
     storage(format!(
         "{} was removed or replaced while in use, so further writes would be lost; close every \
-         client of this database, then connect again",
+         client of this database, then connect again (if you put another database in its place, \
+         first delete the old -wal file, or SQLite will replay it into the new one)",
         path.display()
     ))
 }

@@ -12,6 +12,7 @@ cases![
     commits_in_a_removed_log_are_rescued,
     a_consumer_notices_a_removed_file_too,
     an_unusable_bell_file_falls_back_to_polling,
+    a_backup_made_during_use_has_every_commit,
     the_file_stays_flat_under_steady_load,
     a_deleted_topics_space_is_used_again,
 ];
@@ -99,6 +100,18 @@ fn an_unusable_bell_file_falls_back_to_polling(w: &World) {
     client.publish(T, "a").unwrap();
     assert_eq!(waiter.finish(), ["a#1"]);
     assert_eq!(fs::read_to_string(file(w, "-bell")).unwrap(), "somebody's notes");
+}
+
+fn a_backup_made_during_use_has_every_commit(w: &World) {
+    w.fill(["leased", "waiting"]);
+    let receipt = w.take(1)[0].receipt().unwrap();
+    let copy = format!("{}.copy", w.url);
+    rusqlite::Connection::open(&w.url).unwrap().execute("VACUUM INTO ?", [&copy]).unwrap();
+    w.fill(["later"]);
+
+    let restored = Client::connect(w.options().url(copy)).unwrap();
+    assert_eq!(texts(&restored.lease_topic(T, S, LeaseOptions::new()).unwrap()), ["waiting"]);
+    assert!(restored.ack_message(receipt).unwrap());
 }
 
 fn the_file_stays_flat_under_steady_load(w: &World) {
