@@ -128,7 +128,7 @@ impl Letters {
     /// In publish order. Every page reads the whole queue, as SQS has no order of its own.
     pub fn list(&self, limit: usize, after: Option<MessageId>) -> Result<Vec<Parcel>> {
         let Some(target) = self.target()? else { return Ok(Vec::new()) };
-        let mut letters = self.sweep(&target, |parcels| Ok(parcels))?;
+        let mut letters = self.sweep(&target, Ok)?;
         letters.retain(|letter| self.is_ours(letter));
         letters.sort_by_key(|letter| (letter.published_at, letter.id));
         letters.dedup_by_key(|letter| letter.id);
