@@ -179,7 +179,7 @@ fn stop_in_an_outage_ends_on_time_and_counts_the_unconfirmed_acks() {
 #[test]
 fn an_outage_is_ridden_out_and_lapsed_prefetch_is_not_started() {
     let (mut run, calls) = (Simulation::with(200), Calls::default());
-    run.consume(draining().visibility(seconds(2)), slowing(&calls, 100, SECOND));
+    run.consume(draining().visibility(Duration::from_millis(1500)), slowing(&calls, 100, SECOND));
     run.run_until(10 * MILLI);
     run.is_down = true;
     run.run_until(60 * SECOND);

@@ -1,0 +1,277 @@
+//! Ack modes, failures, batches and renewal.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use crate::harness::*;
+
+cases![
+    each_message_is_handled_once_and_acked,
+    a_waiting_consumer_gets_what_is_published_later,
+    on_success_commits_nothing_until_the_handler_returns,
+    errors_and_panics_back_off_and_reject_makes_a_dead_letter,
+    a_handler_that_settles_is_not_acked_after_it,
+    manual_commits_nothing_without_an_ack,
+    eager_acks_first_and_only_reports_errors,
+    a_blocked_handler_keeps_its_lease,
+    a_hung_handler_sees_its_lease_lost_at_max_processing,
+    a_lease_that_is_taken_away_is_seen_as_lost,
+    a_nack_amid_renewals_keeps_its_own_delay,
+    keys_stay_in_order_through_retries,
+    a_message_that_fails_every_batch_dies_alone,
+    a_batchs_reject_finds_the_message_to_blame,
+    an_attempt_alone_has_nothing_beside_it,
+    messages_renews_and_never_acks,
+    four_consumers_share_slow_work,
+    bad_options_are_refused,
+];
+
+fn each_message_is_handled_once_and_acked(w: &World) {
+    w.fill(5000);
+    let seen = Log::new();
+    let report = finish(w.consume(T, S, draining().concurrency(4), seen.writer()));
+    let mut offsets: Vec<_> = seen.take().iter().map(Message::offset).collect();
+    offsets.sort_unstable();
+    assert_eq!((offsets, report.acked, w.state().lag), (Vec::from_iter(0..5000), 5000, 0));
+}
+
+fn a_waiting_consumer_gets_what_is_published_later(w: &World) {
+    w.fill(0);
+    let seen = Log::new();
+    let consumer = w.consume(T, S, options(), seen.writer()).unwrap();
+    assert!(!consumer.join(millis(200)).unwrap());
+    w.other_client().publish(T, "late").unwrap();
+    eventually("it is acked", || w.state().committed_offset == 1);
+    assert_eq!(seen.take()[0].text().unwrap(), "late");
+}
+
+fn on_success_commits_nothing_until_the_handler_returns(w: &World) {
+    w.fill(1);
+    let gate = Gate::new();
+    let consumer = w.consume(T, S, draining(), gate.handler());
+    gate.arrivals.await_len(1);
+    assert_eq!((w.state().leased, w.state().committed_offset), (1, 0));
+    gate.open();
+    assert_eq!((counts(finish(consumer)), w.state().committed_offset), ([1, 0, 0], 1));
+}
+
+fn errors_and_panics_back_off_and_reject_makes_a_dead_letter(w: &World) {
+    w.fill_with_attempts(4, 2);
+    let (errors, began) = (Log::new(), Instant::now());
+    let log = errors.clone();
+    let options = draining().backoff(millis(300)).on_error(move |error, messages| {
+        log.push(format!("{}#{} {error}", messages[0].offset(), messages[0].attempt()));
+    });
+    let report = finish(w.consume(T, S, options, |message| match message.offset() {
+        0 => Err("refused".into()),
+        1 if message.attempt() == 1 => std::panic::resume_unwind(Box::new("oops")),
+        2 => Err(Reject::new("hopeless").into()),
+        _ => Ok(()),
+    }));
+    assert!(began.elapsed() >= millis(300));
+    assert_eq!(errors.sorted(), ["0#1 refused", "0#2 refused", "1#1 panicked: oops", "2#1 hopeless"]);
+    assert_eq!((report.acked, w.dead()), (2, vec![(0, "refused".into()), (2, "hopeless".into())]));
+}
+
+fn a_handler_that_settles_is_not_acked_after_it(w: &World) {
+    w.fill(4);
+    let client = Client::clone(w);
+    let consumer = w.consume(T, S, options(), move |message| {
+        let settled = match message.offset() {
+            0 => message.nack(NackOptions::new().delay(HOUR))?,
+            1 => client.reject_message(message.receipt().unwrap().to_string(), Some("no"))?,
+            2 => client.ack_and_publish([&message], "next", ["made"])?,
+            _ => message.ack()? && !message.ack()?,
+        };
+        if settled { Ok(()) } else { Err("not settled".into()) }
+    });
+    eventually("all are settled", || (w.state().lag, w.state().delayed) == (1, 1));
+    assert_eq!(counts(consumer.unwrap().stop(None).unwrap()), [2, 0, 0]);
+    assert_eq!((w.state().delayed, w.dead()), (1, vec![(1, "no".into())]));
+}
+
+fn manual_commits_nothing_without_an_ack(w: &World) {
+    w.fill(5);
+    let seen = Log::new();
+    let consumer = w.consume(T, S, draining().ack_mode(AckMode::Manual).max_in_flight(3), seen.writer());
+    seen.await_len(3);
+    sleep(millis(200));
+    let held = seen.take();
+    assert_eq!((held.len(), w.state().leased, w.state().committed_offset), (3, 3, 0));
+    assert_eq!(w.ack_messages(&held).unwrap(), [true; 3]);
+    assert!(!held[0].ack().unwrap() && !held[0].lease_lost());
+    seen.await_len(2);
+    w.ack_messages(seen.take()).unwrap();
+    assert_eq!(counts(finish(consumer)), [5, 0, 0]);
+}
+
+fn eager_acks_first_and_only_reports_errors(w: &World) {
+    w.fill(20);
+    let (client, committed, errors) = (Client::clone(w), Log::new(), Log::new());
+    let (note, log) = (committed.writer(), errors.clone());
+    let options = draining().ack_mode(AckMode::Eager).on_error(move |error, _| log.push(error.to_string()));
+    let report = finish(w.consume(T, S, options, move |message| {
+        note(client.stats(T, S)?.committed_offset)?;
+        Ack::of(&message).map(drop).map_err(Into::into)
+    }));
+    assert_eq!((committed.take(), report.acked), (Vec::from_iter(1..=20), 20));
+    assert_eq!(errors.take().iter().filter(|error| error.contains("eager")).count(), 20);
+}
+
+fn a_blocked_handler_keeps_its_lease(w: &World) {
+    w.fill(1);
+    let gate = Gate::new();
+    let consumer = w.consume(T, S, options().visibility(millis(2000)), gate.handler()).unwrap();
+    gate.arrivals.await_len(1);
+    let stopping = std::thread::spawn(move || consumer.stop(PATIENCE).unwrap());
+    let rival = w.lease_topic(T, S, ackline::LeaseOptions::new().wait(millis(4500))).unwrap();
+    gate.open();
+    assert_eq!((rival.len(), counts(stopping.join().unwrap())), (0, [1, 0, 0]));
+}
+
+fn a_hung_handler_sees_its_lease_lost_at_max_processing(w: &World) {
+    w.fill(1);
+    let (began, lost_after) = (Instant::now(), Log::new());
+    let note = lost_after.writer();
+    let options = draining().max_processing(millis(1000));
+    let report = finish(w.consume(T, S, options, move |message| {
+        if message.attempt() > 1 {
+            return Ok(());
+        }
+        eventually("the lease is lost", || message.lease_lost());
+        note(began.elapsed())
+    }));
+    assert!(matches!(lost_after.take()[..], [time] if time >= millis(1000)));
+    assert_eq!(counts(report), [1, 0, 0]);
+}
+
+fn a_lease_that_is_taken_away_is_seen_as_lost(w: &World) {
+    w.fill(1);
+    let mut messages = w.messages(T, S, options().visibility(millis(1500))).unwrap();
+    let message = messages.next().unwrap().unwrap();
+    w.other_client().seek(T, S, ackline::Position::Latest).unwrap();
+    eventually("the lease is lost", || message.lease_lost());
+    drop(messages);
+    assert!(!message.ack().unwrap());
+}
+
+fn a_nack_amid_renewals_keeps_its_own_delay(w: &World) {
+    w.fill(20);
+    let mut messages = w.messages(T, S, options().visibility(HOUR)).unwrap();
+    for message in messages.by_ref().take(20).collect::<Vec<_>>() {
+        let message = message.unwrap();
+        // An extend this short makes the consumer renew at once.
+        assert!(message.extend(Duration::from_micros(1)).unwrap());
+        assert!(message.nack(NackOptions::new().delay(millis(500))).unwrap());
+    }
+    drop(messages);
+    eventually("all are back", || w.state().ready == 20);
+}
+
+fn keys_stay_in_order_through_retries(w: &World) {
+    w.subscribe(T, S, SubscribeOptions::new().ordered(true)).unwrap();
+    w.publish_batch(T, (0..120).map(|n| Outgoing::new("").key((n % 3).to_string()))).unwrap();
+    let seen = Log::new();
+    let note = seen.writer();
+    finish(w.consume(T, S, draining().concurrency(4), move |message| {
+        match (message.offset() % 7, message.attempt()) {
+            (0, 1) => Err("not yet".into()),
+            _ => note(message.offset()),
+        }
+    }));
+    let seen = seen.take();
+    for key in 0..3 {
+        assert!(seen.iter().copied().filter(|offset| offset % 3 == key).eq((key..120).step_by(3)));
+    }
+}
+
+fn poisoned_by_17(w: &World, error: fn() -> ackline::HandlerError) {
+    let options = draining().batch_wait(millis(20));
+    let report = finish(w.consume_batches(T, S, 10, options, move |batch| {
+        if batch.iter().any(|message| message.offset() == 17) { Err(error()) } else { Ok(()) }
+    }));
+    assert_eq!((report.acked, w.dead()), (49, vec![(17, "poison".into())]));
+}
+
+fn a_message_that_fails_every_batch_dies_alone(w: &World) {
+    w.fill_with_attempts(50, 2);
+    poisoned_by_17(w, || "poison".into());
+}
+
+fn a_batchs_reject_finds_the_message_to_blame(w: &World) {
+    w.fill(50);
+    poisoned_by_17(w, || Reject::new("poison").into());
+}
+
+fn an_attempt_alone_has_nothing_beside_it(w: &World) {
+    w.fill_with_attempts(3, 1);
+    w.lease_topic(T, S, ackline::LeaseOptions::new().visibility(millis(300))).unwrap();
+    w.fill(100);
+    let (running, company) = (AtomicUsize::new(0), Log::new());
+    let log = company.clone();
+    let report = finish(w.consume(T, S, draining().concurrency(4), move |message| {
+        let before = running.fetch_add(1, SeqCst);
+        sleep(millis(20));
+        let after = running.fetch_sub(1, SeqCst) - 1;
+        if message.attempt() == 2 {
+            log.push(before + after);
+        }
+        Ok(())
+    }));
+    assert_eq!((report.acked, company.take()), (103, vec![0; 3]));
+}
+
+fn messages_renews_and_never_acks(w: &World) {
+    w.fill(2);
+    let mut messages = w.messages(T, S, draining().visibility(millis(2000))).unwrap();
+    let [first, second] = [(); 2].map(|()| messages.next().unwrap().unwrap());
+    sleep(millis(2500));
+    assert_eq!((w.state().leased, w.take().len()), (2, 0));
+    assert!(first.ack().unwrap() && second.nack(NackOptions::new()).unwrap());
+    let again = messages.next().unwrap().unwrap();
+    assert_eq!((again.offset(), again.attempt(), again.ack().unwrap()), (1, 2, true));
+    assert!(messages.next().is_none());
+}
+
+fn four_consumers_share_slow_work(w: &World) {
+    w.fill(0);
+    w.pause(T, S).unwrap();
+    w.fill(40);
+    let consumers = [(); 4].map(|()| {
+        w.other_client().consume(T, S, draining(), |_| {
+            sleep(millis(400));
+            Ok(())
+        })
+    });
+    w.resume(T, S).unwrap();
+    let shares = consumers.map(|consumer| finish(consumer).acked);
+    assert!(shares.iter().all(|share| (7..=13).contains(share)), "{shares:?}");
+}
+
+fn bad_options_are_refused(w: &World) {
+    w.fill(1);
+    let consume = |options| w.consume(T, S, options, |_| Ok(())).unwrap_err();
+    let pipeline = |options| w.pipeline(T, S, options);
+    let errors = [
+        (consume(options().concurrency(0)), "concurrency"),
+        (consume(options().concurrency(u32::MAX)), "concurrency"),
+        (consume(options().max_in_flight(0)), "max_in_flight"),
+        (consume(options().visibility(Duration::ZERO)), "visibility"),
+        (consume(options().max_processing(Duration::ZERO)), "max_processing"),
+        (consume(options().batch_wait(HOUR)), "batch_size"),
+        (w.consume_batches(T, S, 0, options(), |_| Ok(())).unwrap_err(), "batch_size"),
+        (w.messages(T, S, options().ack_mode(AckMode::Eager)).unwrap_err(), "ack_mode"),
+        (pipeline(options().ack_mode(AckMode::Eager)).sink(|_| Ok(())).unwrap_err(), "eager"),
+        (pipeline(options()).batch(0, None).sink(|_| Ok(())).unwrap_err(), "size"),
+        (pipeline(options()).batch(5, None).start().unwrap_err(), "unread"),
+        (pipeline(options()).map(Ok).concurrency(2).start().unwrap_err(), "next stage"),
+        (pipeline(options()).publish_to("").unwrap_err(), "topic"),
+    ];
+    for (error, word) in errors {
+        assert_eq!(error.code(), ErrorCode::InvalidArgument, "{error}");
+        assert!(error.to_string().contains(word), "{error}");
+    }
+    assert_eq!(w.consume(T, "misspelt", options(), |_| Ok(())).unwrap_err().code(), ErrorCode::NotFound);
+    assert_eq!(w.state().ready, 1);
+}

@@ -1,0 +1,160 @@
+//! Turns cases into trials, and gives each a fresh store.
+
+#[path = "../../behaviour/harness/backend.rs"]
+mod backend;
+#[allow(dead_code, reason = "shared with the behaviour suite")]
+#[path = "../../behaviour/harness/child.rs"]
+pub mod child;
+mod world;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub use ackline::{
+    Ack, AckMode, Client, ConsumeOptions, Consumer, ErrorCode, HandlerResult, Message, NackOptions,
+    Outgoing, Reject, StopReport, SubscribeOptions,
+};
+use libtest_mimic::Trial;
+
+pub use self::backend::{Backend, Kind};
+pub use self::world::{World, quick};
+
+pub const T: &str = "orders";
+pub const S: &str = "billing";
+/// How long anything may take, on however busy a machine.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+pub struct Case {
+    pub name: String,
+    pub run: fn(&World),
+}
+
+macro_rules! cases {
+    ($($case:ident),+ $(,)?) => {
+        pub fn cases() -> Vec<$crate::harness::Case> {
+            let file = module_path!().rsplit("::").next().unwrap();
+            vec![$($crate::harness::Case {
+                name: format!("{file}::{}", stringify!($case)),
+                run: $case,
+            }),+]
+        }
+    };
+}
+
+impl Case {
+    pub fn on(self, backend: &Backend) -> Trial {
+        let backend = backend.clone();
+        Trial::test(format!("{}::{}", backend.name, self.name), move || {
+            (self.run)(&World::new(&backend));
+            Ok(())
+        })
+    }
+}
+
+pub fn options() -> ConsumeOptions {
+    ConsumeOptions::new()
+}
+
+/// Ends when all is settled, and retries at once.
+pub fn draining() -> ConsumeOptions {
+    options().exit_on_empty(true).backoff(Duration::ZERO)
+}
+
+#[track_caller]
+pub fn finish(consumer: ackline::Result<Consumer>) -> StopReport {
+    let consumer = consumer.unwrap();
+    assert!(consumer.join(PATIENCE).unwrap(), "the consumer did not end");
+    consumer.stop(None).unwrap()
+}
+
+/// Acked, released and unconfirmed.
+pub fn counts(report: StopReport) -> [u64; 3] {
+    [report.acked, report.released, report.unconfirmed]
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(millis(5));
+    }
+}
+
+/// What handlers saw.
+#[derive(Clone)]
+pub struct Log<V>(Arc<Mutex<Vec<V>>>);
+
+impl<V: Send + 'static> Log<V> {
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub fn push(&self, value: V) {
+        self.0.lock().unwrap().push(value);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
+    pub fn take(&self) -> Vec<V> {
+        std::mem::take(&mut self.0.lock().unwrap())
+    }
+
+    pub fn sorted(&self) -> Vec<V>
+    where
+        V: Ord,
+    {
+        let mut values = self.take();
+        values.sort_unstable();
+        values
+    }
+
+    /// A handler that only notes its argument.
+    pub fn writer(&self) -> impl Fn(V) -> HandlerResult + use<V> {
+        let log = Self(self.0.clone());
+        move |value| {
+            log.push(value);
+            Ok(())
+        }
+    }
+
+    #[track_caller]
+    pub fn await_len(&self, length: usize) {
+        eventually("the handler has run", || self.len() >= length);
+    }
+}
+
+/// Holds handlers until a case opens it.
+#[derive(Clone)]
+pub struct Gate {
+    pub arrivals: Log<()>,
+    openings: Log<()>,
+}
+
+impl Gate {
+    pub fn new() -> Self {
+        Self { arrivals: Log::new(), openings: Log::new() }
+    }
+
+    pub fn pass(&self) -> HandlerResult {
+        self.arrivals.push(());
+        self.openings.await_len(1);
+        Ok(())
+    }
+
+    pub fn handler<V>(&self) -> impl Fn(V) -> HandlerResult + use<V> {
+        let gate = self.clone();
+        move |_| gate.pass()
+    }
+
+    pub fn open(&self) {
+        self.openings.push(());
+    }
+}

@@ -1,0 +1,118 @@
+//! A back end that stops answering: a locked SQLite file, or a server behind a proxy that hangs up.
+
+use std::collections::BTreeSet;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread::{sleep, spawn};
+
+use crate::harness::*;
+
+cases![a_pipeline_rides_out_an_outage, stop_in_an_outage_counts_the_unconfirmed_ack];
+
+/// The connections through a proxy. `None` while it refuses them.
+type Links = Arc<Mutex<Option<Vec<TcpStream>>>>;
+
+enum Switch {
+    Lock(rusqlite::Connection),
+    Proxy(Links),
+}
+
+impl Switch {
+    /// With a client that it can cut off.
+    fn new(w: &World) -> (Self, Client) {
+        let (switch, url) = match w.kind {
+            Kind::Server => start_proxy(&w.url),
+            _ => (Self::Lock(rusqlite::Connection::open(&w.url).unwrap()), w.url.clone()),
+        };
+        let mut client = None;
+        eventually("the client connects", || {
+            client = Client::connect(quick(&url).timeout(millis(500))).ok();
+            client.as_ref().is_some_and(|client| client.stats(T, S).is_ok())
+        });
+        (switch, client.unwrap())
+    }
+
+    fn cut(&self) {
+        match self {
+            Self::Lock(file) => eventually("it is locked", || file.execute_batch("BEGIN IMMEDIATE").is_ok()),
+            Self::Proxy(links) => links.lock().unwrap().take().iter().flatten().for_each(hang_up),
+        }
+    }
+
+    fn mend(&self) {
+        match self {
+            Self::Lock(file) => file.execute_batch("ROLLBACK").unwrap(),
+            Self::Proxy(links) => *links.lock().unwrap() = Some(Vec::new()),
+        }
+    }
+}
+
+fn start_proxy(url: &str) -> (Switch, String) {
+    let mut url = url::Url::parse(url).unwrap();
+    let server = url.socket_addrs(|| None).unwrap()[0];
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+    let links = Arc::new(Mutex::new(Some(Vec::new())));
+    let switch = Switch::Proxy(links.clone());
+    spawn(move || {
+        for client in listener.incoming().flatten() {
+            if let Some(links) = &mut *links.lock().unwrap() {
+                let server = TcpStream::connect(server).unwrap();
+                relay(&client, &server);
+                relay(&server, &client);
+                links.extend([client, server]);
+            }
+        }
+    });
+    (switch, url.into())
+}
+
+fn relay(from: &TcpStream, to: &TcpStream) {
+    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    to.set_nodelay(true).unwrap();
+    spawn(move || {
+        // Either end going away is the point.
+        let _ = std::io::copy(&mut from, &mut to);
+        hang_up(&to);
+    });
+}
+
+fn hang_up(link: &TcpStream) {
+    // Fails only if the other end was first.
+    let _ = link.shutdown(Shutdown::Both);
+}
+
+fn a_pipeline_rides_out_an_outage(w: &World) {
+    w.fill_with_attempts(300, 0);
+    w.subscribe("copies", S, SubscribeOptions::new()).unwrap();
+    let ((switch, client), gate) = (Switch::new(w), Gate::new());
+    let inside = gate.clone();
+    let consumer = client
+        .pipeline(T, S, draining().visibility(millis(1000)))
+        .filter(move |message| if message.offset() == 100 { inside.pass().map(|()| true) } else { Ok(true) })
+        .publish_to("copies");
+    gate.arrivals.await_len(1);
+    switch.cut();
+    gate.open();
+    sleep(millis(2000));
+    assert_eq!(client.publish(T, "refused").unwrap_err().code(), ErrorCode::Unavailable);
+    switch.mend();
+    finish(consumer);
+    let copies = w.lease_topic("copies", S, ackline::LeaseOptions::new().limit(10_000)).unwrap();
+    let numbers: BTreeSet<u64> = copies.iter().map(|copy| copy.text().unwrap().parse().unwrap()).collect();
+    assert_eq!((numbers, w.state().lag), ((0..300).collect(), 0));
+}
+
+fn stop_in_an_outage_counts_the_unconfirmed_ack(w: &World) {
+    w.fill(1);
+    let ((switch, client), gate) = (Switch::new(w), Gate::new());
+    let consumer = client.consume(T, S, options().visibility(millis(3000)), gate.handler()).unwrap();
+    gate.arrivals.await_len(1);
+    switch.cut();
+    gate.open();
+    assert_eq!(counts(consumer.stop(millis(500)).unwrap()), [0, 0, 1]);
+    client.close();
+    switch.mend();
+    assert_eq!(w.state().lag, 1);
+}

@@ -1,0 +1,194 @@
+//! Workers that are killed, signalled or forked.
+
+use std::collections::BTreeSet;
+use std::thread::sleep;
+
+use crate::harness::child::{self, Child, Roles};
+use crate::harness::*;
+
+cases![
+    a_killed_on_success_worker_loses_nothing,
+    a_killed_manual_worker_loses_nothing,
+    a_killed_eager_worker_repeats_nothing,
+    a_killed_pipeline_misses_no_output,
+    a_message_that_kills_each_worker_dies_alone,
+    run_drains_on_the_first_signal,
+    run_gives_up_on_the_second_signal,
+    ten_thousand_open_messages_take_no_threads,
+    a_forked_child_leaves_the_consumer_alone,
+];
+
+pub const ROLES: Roles = &[
+    ("on_success", || print_each(AckMode::OnSuccess)),
+    ("manual", || print_each(AckMode::Manual)),
+    ("eager", || print_each(AckMode::Eager)),
+    ("pipeline", print_rows),
+    ("fragile", die_at_17),
+    ("run", run_until_signalled),
+    ("count_threads", count_threads),
+    ("fork", fork_while_consuming),
+];
+
+fn short_leases() -> ConsumeOptions {
+    draining().visibility(millis(1500))
+}
+
+fn print_each(mode: AckMode) {
+    let options = short_leases().ack_mode(mode).concurrency(4);
+    finish(child::connect().consume(T, S, options, move |message| {
+        sleep(millis(2));
+        println!("{}", message.offset());
+        if mode == AckMode::Manual {
+            message.ack()?;
+        }
+        Ok(())
+    }));
+}
+
+fn print_rows() {
+    let rows = |message: Message| Ok(message.offset() * 10..message.offset() * 10 + 10);
+    let pipeline = child::connect().pipeline(T, S, short_leases()).flat_map(rows);
+    finish(pipeline.batch(7, None).concurrency(2).sink(|rows| {
+        sleep(millis(2));
+        rows.iter().for_each(|row| println!("{row}"));
+        Ok(())
+    }));
+}
+
+/// What two workers that are killed in mid-run and a third that finishes print between them.
+fn outputs_across_kills(w: &World, role: &str) -> Vec<u64> {
+    w.fill(400);
+    let mut lines = Vec::new();
+    for _ in 0..2 {
+        let mut worker = Child::start(role, &w.url);
+        lines.extend((0..50).map(|_| worker.hear()));
+        lines.extend(worker.kill());
+    }
+    lines.extend(Child::start(role, &w.url).finish());
+    assert_eq!((w.state().lag, w.state().dead), (0, 0));
+    lines.iter().map(|line| line.parse().unwrap()).collect()
+}
+
+fn a_killed_on_success_worker_loses_nothing(w: &World) {
+    assert_eq!(BTreeSet::from_iter(outputs_across_kills(w, "on_success")), (0..400).collect());
+}
+
+fn a_killed_manual_worker_loses_nothing(w: &World) {
+    assert_eq!(BTreeSet::from_iter(outputs_across_kills(w, "manual")), (0..400).collect());
+}
+
+fn a_killed_eager_worker_repeats_nothing(w: &World) {
+    let handled = outputs_across_kills(w, "eager");
+    assert_eq!(BTreeSet::from_iter(&handled).len(), handled.len());
+    assert!(handled.len() >= 400 - 2 * 4, "each kill loses at most the running handlers' messages");
+}
+
+fn a_killed_pipeline_misses_no_output(w: &World) {
+    assert_eq!(BTreeSet::from_iter(outputs_across_kills(w, "pipeline")), (0..4000).collect());
+}
+
+fn die_at_17() {
+    let options = draining().visibility(millis(1000)).concurrency(4);
+    finish(child::connect().consume(T, S, options, |message| {
+        if message.offset() == 17 {
+            println!("dying");
+            // SAFETY: the process ends here.
+            unsafe { libc::_exit(0) };
+        }
+        Ok(())
+    }));
+}
+
+fn a_message_that_kills_each_worker_dies_alone(w: &World) {
+    w.fill_with_attempts(50, 2);
+    let deaths = (0..10).take_while(|_| Child::start("fragile", &w.url).finish() == ["dying"]);
+    assert!(matches!(deaths.count(), 2 | 3));
+    assert!(matches!(w.dead()[..], [(17, _)]), "{:?}", w.dead());
+    assert_eq!(w.state().lag, 0);
+}
+
+fn is_catching_sigterm() -> bool {
+    // SAFETY: with no new action this only reads, into a value for which all zeros is valid.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGTERM, std::ptr::null(), &mut action);
+        action.sa_sigaction != libc::SIG_DFL
+    }
+}
+
+fn run_until_signalled() {
+    let consumer = child::connect().consume(T, S, options(), |_| {
+        eventually("run has begun", is_catching_sigterm);
+        println!("handling");
+        child::listen();
+        Ok(())
+    });
+    println!("{:?} {}", counts(consumer.unwrap().run().unwrap()), is_catching_sigterm());
+}
+
+fn signalled_worker(w: &World, signals: &[i32]) -> Child {
+    w.fill(1);
+    let mut worker = Child::start("run", &w.url);
+    assert_eq!(worker.hear(), "handling");
+    for &signal in signals {
+        // SAFETY: the process is our own child, and has not been waited for.
+        assert_eq!(unsafe { libc::kill(worker.id() as i32, signal) }, 0);
+    }
+    worker
+}
+
+fn run_drains_on_the_first_signal(w: &World) {
+    let mut worker = signalled_worker(w, &[libc::SIGTERM]);
+    sleep(millis(300));
+    worker.tell("return");
+    assert_eq!((worker.finish(), w.state().lag), (vec!["[1, 0, 0] false".into()], 0));
+}
+
+fn run_gives_up_on_the_second_signal(w: &World) {
+    let began = std::time::Instant::now();
+    assert_eq!(signalled_worker(w, &[libc::SIGINT, libc::SIGTERM]).finish(), ["[0, 0, 1] false"]);
+    assert!(began.elapsed() < millis(29_000), "it sat out the drain's timeout");
+}
+
+fn count_threads() {
+    let pipeline = child::connect().pipeline(T, S, draining().max_in_flight(10_000));
+    finish(pipeline.map(Ok).batch(10_000, None).sink(|batch| {
+        println!("{} {}", batch.len(), std::fs::read_dir("/proc/self/task")?.count());
+        Ok(())
+    }));
+}
+
+fn ten_thousand_open_messages_take_no_threads(w: &World) {
+    w.fill(10_000);
+    let [line] = Child::start("count_threads", &w.url).finish().try_into().unwrap();
+    let (open, threads) = line.split_once(' ').unwrap();
+    assert!(open == "10000" && threads.parse::<u32>().unwrap() < 20, "{line}");
+}
+
+fn fork_while_consuming() {
+    let (client, acks) = (child::connect(), Log::new());
+    let note = acks.writer();
+    let consumer = client.consume(T, S, draining(), move |message| note(Ack::of(&message)?)).unwrap();
+    acks.await_len(1);
+    let ack = acks.take().remove(0);
+    // SAFETY: the child uses only Ackline, which is made to survive a fork, and then exits.
+    let pid = unsafe { libc::fork() };
+    if pid == 0 {
+        drop(ack);
+        let is_inert = consumer.stop(None).is_ok_and(|report| counts(report) == [0; 3]);
+        client.close();
+        // SAFETY: the process ends here.
+        unsafe { libc::_exit(i32::from(!is_inert)) };
+    }
+    let mut status = -1;
+    // SAFETY: `status` outlives the call.
+    unsafe { libc::waitpid(pid, &mut status, 0) };
+    println!("{status} {}", client.stats(T, S).unwrap().leased);
+    ack.done();
+    println!("{:?} {}", counts(finish(Ok(consumer))), acks.len());
+}
+
+fn a_forked_child_leaves_the_consumer_alone(w: &World) {
+    w.fill(1);
+    assert_eq!(Child::start("fork", &w.url).finish(), ["0 1", "[1, 0, 0] 0"]);
+}

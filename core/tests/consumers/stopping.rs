@@ -1,0 +1,126 @@
+//! Every way in which a consumer ends.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::harness::*;
+
+cases![
+    stop_acks_the_running_and_releases_the_prefetched,
+    stop_flushes_a_batch,
+    stop_gives_up_on_a_hung_handler,
+    a_handler_can_stop_its_own_consumer,
+    a_handler_can_close_the_client,
+    close_drains_consumers_and_later_acks_fail,
+    dropping_messages_releases_what_it_has_not_yielded,
+    losing_the_subscription_ends_the_consumer_with_the_error,
+    the_longest_durations_are_fine,
+];
+
+fn stop_acks_the_running_and_releases_the_prefetched(w: &World) {
+    w.fill(523);
+    let gate = Gate::new();
+    let inside = gate.clone();
+    let handler = move |message: Message| if message.offset() < 500 { Ok(()) } else { inside.pass() };
+    let consumer = w.consume(T, S, options().concurrency(3), handler).unwrap();
+    gate.arrivals.await_len(3);
+    eventually("the quick ones are acked", || w.state().lag == 23);
+    let prefetched = w.state().leased - 3;
+    let stopping = std::thread::spawn(move || consumer.stop(PATIENCE).unwrap());
+    // A busy machine may have kept it from prefetching, so its end is awaited another way too.
+    eventually("the rest are released", || w.state().ready == 20);
+    std::thread::sleep(millis(500));
+    gate.open();
+    let report = stopping.join().unwrap();
+    assert!(report.acked == 503 && report.released >= prefetched, "{report:?}");
+    assert_eq!(w.take().iter().map(Message::attempt).collect::<Vec<_>>(), [1; 20]);
+}
+
+fn stop_flushes_a_batch(w: &World) {
+    w.fill(3);
+    let batches = Log::new();
+    let consumer = w.consume_batches(T, S, 100, options().batch_wait(HOUR), batches.writer()).unwrap();
+    eventually("they are held", || w.state().leased == 3);
+    // Only what has reached the batch has started.
+    std::thread::sleep(millis(500));
+    assert_eq!(counts(consumer.stop(None).unwrap()), [3, 0, 0]);
+    assert_eq!(batches.take().iter().map(Vec::len).collect::<Vec<_>>(), [3]);
+}
+
+fn stop_gives_up_on_a_hung_handler(w: &World) {
+    w.fill(1);
+    let (gate, seen) = (Gate::new(), Log::new());
+    let (inside, note) = (gate.clone(), seen.writer());
+    let consumer = w.consume(T, S, options(), move |message| note(message).and(inside.pass())).unwrap();
+    gate.arrivals.await_len(1);
+    assert_eq!(counts(consumer.stop(millis(100)).unwrap()), [0, 0, 1]);
+    assert!(seen.take()[0].lease_lost());
+    gate.open();
+    assert_eq!(w.state().lag, 1);
+}
+
+fn a_handler_can_stop_its_own_consumer(w: &World) {
+    w.fill(0);
+    let own = Arc::new(OnceLock::<Consumer>::new());
+    let inside = own.clone();
+    let consumer = w.consume(T, S, options(), move |_| Ok(inside.wait().stop(HOUR).map(drop)?));
+    own.set(consumer.clone().unwrap()).unwrap();
+    w.fill(3);
+    assert_eq!((finish(consumer).acked, w.state().ready), (1, 2));
+}
+
+fn a_handler_can_close_the_client(w: &World) {
+    w.fill(2);
+    let (client, began) = (w.other_client(), std::time::Instant::now());
+    let consumer = client.clone().consume(T, S, options(), move |_| {
+        client.close();
+        Ok(())
+    });
+    assert_eq!(consumer.unwrap().join(PATIENCE).unwrap_err().code(), ErrorCode::Closed);
+    assert!(began.elapsed() < millis(29_000), "close waited for its own caller");
+    assert_eq!(w.state().lag, 2);
+}
+
+fn close_drains_consumers_and_later_acks_fail(w: &World) {
+    w.fill(1);
+    let (client, seen) = (w.other_client(), Log::new());
+    let note = seen.writer();
+    let consumer = client.consume(T, S, options(), move |message| {
+        note(message)?;
+        std::thread::sleep(millis(300));
+        Ok(())
+    });
+    seen.await_len(1);
+    client.close();
+    assert_eq!((w.state().lag, counts(finish(consumer))), (0, [1, 0, 0]));
+    assert_eq!(seen.take()[0].ack().unwrap_err().code(), ErrorCode::Closed);
+    assert_eq!(client.consume(T, S, options(), |_| Ok(())).unwrap_err().code(), ErrorCode::Closed);
+}
+
+fn dropping_messages_releases_what_it_has_not_yielded(w: &World) {
+    w.fill(300);
+    let messages = w.messages(T, S, options().visibility(HOUR)).unwrap();
+    let yielded: Vec<_> = messages.take(200).map(Result::unwrap).collect();
+    assert_eq!(w.take().iter().map(Message::attempt).collect::<Vec<_>>(), [1; 100]);
+    assert_eq!(w.ack_messages(yielded).unwrap(), [true; 200]);
+}
+
+fn losing_the_subscription_ends_the_consumer_with_the_error(w: &World) {
+    w.fill(0);
+    let consumer = w.consume(T, S, options(), |_| Ok(())).unwrap();
+    let mut messages = w.messages(T, S, options()).unwrap();
+    w.unsubscribe(T, S).unwrap();
+    assert_eq!(consumer.join(PATIENCE).unwrap_err().code(), ErrorCode::NotFound);
+    assert_eq!(messages.next().unwrap().unwrap_err().code(), ErrorCode::NotFound);
+    assert!(messages.next().is_none());
+}
+
+fn the_longest_durations_are_fine(w: &World) {
+    w.fill(2);
+    let ever = std::time::Duration::MAX;
+    let options = options().visibility(ever).max_processing(ever).backoff(ever).max_backoff(ever);
+    let consumer = w.pipeline(T, S, options.max_in_flight(u32::MAX)).batch(1, ever).sink(|batch| {
+        if batch[0].offset() == 0 { Err("later".into()) } else { Ok(()) }
+    });
+    eventually("both are settled", || (w.state().lag, w.state().delayed) == (1, 1));
+    assert_eq!(counts(consumer.unwrap().stop(ever).unwrap()), [1, 0, 0]);
+}
