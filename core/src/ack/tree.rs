@@ -19,8 +19,9 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// An empty reason is none.
     pub fn because(reason: &str) -> Self {
-        Self { reason: Some(reason.into()), ..Self::default() }
+        Self { reason: (!reason.is_empty()).then(|| reason.into()), ..Self::default() }
     }
 
     /// Keeps the first of the gravest. A source's own failure says more than a shared one.

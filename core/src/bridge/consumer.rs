@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::consume::{self, Parsed};
 use super::{Event, Queue, duration, guard, wire};
 use crate::ack::tree::Failure;
-use crate::consumer::scheduler::{self, Report};
+use crate::consumer::protocol::{self, Report};
 use crate::consumer::{Engine, Listener, publishable};
 use crate::pipeline::record::Value;
 use crate::sync::lock;
@@ -37,7 +37,7 @@ pub enum Outcome {
 }
 
 /// `Idle` means: ask again, after [`Event::Ready`] if there is a queue.
-pub type Step = scheduler::Step<Input>;
+pub type Step = protocol::Step<Input>;
 
 pub struct Turn {
     pub step: Step,
@@ -141,11 +141,11 @@ impl Consumer {
             let worker = self.workers.get(worker as usize).ok_or_else(misuse)?;
             let report = self.report_of(worker, outcome)?;
             let step = match self.engine.next(worker.number, report, wait) {
-                scheduler::Step::Run(value) => Step::Run(self.hand_out(worker, value)),
-                scheduler::Step::Idle => Step::Idle,
-                scheduler::Step::Continue => Step::Continue,
-                scheduler::Step::Cancel => Step::Cancel,
-                scheduler::Step::End => Step::End,
+                protocol::Step::Run(value) => Step::Run(self.hand_out(worker, value)),
+                protocol::Step::Idle => Step::Idle,
+                protocol::Step::Continue => Step::Continue,
+                protocol::Step::Cancel => Step::Cancel,
+                protocol::Step::End => Step::End,
             };
             let forget = self.unused.as_ref().map(|unused| std::mem::take(&mut *lock(unused)));
             Ok(Turn { step, forget: forget.unwrap_or_default() })

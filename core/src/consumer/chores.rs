@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::engine::{Chore, Engine};
 use super::outbox::{Job, Verdict};
-use super::scheduler::{Backlog, Fetch, Fetched, Report, Retry, Step};
+use super::protocol::{Backlog, Fetch, Fetched, Report, Retry, Step};
 use crate::ack::tree::Failure;
 use crate::client::{Interrupt, Leased};
 use crate::limits::{CALL_BYTES, CALL_MESSAGES, check_batch};

@@ -8,7 +8,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::options::Settings;
-use super::scheduler::{Leasable, Report, STOP_TIMEOUT, Scheduler, Step};
+use super::protocol::{Leasable, Report, Step};
+use super::scheduler::{STOP_TIMEOUT, Scheduler};
 use super::{StopReport, chores};
 use crate::ack::tree::Failure;
 use crate::bridge::guard;

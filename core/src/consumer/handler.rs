@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::engine::Engine;
 use super::options::{OnError, Shape};
-use super::scheduler::{Report, Step};
+use super::protocol::{Report, Step};
 use super::{ConsumeOptions, Consumer};
 use crate::ack::tree::Failure;
 use crate::pipeline::record::Value;

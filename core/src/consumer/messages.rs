@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::engine::Engine;
 use super::options::Shape;
-use super::scheduler::{Report, Step};
+use super::protocol::{Report, Step};
 use super::{ConsumeOptions, Consumer};
 use crate::pipeline::record::Value;
 use crate::receipt::Address;

@@ -11,7 +11,8 @@ mod messages;
 mod offsets;
 pub(crate) mod options;
 mod outbox;
-pub(crate) mod scheduler;
+pub(crate) mod protocol;
+mod scheduler;
 mod signals;
 #[cfg(test)]
 mod tests;
@@ -151,3 +152,7 @@ impl fmt::Debug for Consumer {
         out.field("topic", topic).field("subscription", subscription).finish_non_exhaustive()
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/consumers.md")]
+struct Manual;

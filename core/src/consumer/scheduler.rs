@@ -9,13 +9,13 @@ use super::StopReport;
 use super::ledger::Ledger;
 use super::options::{AckMode, Settings};
 use super::outbox::{Job, Verdict};
-use crate::ack::tree::{Branch, Failure};
-use crate::delivery::rows::Delivery;
+use super::protocol::{Backlog, Fetch, Fetched, Leasable, Report, Retry, Step};
+use crate::Error;
+use crate::ack::tree::Branch;
 use crate::pipeline::flow::{Change, Flow};
 use crate::pipeline::plan::Node;
 use crate::pipeline::record::{Lineage, Record, Value};
 use crate::time::{Micros, NEVER, SECOND};
-use crate::{Error, ErrorCode};
 
 pub const STOP_TIMEOUT: Micros = 30 * SECOND;
 /// How long after giving up the last releases and acks may take.
@@ -32,77 +32,6 @@ const LONG_WAIT: Micros = 20 * SECOND;
 const PROBE_WAIT: Micros = 100_000;
 /// How often to check that an attempt alone still waits, as another consumer may take it.
 const ALONE_RECHECK: Micros = SECOND;
-
-/// What the scheduler needs to know of a message.
-pub trait Leasable: Clone {
-    fn delivery(&self) -> Delivery;
-    fn attempt(&self) -> u32;
-    fn size(&self) -> usize;
-}
-
-/// What a worker has to tell.
-pub enum Report<M> {
-    Nothing,
-    /// Its task has one more output, and goes on.
-    Yield(Value<M>),
-    /// Its task is over, with this last output if any.
-    Done(Option<Value<M>>),
-    Failed(Failure),
-}
-
-/// What a worker does next.
-pub enum Step<T> {
-    /// Wait to be woken, and ask again.
-    Idle,
-    /// Call the stage's function.
-    Run(T),
-    /// Make the task's next output.
-    Continue,
-    /// Make no more output, and report the task as done.
-    Cancel,
-    /// The consumer has ended.
-    End,
-}
-
-/// One lease call.
-#[derive(Debug, Clone, Copy)]
-pub struct Fetch {
-    pub limit: u32,
-    pub wait: Micros,
-    pub company: bool,
-    /// If it comes back empty, get the backlog too.
-    pub probe: bool,
-}
-
-pub struct Fetched<M> {
-    pub messages: Vec<M>,
-    pub alone: bool,
-    pub alone_waiting: bool,
-    pub backlog: Option<Backlog>,
-}
-
-pub struct Backlog {
-    pub ready: u64,
-    pub lag: u64,
-}
-
-/// The pause before a failed call is made again.
-#[derive(Default)]
-pub struct Retry {
-    failures: u32,
-    pub at: Micros,
-}
-
-impl Retry {
-    pub fn can_cure(error: &Error) -> bool {
-        matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Storage)
-    }
-
-    pub fn postpone(&mut self, now: Micros) {
-        self.at = now + (50_000 << self.failures.min(5));
-        self.failures = self.failures.saturating_add(1);
-    }
-}
 
 pub struct Scheduler<M> {
     settings: Settings,
@@ -211,7 +140,8 @@ impl<M: Leasable> Scheduler<M> {
         {
             return NEVER;
         }
-        self.fetch_retry.at.max(if self.ledger.count() > 0 { self.solitary_until } else { 0 })
+        // Until its verdict is stored, a crash would still be blamed on a message that ran alone.
+        self.fetch_retry.at.max(if self.in_flight() > 0 { self.solitary_until } else { 0 })
     }
 
     pub fn fetch(&mut self) -> Fetch {
@@ -375,12 +305,12 @@ impl<M: Leasable> Scheduler<M> {
         self.reconcile();
         // Until a batch is through, nothing more can be leased for it to wait for.
         while self.flow.is_gathering() && self.is_source_stalled() {
-            let before = self.flow.is_still();
+            let was_still = self.flow.is_still();
             self.flow.flush();
             self.flow.advance();
             self.reconcile();
-            // Only a batch that feeds another, or nothing, can leave all as still as it was.
-            if !(before && self.flow.is_still()) {
+            // A batch that only fed another batch leaves no worker to bring the next change.
+            if !(was_still && self.flow.is_still()) {
                 break;
             }
         }
@@ -452,10 +382,13 @@ impl<M: Leasable> Scheduler<M> {
         }
     }
 
+    /// An eager message counts twice, but only while its ack is on its way.
+    fn in_flight(&self) -> usize {
+        self.ledger.count() + self.ledger.outbox.unconfirmed()
+    }
+
     fn room(&self) -> usize {
-        // An eager message is in the ledger and the outbox at once, but only for a moment.
-        let in_flight = self.ledger.count() + self.ledger.outbox.unconfirmed();
-        let room = self.settings.max_in_flight.saturating_sub(in_flight);
+        let room = self.settings.max_in_flight.saturating_sub(self.in_flight());
         if self.ledger.bytes() < MAX_BYTES { room } else { 0 }
     }
 

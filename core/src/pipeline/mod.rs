@@ -220,3 +220,7 @@ impl<T> fmt::Debug for Pipeline<T> {
         f.debug_struct("Pipeline").field("stages", &self.draft.stages.len()).finish_non_exhaustive()
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/pipelines.md")]
+struct Manual;

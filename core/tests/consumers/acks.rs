@@ -42,12 +42,16 @@ fn a_failed_branch_nacks_once_after_all_have_ended(w: &World) {
     assert_eq!(w.state().leased, 1);
     pages.done();
     let pending = w.pending(T, S, 1).unwrap().remove(0);
-    assert_eq!((w.state().ready, pending.attempt, pending.reason.unwrap()), (1, 1, "row 99".into()));
+    assert_eq!(
+        (w.state().ready, pending.attempt, pending.reason.unwrap()),
+        (1, 1, "row 99".into())
+    );
 }
 
 fn a_branch_that_is_lost_fails(w: &World) {
     w.fill(1);
-    let [first, second, lost] = Ack::of(&w.take()[0]).unwrap().fanout(3).unwrap().try_into().unwrap();
+    let [first, second, lost] =
+        Ack::of(&w.take()[0]).unwrap().fanout(3).unwrap().try_into().unwrap();
     assert!(first.done() && second.done());
     drop(lost);
     eventually("it is nacked", || w.state().ready == 1);

@@ -19,7 +19,8 @@ cases![
 ];
 
 fn request(kind: &str, mut options: serde_json::Value) -> String {
-    (options["kind"], options["topic"], options["subscription"]) = (kind.into(), T.into(), S.into());
+    (options["kind"], options["topic"], options["subscription"]) =
+        (kind.into(), T.into(), S.into());
     options.to_string()
 }
 

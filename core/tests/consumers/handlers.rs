@@ -70,7 +70,10 @@ fn errors_and_panics_back_off_and_reject_makes_a_dead_letter(w: &World) {
         _ => Ok(()),
     }));
     assert!(began.elapsed() >= millis(300));
-    assert_eq!(errors.sorted(), ["0#1 refused", "0#2 refused", "1#1 panicked: oops", "2#1 hopeless"]);
+    assert_eq!(
+        errors.sorted(),
+        ["0#1 refused", "0#2 refused", "1#1 panicked: oops", "2#1 hopeless"]
+    );
     assert_eq!((report.acked, w.dead()), (2, vec![(0, "refused".into()), (2, "hopeless".into())]));
 }
 
@@ -94,7 +97,8 @@ fn a_handler_that_settles_is_not_acked_after_it(w: &World) {
 fn manual_commits_nothing_without_an_ack(w: &World) {
     w.fill(5);
     let seen = Log::new();
-    let consumer = w.consume(T, S, draining().ack_mode(AckMode::Manual).max_in_flight(3), seen.writer());
+    let consumer =
+        w.consume(T, S, draining().ack_mode(AckMode::Manual).max_in_flight(3), seen.writer());
     seen.await_len(3);
     sleep(millis(200));
     let held = seen.take();
@@ -110,7 +114,8 @@ fn eager_acks_first_and_only_reports_errors(w: &World) {
     w.fill(20);
     let (client, committed, errors) = (Client::clone(w), Log::new(), Log::new());
     let (note, log) = (committed.writer(), errors.clone());
-    let options = draining().ack_mode(AckMode::Eager).on_error(move |error, _| log.push(error.to_string()));
+    let options =
+        draining().ack_mode(AckMode::Eager).on_error(move |error, _| log.push(error.to_string()));
     let report = finish(w.consume(T, S, options, move |message| {
         note(client.stats(T, S)?.committed_offset)?;
         Ack::of(&message).map(drop).map_err(Into::into)
@@ -159,7 +164,10 @@ fn a_lease_that_is_taken_away_is_seen_as_lost(w: &World) {
 fn a_nack_amid_renewals_keeps_its_own_delay(w: &World) {
     w.fill(20);
     let mut messages = w.messages(T, S, options().visibility(HOUR)).unwrap();
-    for message in messages.by_ref().take(20).collect::<Vec<_>>() {
+    let held: Vec<_> = messages.by_ref().take(20).collect();
+    // So that nobody takes a lease that runs out.
+    w.pause(T, S).unwrap();
+    for message in held {
         let message = message.unwrap();
         // An extend this short makes the consumer renew at once.
         assert!(message.extend(Duration::from_micros(1)).unwrap());
@@ -272,6 +280,9 @@ fn bad_options_are_refused(w: &World) {
         assert_eq!(error.code(), ErrorCode::InvalidArgument, "{error}");
         assert!(error.to_string().contains(word), "{error}");
     }
-    assert_eq!(w.consume(T, "misspelt", options(), |_| Ok(())).unwrap_err().code(), ErrorCode::NotFound);
+    assert_eq!(
+        w.consume(T, "misspelt", options(), |_| Ok(())).unwrap_err().code(),
+        ErrorCode::NotFound
+    );
     assert_eq!(w.state().ready, 1);
 }

@@ -34,7 +34,9 @@ impl Switch {
 
     fn cut(&self) {
         match self {
-            Self::Lock(file) => eventually("it is locked", || file.execute_batch("BEGIN IMMEDIATE").is_ok()),
+            Self::Lock(file) => {
+                eventually("it is locked", || file.execute_batch("BEGIN IMMEDIATE").is_ok())
+            }
             Self::Proxy(links) => links.lock().unwrap().take().iter().flatten().for_each(hang_up),
         }
     }
@@ -90,7 +92,11 @@ fn a_pipeline_rides_out_an_outage(w: &World) {
     let inside = gate.clone();
     let consumer = client
         .pipeline(T, S, draining().visibility(millis(1000)))
-        .filter(move |message| if message.offset() == 100 { inside.pass().map(|()| true) } else { Ok(true) })
+        .filter(
+            move |message| {
+                if message.offset() == 100 { inside.pass().map(|()| true) } else { Ok(true) }
+            },
+        )
         .publish_to("copies");
     gate.arrivals.await_len(1);
     switch.cut();
@@ -100,14 +106,16 @@ fn a_pipeline_rides_out_an_outage(w: &World) {
     switch.mend();
     finish(consumer);
     let copies = w.lease_topic("copies", S, ackline::LeaseOptions::new().limit(10_000)).unwrap();
-    let numbers: BTreeSet<u64> = copies.iter().map(|copy| copy.text().unwrap().parse().unwrap()).collect();
+    let numbers: BTreeSet<u64> =
+        copies.iter().map(|copy| copy.text().unwrap().parse().unwrap()).collect();
     assert_eq!((numbers, w.state().lag), ((0..300).collect(), 0));
 }
 
 fn stop_in_an_outage_counts_the_unconfirmed_ack(w: &World) {
     w.fill(1);
     let ((switch, client), gate) = (Switch::new(w), Gate::new());
-    let consumer = client.consume(T, S, options().visibility(millis(3000)), gate.handler()).unwrap();
+    let consumer =
+        client.consume(T, S, options().visibility(millis(3000)), gate.handler()).unwrap();
     gate.arrivals.await_len(1);
     switch.cut();
     gate.open();

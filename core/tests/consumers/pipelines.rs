@@ -49,13 +49,16 @@ fn an_iterator_that_fails_midway_nacks_its_message(w: &World) {
 fn branches_merge_into_full_batches(w: &World) {
     w.fill(10);
     let batches = Log::new();
-    let pipeline = rows(w, draining(), 10)
-        .branch(|p| p.map(|row| Ok(("price", row))), |p| p.concurrency(3).map(|row| Ok(("stock", row))));
+    let pipeline = rows(w, draining(), 10).branch(
+        |p| p.map(|row| Ok(("price", row))),
+        |p| p.concurrency(3).map(|row| Ok(("stock", row))),
+    );
     assert_eq!(finish(pipeline.batch(7, None).sink(batches.writer())).acked, 10);
     let batches = batches.take();
     let mut outputs = batches.concat();
     outputs.sort_unstable();
-    let expected = ["price", "stock"].into_iter().flat_map(|name| (0..100).map(move |row| (name, row)));
+    let expected =
+        ["price", "stock"].into_iter().flat_map(|name| (0..100).map(move |row| (name, row)));
     assert_eq!((batches.len(), outputs, w.state().lag), (29, expected.collect(), 0));
 }
 
@@ -117,7 +120,10 @@ fn one_failing_record_costs_no_other(w: &World) {
     let written = Log::new();
     let check = |row| if row == 777 { Err("bad row".into()) } else { Ok(row) };
     let report = finish(rows(w, draining(), 1).concurrency(4).map(check).sink(written.writer()));
-    assert_eq!((report.acked, written.len(), w.dead()), (1999, 1999, vec![(777, "bad row".into())]));
+    assert_eq!(
+        (report.acked, written.len(), w.dead()),
+        (1999, 1999, vec![(777, "bad row".into())])
+    );
 }
 
 fn every_ending_settles_its_sources(w: &World) {
@@ -161,7 +167,9 @@ fn publish_to_keeps_order_keys_and_headers(w: &World) {
     let pipeline = w.pipeline(T, S, draining()).filter(|message| Ok(message.offset() % 2 == 0));
     assert_eq!(finish(pipeline.publish_to("clean")).acked, 3000);
     let copies = published(w);
-    assert!(copies.iter().map(|copy| copy.text().unwrap().parse()).eq((0..3000).step_by(2).map(Ok)));
+    assert!(
+        copies.iter().map(|copy| copy.text().unwrap().parse()).eq((0..3000).step_by(2).map(Ok))
+    );
     assert_eq!((copies[1].key(), copies[1].headers()["n"].as_str()), (Some("k"), "2"));
 }
 

@@ -14,7 +14,7 @@ cases![
     a_message_that_kills_each_worker_dies_alone,
     run_drains_on_the_first_signal,
     run_gives_up_on_the_second_signal,
-    ten_thousand_open_messages_take_no_threads,
+    open_messages_take_no_threads_and_little_memory,
     a_forked_child_leaves_the_consumer_alone,
 ];
 
@@ -25,7 +25,7 @@ pub const ROLES: Roles = &[
     ("pipeline", print_rows),
     ("fragile", die_at_17),
     ("run", run_until_signalled),
-    ("count_threads", count_threads),
+    ("hold_all", hold_all),
     ("fork", fork_while_consuming),
 ];
 
@@ -150,25 +150,39 @@ fn run_gives_up_on_the_second_signal(w: &World) {
     assert!(began.elapsed() < millis(29_000), "it sat out the drain's timeout");
 }
 
-fn count_threads() {
-    let pipeline = child::connect().pipeline(T, S, draining().max_in_flight(10_000));
-    finish(pipeline.map(Ok).batch(10_000, None).sink(|batch| {
-        println!("{} {}", batch.len(), std::fs::read_dir("/proc/self/task")?.count());
+/// A number from this process's status.
+fn status(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+fn hold_all() {
+    let pipeline = child::connect().pipeline(T, S, draining().max_in_flight(u32::MAX));
+    let before = status("VmRSS:");
+    finish(pipeline.map(Ok).batch(None, None).sink(move |batch| {
+        println!("{} {} {}", batch.len(), status("Threads:"), status("VmHWM:") - before);
         Ok(())
     }));
 }
 
-fn ten_thousand_open_messages_take_no_threads(w: &World) {
-    w.fill(10_000);
-    let [line] = Child::start("count_threads", &w.url).finish().try_into().unwrap();
-    let (open, threads) = line.split_once(' ').unwrap();
-    assert!(open == "10000" && threads.parse::<u32>().unwrap() < 20, "{line}");
+fn open_messages_take_no_threads_and_little_memory(w: &World) {
+    for tens_of_thousands in [1, 10] {
+        (0..tens_of_thousands).for_each(|_| w.fill(10_000));
+        let [line] = Child::start("hold_all", &w.url).finish().try_into().unwrap();
+        let numbers: Vec<u64> = line.split(' ').map(|number| number.parse().unwrap()).collect();
+        let [open, threads, kilobytes] = numbers.try_into().unwrap();
+        eprintln!("{open} open messages: {threads} threads, {kilobytes} kB more memory");
+        assert_eq!(open, tens_of_thousands * 10_000);
+        assert!(threads < 20 && kilobytes < tens_of_thousands * 20_000);
+    }
 }
 
 fn fork_while_consuming() {
     let (client, acks) = (child::connect(), Log::new());
     let note = acks.writer();
-    let consumer = client.consume(T, S, draining(), move |message| note(Ack::of(&message)?)).unwrap();
+    let consumer =
+        client.consume(T, S, draining(), move |message| note(Ack::of(&message)?)).unwrap();
     acks.await_len(1);
     let ack = acks.take().remove(0);
     // SAFETY: the child uses only Ackline, which is made to survive a fork, and then exits.

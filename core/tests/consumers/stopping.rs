@@ -18,39 +18,43 @@ cases![
 
 fn stop_acks_the_running_and_releases_the_prefetched(w: &World) {
     w.fill(523);
-    let gate = Gate::new();
-    let inside = gate.clone();
-    let handler = move |message: Message| if message.offset() < 500 { Ok(()) } else { inside.pass() };
-    let consumer = w.consume(T, S, options().concurrency(3), handler).unwrap();
+    let (gate, own) = (Gate::new(), Arc::new(OnceLock::<Consumer>::new()));
+    let (inside, stopper) = (gate.clone(), own.clone());
+    let consumer = w.consume(T, S, options().concurrency(3), move |message| {
+        // Stopping from inside makes sure that all three are running when it begins.
+        if message.offset() >= 500 {
+            inside.pass()?;
+            stopper.wait().stop(PATIENCE)?;
+        }
+        Ok(())
+    });
+    own.set(consumer.clone().unwrap()).unwrap();
     gate.arrivals.await_len(3);
     eventually("the quick ones are acked", || w.state().lag == 23);
+    // All twenty, unless the machine is so busy that the handler looked slow.
     let prefetched = w.state().leased - 3;
-    let stopping = std::thread::spawn(move || consumer.stop(PATIENCE).unwrap());
-    // A busy machine may have kept it from prefetching, so its end is awaited another way too.
-    eventually("the rest are released", || w.state().ready == 20);
-    std::thread::sleep(millis(500));
     gate.open();
-    let report = stopping.join().unwrap();
+    let report = finish(consumer);
     assert!(report.acked == 503 && report.released >= prefetched, "{report:?}");
     assert_eq!(w.take().iter().map(Message::attempt).collect::<Vec<_>>(), [1; 20]);
 }
 
 fn stop_flushes_a_batch(w: &World) {
     w.fill(3);
-    let batches = Log::new();
-    let consumer = w.consume_batches(T, S, 100, options().batch_wait(HOUR), batches.writer()).unwrap();
-    eventually("they are held", || w.state().leased == 3);
-    // Only what has reached the batch has started.
-    std::thread::sleep(millis(500));
-    assert_eq!(counts(consumer.stop(None).unwrap()), [3, 0, 0]);
-    assert_eq!(batches.take().iter().map(Vec::len).collect::<Vec<_>>(), [3]);
+    let (started, batches) = (Log::new(), Log::new());
+    let pipeline = w.pipeline(T, S, options()).map(started.writer());
+    let consumer = pipeline.batch(100, HOUR).sink(batches.writer()).unwrap();
+    started.await_len(3);
+    assert_eq!(counts(consumer.stop(PATIENCE).unwrap()), [3, 0, 0]);
+    assert_eq!(batches.take(), [[(); 3]]);
 }
 
 fn stop_gives_up_on_a_hung_handler(w: &World) {
     w.fill(1);
     let (gate, seen) = (Gate::new(), Log::new());
     let (inside, note) = (gate.clone(), seen.writer());
-    let consumer = w.consume(T, S, options(), move |message| note(message).and(inside.pass())).unwrap();
+    let consumer =
+        w.consume(T, S, options(), move |message| note(message).and(inside.pass())).unwrap();
     gate.arrivals.await_len(1);
     assert_eq!(counts(consumer.stop(millis(100)).unwrap()), [0, 0, 1]);
     assert!(seen.take()[0].lease_lost());
@@ -118,9 +122,10 @@ fn the_longest_durations_are_fine(w: &World) {
     w.fill(2);
     let ever = std::time::Duration::MAX;
     let options = options().visibility(ever).max_processing(ever).backoff(ever).max_backoff(ever);
-    let consumer = w.pipeline(T, S, options.max_in_flight(u32::MAX)).batch(1, ever).sink(|batch| {
-        if batch[0].offset() == 0 { Err("later".into()) } else { Ok(()) }
-    });
+    let consumer = w
+        .pipeline(T, S, options.max_in_flight(u32::MAX))
+        .batch(1, ever)
+        .sink(|batch| if batch[0].offset() == 0 { Err("later".into()) } else { Ok(()) });
     eventually("both are settled", || (w.state().lag, w.state().delayed) == (1, 1));
     assert_eq!(counts(consumer.unwrap().stop(ever).unwrap()), [1, 0, 0]);
 }

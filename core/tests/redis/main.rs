@@ -4,6 +4,7 @@
 
 mod access;
 mod cluster;
+mod consumers;
 mod contention;
 mod limits;
 mod outages;

@@ -25,7 +25,10 @@ fn failing(calls: &Calls) -> Function {
 
 /// Quick for the first `quick` messages, and taking `slow` from then on.
 fn slowing(calls: &Calls, quick: u64, slow: Micros) -> Function {
-    calls.of(move |input| Work { takes: if input[0] < quick { 10 } else { slow }, ..Work::default() })
+    calls.of(move |input| Work {
+        takes: if input[0] < quick { 10 } else { slow },
+        ..Work::default()
+    })
 }
 
 #[test]
@@ -69,7 +72,8 @@ fn manual_renews_and_never_acks() {
 #[test]
 fn eager_acks_only_once_a_handler_is_free_and_before_it_starts() {
     let (mut run, calls) = (Simulation::with(3), Calls::default());
-    let handler = calls.of(|_| Work { takes: SECOND, failure: Some(Failure::default()), ..Work::default() });
+    let handler =
+        calls.of(|_| Work { takes: SECOND, failure: Some(Failure::default()), ..Work::default() });
     run.consume(draining().ack_mode(AckMode::Eager), handler);
     assert_eq!(run.finish().acked, 3);
     for (entry, started) in run.subscription.entries.iter().zip(calls.times()) {
@@ -104,7 +108,10 @@ fn a_long_handler_keeps_its_lease_also_during_stop() {
 #[test]
 fn a_hung_handler_loses_its_lease_at_max_processing_and_acks_nothing() {
     let mut run = Simulation::with(1);
-    run.consume(ConsumeOptions::new().max_processing(seconds(60)), Calls::default().taking(70 * SECOND));
+    run.consume(
+        ConsumeOptions::new().max_processing(seconds(60)),
+        Calls::default().taking(70 * SECOND),
+    );
     run.run_until(59 * SECOND);
     assert_eq!(run.update(|scheduler| scheduler.ledger.lost.clone()), []);
     run.run_until(75 * SECOND);
@@ -263,4 +270,14 @@ fn a_slow_batch_handler_holds_one_batch() {
     run.start(ConsumeOptions::new(), shape);
     run.run_until(5500 * MILLI);
     assert_eq!((run.subscription.acked(), run.subscription.leased(run.now)), (50, 10));
+}
+
+#[test]
+fn nothing_is_leased_or_batched_beside_an_attempt_alone_until_its_ack_is_stored() {
+    let (mut run, calls) = (Simulation::with(3), Calls::default());
+    run.is_alone = true;
+    let shape = Shape::Handler { handler: calls.taking(MILLI), batch_size: Some(10) };
+    run.start(draining().concurrency(4), shape);
+    assert_eq!((run.finish().acked, run.most_leased), (3, 1));
+    assert_eq!(calls.times(), [0, 1, 2].map(|turn| turn * (MILLI + run.latency)));
 }

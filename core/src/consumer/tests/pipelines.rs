@@ -79,7 +79,11 @@ fn a_batch_flushes_for_a_blocked_key() {
     run.subscription.publish(40, Some(1));
     run.pipeline(ConsumeOptions::new(), vec![batch(None, None), stage(4, calls.taking(10))]);
     run.run_until(SECOND);
-    assert_eq!(calls.inputs().concat(), Vec::from_iter(0..39), "nothing is blocked behind the last");
+    assert_eq!(
+        calls.inputs().concat(),
+        Vec::from_iter(0..39),
+        "nothing is blocked behind the last"
+    );
     run.subscription.publish(1, Some(1));
     run.run_until(2 * SECOND);
     assert_eq!(calls.inputs().concat(), Vec::from_iter(0..40));
@@ -116,7 +120,10 @@ fn one_failing_record_costs_no_other() {
 fn a_failed_batch_blames_its_messages_together() {
     let mut run = Simulation::with(4);
     run.subscription.max_attempts = 1;
-    run.pipeline(draining(), vec![batch(Some(2), None), stage(1, failing_on(&Calls::default(), 3))]);
+    run.pipeline(
+        draining(),
+        vec![batch(Some(2), None), stage(1, failing_on(&Calls::default(), 3))],
+    );
     assert_eq!(run.finish().acked, 2);
     for entry in &run.subscription.entries[2..] {
         assert!(matches!(entry.verdicts[..], [(_, Action::Nack { together: true, .. })]));
@@ -126,7 +133,10 @@ fn a_failed_batch_blames_its_messages_together() {
 #[test]
 fn a_slow_sink_holds_back_the_stages_before_it_and_the_leases() {
     let (mut run, sunk) = (Simulation::with(1000), Calls::default());
-    run.pipeline(ConsumeOptions::new(), vec![expand(1, 1), expand(1, 1), stage(1, sunk.taking(SECOND))]);
+    run.pipeline(
+        ConsumeOptions::new(),
+        vec![expand(1, 1), expand(1, 1), stage(1, sunk.taking(SECOND))],
+    );
     run.run_until(20 * SECOND);
     assert!(run.most_leased <= 20, "{}", run.most_leased);
     assert_eq!(sunk.inputs().concat(), Vec::from_iter(0..20));
@@ -135,7 +145,8 @@ fn a_slow_sink_holds_back_the_stages_before_it_and_the_leases() {
 #[test]
 fn a_long_iterator_is_pulled_only_as_there_is_room() {
     let (mut run, pulled, sunk) = (Simulation::with(1), Calls::default(), Calls::default());
-    let relay = pulled.of(|input| Work { outputs: [Value::item(input[0])].into(), ..Work::default() });
+    let relay =
+        pulled.of(|input| Work { outputs: [Value::item(input[0])].into(), ..Work::default() });
     let stages = vec![expand(50_000, 0), stage(1, relay), stage(1, sunk.taking(10))];
     run.pipeline(ConsumeOptions::new(), stages);
     run.run_until(200 * MILLI);
@@ -163,7 +174,10 @@ fn stop_flushes_a_batch_behind_a_hung_stage() {
         outputs: [Value::item(input[0])].into(),
         failure: None,
     });
-    run.pipeline(ConsumeOptions::new(), vec![stage(1, hanging), batch(None, None), stage(1, calls.taking(0))]);
+    run.pipeline(
+        ConsumeOptions::new(),
+        vec![stage(1, hanging), batch(None, None), stage(1, calls.taking(0))],
+    );
     run.run_until(SECOND);
     run.update(|scheduler| scheduler.stop(10 * SECOND));
     let report = run.finish();

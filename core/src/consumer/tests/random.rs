@@ -43,7 +43,8 @@ fn calls() -> impl Strategy<Value = Shape> {
 
 fn graphs() -> impl Strategy<Value = Vec<Shape>> {
     let batches = (prop::option::of(1..9u32), prop::option::of(0..3u64));
-    let leaves = prop_oneof![2 => calls(), 1 => batches.prop_map(|(size, wait)| Shape::Batch(size, wait))];
+    let leaves =
+        prop_oneof![2 => calls(), 1 => batches.prop_map(|(size, wait)| Shape::Batch(size, wait))];
     let shapes = leaves.prop_recursive(2, 6, 2, |inner| {
         prop::collection::vec(prop::collection::vec(inner, 0..3), 1..3).prop_map(Shape::Branch)
     });
@@ -86,7 +87,8 @@ fn build(graph: &[Shape], books: &Rc<RefCell<Books>>, seed: u64) -> Vec<Spec<Fun
             let function = move |input: &Input, now| {
                 let mut books = books.borrow_mut();
                 let roll = xxh3_64_with_seed(&books.calls.len().to_le_bytes(), seed);
-                let (fails, count) = (roll.is_multiple_of(fails_one_in), (roll >> 32) % (most_outputs + 1));
+                let (fails, count) =
+                    (roll.is_multiple_of(fails_one_in), (roll >> 32) % (most_outputs + 1));
                 books.calls.push((sources(input), now + takes, fails));
                 books.counts[index].0 += input.weight();
                 books.counts[index].1 += count as usize;
@@ -100,7 +102,11 @@ fn build(graph: &[Shape], books: &Rc<RefCell<Books>>, seed: u64) -> Vec<Spec<Fun
 }
 
 /// Checks that each stage got all that the ones before it made. Returns the graph's outputs.
-fn conserve(graph: &[Shape], mut flowing: usize, counts: &mut impl Iterator<Item = (usize, usize)>) -> usize {
+fn conserve(
+    graph: &[Shape],
+    mut flowing: usize,
+    counts: &mut impl Iterator<Item = (usize, usize)>,
+) -> usize {
     for shape in graph {
         flowing = match shape {
             Shape::Batch(..) => flowing,

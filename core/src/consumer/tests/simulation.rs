@@ -9,7 +9,8 @@ use super::subscription::{Leased, Subscription};
 use crate::ack::tree::Failure;
 use crate::consumer::options::{Settings, Shape};
 use crate::consumer::outbox::Job;
-use crate::consumer::scheduler::{Fetch, Fetched, Report, Scheduler, Step};
+use crate::consumer::protocol::{Fetch, Fetched, Report, Step};
+use crate::consumer::scheduler::Scheduler;
 use crate::pipeline::plan::{Duty, Plan, Spec};
 use crate::pipeline::record::Value;
 use crate::time::{Micros, NEVER, SECOND};
@@ -95,6 +96,8 @@ pub struct Simulation {
     /// How long a settling call takes.
     pub latency: Micros,
     pub is_down: bool,
+    /// Every message is on its attempt alone.
+    pub is_alone: bool,
     pub most_leased: usize,
 }
 
@@ -123,7 +126,13 @@ impl Simulation {
         let workers = duties.into_iter().map(worker).collect();
         let mut scheduler = Scheduler::new(settings, nodes);
         scheduler.ordered = self.subscription.entries.iter().any(|entry| entry.key.is_some());
-        self.consumers.push(Consumer { scheduler, settings, workers, fetching: None, settling: None });
+        self.consumers.push(Consumer {
+            scheduler,
+            settings,
+            workers,
+            fetching: None,
+            settling: None,
+        });
     }
 
     /// Changes the first consumer's scheduler.
@@ -150,7 +159,8 @@ impl Simulation {
         while !(stops_early && self.has_ended()) {
             rounds += 1;
             assert!(rounds < 1_000_000, "the scheduler spins");
-            let has_acted = (0..self.consumers.len()).fold(false, |acted, index| self.act(index) | acted);
+            let has_acted =
+                (0..self.consumers.len()).fold(false, |acted, index| self.act(index) | acted);
             if has_acted {
                 continue;
             }
@@ -164,10 +174,11 @@ impl Simulation {
     }
 
     fn act(&mut self, index: usize) -> bool {
-        let Self { now, subscription, consumers, latency, is_down, most_leased } = self;
+        let Self { now, subscription, consumers, latency, is_down, is_alone, most_leased } = self;
         let (now, consumer) = (*now, &mut consumers[index]);
         let outage = || Error::new(ErrorCode::Unavailable, "the server is down");
-        let mut has_acted = (0..consumer.workers.len()).fold(false, |acted, w| consumer.work(w, now) | acted);
+        let mut has_acted =
+            (0..consumer.workers.len()).fold(false, |acted, w| consumer.work(w, now) | acted);
         if consumer.scheduler.has_ended() {
             return has_acted;
         }
@@ -198,7 +209,8 @@ impl Simulation {
             consumer.update(now, |scheduler| scheduler.fetch_failed(outage()));
         } else {
             let is_interrupted = consumer.scheduler.regrets_fetch();
-            let limit = if is_interrupted { 0 } else { fetch.limit };
+            let limit = if *is_alone { 1 } else { fetch.limit };
+            let limit = if is_interrupted { 0 } else { limit };
             let messages = subscription.lease(now, limit, consumer.settings.visibility);
             if messages.is_empty() && now < until && !is_interrupted {
                 return has_acted;
@@ -206,7 +218,8 @@ impl Simulation {
             *most_leased = subscription.leased(now).max(*most_leased);
             let probes = fetch.probe && messages.is_empty() && !is_interrupted;
             let backlog = probes.then(|| subscription.backlog(now));
-            let fetched = Fetched { messages, alone: false, alone_waiting: false, backlog };
+            let alone = *is_alone && !messages.is_empty();
+            let fetched = Fetched { messages, alone, alone_waiting: false, backlog };
             consumer.update(now, |scheduler| scheduler.fetched(fetched));
         }
         consumer.fetching = None;
@@ -232,18 +245,23 @@ impl Consumer {
         if worker.due > now {
             return false;
         }
-        let output = worker.work.as_mut().filter(|_| !worker.is_idle).map(|work| work.outputs.pop_front());
+        let output =
+            worker.work.as_mut().filter(|_| !worker.is_idle).map(|work| work.outputs.pop_front());
         let report = match output {
             None => Report::Nothing,
             Some(Some(output)) => Report::Yield(output),
-            Some(None) => worker.work.take().unwrap().failure.map_or(Report::Done(None), Report::Failed),
+            Some(None) => {
+                worker.work.take().unwrap().failure.map_or(Report::Done(None), Report::Failed)
+            }
         };
         (worker.is_idle, worker.due) = (true, NEVER);
         let step = self.update(now, |scheduler| scheduler.next(number, report));
         let worker = &mut self.workers[number];
         (worker.is_idle, worker.due) = match step {
             Step::Idle => return true,
-            Step::Run(input) => (false, now + worker.work.insert((worker.function)(&input, now)).takes),
+            Step::Run(input) => {
+                (false, now + worker.work.insert((worker.function)(&input, now)).takes)
+            }
             Step::Continue => (false, now),
             Step::Cancel => {
                 worker.work = Some(Work::default());

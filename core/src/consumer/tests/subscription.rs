@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::consumer::scheduler::{Backlog, Leasable};
+use crate::consumer::protocol::{Backlog, Leasable};
 use crate::delivery::rows::Delivery;
 use crate::delivery::settle::Action;
 use crate::time::{Micros, NEVER};
@@ -105,7 +105,10 @@ impl Subscription {
 
     pub fn backlog(&self, now: Micros) -> Backlog {
         let open = self.entries.iter().filter(|entry| !entry.is_settled);
-        Backlog { lag: open.clone().count() as u64, ready: open.filter(|e| e.due <= now).count() as u64 }
+        Backlog {
+            lag: open.clone().count() as u64,
+            ready: open.filter(|e| e.due <= now).count() as u64,
+        }
     }
 
     pub fn next_due(&self, now: Micros) -> Micros {
