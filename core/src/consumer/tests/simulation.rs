@@ -40,9 +40,11 @@ pub fn numbers(input: &Input) -> Vec<u64> {
     numbers
 }
 
-/// When each call of a function began, and with what.
+/// When it began, and with what.
+type Call = (Micros, Vec<u64>);
+
 #[derive(Clone, Default)]
-pub struct Calls(pub Rc<RefCell<Vec<(Micros, Vec<u64>)>>>);
+pub struct Calls(Rc<RefCell<Vec<Call>>>);
 
 impl Calls {
     pub fn of(&self, work: impl Fn(&[u64]) -> Work + 'static) -> Function {
