@@ -31,11 +31,16 @@ final class Log {
   private Log() {}
 
   static void write(Level level, String text, Throwable cause) {
-    LOGGER.log(level, text, cause);
+    try {
+      LOGGER.log(level, text, cause);
+    } catch (RuntimeException brokenLogger) {
+      // It must not end a worker, and there is nowhere else to say so.
+      brokenLogger.printStackTrace();
+    }
   }
 
   /** Passes on one of the core's records, without blocking. */
   static void forward(int severity, String text) {
-    WRITER.execute(() -> LOGGER.log(LEVELS.get(severity), text));
+    WRITER.execute(() -> write(LEVELS.get(severity), text, null));
   }
 }

@@ -52,7 +52,8 @@ public final class Messages implements Iterable<Message>, AutoCloseable {
   }
 
   /**
-   * Releases what has not been yielded. What has been can still be settled, but is renewed no more.
+   * Releases the messages that no {@code hasNext} has reached. The others can still be settled, but
+   * are renewed no more.
    */
   @Override
   public void close() {

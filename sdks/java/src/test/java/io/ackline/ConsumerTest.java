@@ -181,21 +181,25 @@ class ConsumerTest extends EveryStoreFixture {
     // Prefetch grows only once the handler has proved quick.
     publishNumbers(600);
     AtomicInteger started = new AtomicInteger();
+    CompletableFuture<Consumer> consumer = new CompletableFuture<>();
     Handler<Message> handler =
         message -> {
-          if (started.incrementAndGet() > 500) {
+          int count = started.incrementAndGet();
+          if (count == 503) {
+            consumer.join().stop();
+          }
+          if (count > 500) {
             block(message);
           }
         };
-    Consumer consumer = client.consume(T, S, handler, untilEmpty().concurrency(3).build());
+    consumer.complete(client.consume(T, S, handler, untilEmpty().concurrency(3).build()));
     await("three handlers run", () -> seen.size() == 3);
 
-    CompletableFuture<StopReport> stopped = inBackground(consumer::stop);
     await("the rest are released", () -> stats().leased() == 3 && stats().ready() == 97);
     gate.complete(null);
 
-    assertEquals(503, stopped.join().acked());
-    assertEquals(0, stopped.join().unconfirmed());
+    StopReport report = consumer.join().stop();
+    assertEquals(List.of(503L, 0L), List.of(report.acked(), report.unconfirmed()));
     List<Message> rest = client.leaseTopic(T, S, 1000);
     assertEquals(Collections.nCopies(97, 1), rest.stream().map(Message::attempt).toList());
     client.close();

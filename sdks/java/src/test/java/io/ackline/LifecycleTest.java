@@ -113,6 +113,17 @@ class LifecycleTest extends ClientFixture {
   }
 
   @Test
+  void aHandlerThatClosesItsOwnClientEndsItsConsumerAndLosesNothing() {
+    publishNumbers(5);
+    Consumer consumer = client.consume(T, S, message -> client.close());
+
+    // Less than the 30 s for which a close would wait for the handler that called it.
+    assertThrows(ClosedException.class, () -> consumer.join(Duration.ofSeconds(25)));
+    client = Ackline.connect(url);
+    assertEquals(5, stats().lag());
+  }
+
+  @Test
   void oneHandlersInterruptDoesNotReachTheNext() throws InterruptedException {
     publishNumbers(2);
     List<Boolean> flags = new CopyOnWriteArrayList<>();
