@@ -96,7 +96,7 @@ impl Port {
     }
 
     #[napi]
-    #[expect(clippy::too_many_arguments, reason = "an object would cost a look-up for each field")]
+    #[allow(clippy::too_many_arguments, reason = "an object would cost a look-up for each field")]
     pub fn lease(
         &self,
         ticket: f64,

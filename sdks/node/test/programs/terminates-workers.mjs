@@ -21,6 +21,9 @@ if (isMainThread) {
   await client.subscribe("quiet", "s");
   await client.subscribe("busy", "s");
   client.leaseTopic("quiet", "s", { waitMs: 600_000, visibilityMs: 600_000 });
+  await client.subscribe("busy", "stages");
+  const pipeline = client.pipeline("busy", "stages").flatMap((message) => [message.text(), "c"]);
+  await pipeline.batch({ size: 3 }).sink(async () => {});
   const churn = async () => {
     for (let turn = 0; ; turn++) {
       await client.publishBatch("busy", ["a", "b"]);
