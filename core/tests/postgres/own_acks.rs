@@ -188,3 +188,33 @@ fn text_that_is_no_receipt_is_refused() {
         assert_eq!(sql.error_state(&format!("SELECT ackline.ack({text})")), "22023", "{text}");
     }
 }
+
+#[test]
+fn work_commits_once_while_leases_keep_expiring_under_it() {
+    let fixture = Fixture::new();
+    fixture.client.subscribe(TOPIC, SUBSCRIPTION, SubscribeOptions::new().max_attempts(0)).unwrap();
+    fixture.sql().run(
+        "CREATE TABLE ackline.work (n integer);
+         SELECT count(ackline.publish('orders', n::text)) FROM generate_series(1, 200) n",
+    );
+    let work = || {
+        let (client, sql) = (fixture.connect(), fixture.sql());
+        let brief = LeaseOptions::new().limit(20).visibility(Duration::from_millis(2));
+        eventually("all is done", || {
+            for message in client.lease_topic(TOPIC, SUBSCRIPTION, brief).unwrap() {
+                sql.run(&format!(
+                    "BEGIN; INSERT INTO ackline.work VALUES ({})",
+                    message.text().unwrap()
+                ));
+                let fails = (message.offset() + u64::from(message.attempt())).is_multiple_of(5);
+                let acked = sql.ack(&message);
+                assert!(acked.is_ok() || acked == stale(), "{acked:?}");
+                sql.run(if fails { "ROLLBACK" } else { "COMMIT" });
+            }
+            client.stats(TOPIC, SUBSCRIPTION).unwrap().lag == 0
+        });
+    };
+    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
+    let done = fixture.sql().run("SELECT n FROM ackline.work ORDER BY n");
+    assert_eq!(done, (1..=200).map(|n| n.to_string()).collect::<Vec<_>>());
+}
