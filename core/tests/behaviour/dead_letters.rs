@@ -129,7 +129,7 @@ fn a_lowered_limit_applies_to_messages_under_way(w: &World) {
 
 fn dead_letters_come_in_pages(w: &World) {
     w.fill_with(max_attempts(1), numbers(7));
-    w.nack_messages(&w.take(7), at_once()).unwrap();
+    w.nack_messages(w.take(7), at_once()).unwrap();
     let (mut pages, mut last) = (Vec::new(), None);
     for _ in 0..4 {
         let page = w.dead_letters(T, S, 3, last).unwrap();
@@ -173,7 +173,7 @@ fn redrive_and_discard_take_ids(w: &World) {
 
 fn redrive_and_discard_cover_any_number(w: &World) {
     w.fill_with(max_attempts(1), numbers(2500));
-    w.nack_messages(&w.take(2500), at_once()).unwrap();
+    w.nack_messages(w.take(2500), at_once()).unwrap();
     assert_eq!(w.redrive(T, S, None).unwrap(), 2500);
     let again = w.take(2500);
     assert_eq!(texts(&again), numbers(2500));

@@ -82,14 +82,14 @@ fn redeliveries_come_before_new_messages_each_oldest_first(w: &World) {
 
 fn redeliveries_and_new_messages_share_the_limit(w: &World) {
     w.fill(numbers(20));
-    w.nack_messages(&w.take(10), at_once()).unwrap();
+    w.nack_messages(w.take(10), at_once()).unwrap();
     assert_eq!(offsets(&w.take(4)), [0, 1, 10, 11]);
     assert_eq!(offsets(&w.take(4)), [2, 3, 12, 13]);
 }
 
 fn one_side_fills_the_share_that_the_other_leaves(w: &World) {
     w.fill(numbers(7));
-    w.nack_messages(&w.take(6), at_once()).unwrap();
+    w.nack_messages(w.take(6), at_once()).unwrap();
     assert_eq!(offsets(&w.take(6)), [0, 1, 2, 3, 4, 6]);
     w.fill(numbers(9));
     assert_eq!(offsets(&w.take(6)), [5, 7, 8, 9, 10, 11]);
@@ -97,7 +97,7 @@ fn one_side_fills_the_share_that_the_other_leaves(w: &World) {
 
 fn they_take_turns_at_limit_one(w: &World) {
     w.fill(numbers(8));
-    w.nack_messages(&w.take(4), at_once()).unwrap();
+    w.nack_messages(w.take(4), at_once()).unwrap();
     let attempts: Vec<_> = (0..8).map(|_| w.take(1)[0].attempt()).collect();
     assert!(attempts.windows(2).all(|pair| pair[0] != pair[1]), "{attempts:?}");
 }

@@ -150,7 +150,7 @@ fn a_settled_delivery_refuses_every_call(w: &World) {
         if round == 1 {
             w.drain(S);
             w.fill(numbers(4));
-            w.nack_messages(&w.take(4), at_once()).unwrap();
+            w.nack_messages(w.take(4), at_once()).unwrap();
         }
         let [a, b, c, d] = w.take_exactly();
         assert!(a.ack().unwrap() && b.nack(after(99)).unwrap());
@@ -272,7 +272,7 @@ fn ack_and_publish_does_neither_if_an_item_is_refused(w: &World) {
 fn ack_and_publish_can_feed_its_own_topic(w: &World) {
     w.fill([Outgoing::new("a").dedup_id("a")]);
     let items = [Outgoing::new("repeat").dedup_id("a"), delayed("later", 5), "now".into()];
-    assert!(w.ack_and_publish(&w.take(1), T, items).unwrap());
+    assert!(w.ack_and_publish(w.take(1), T, items).unwrap());
     assert_eq!(texts(&w.drain(S)), ["now"]);
     w.pass(secs(5));
     assert_eq!(texts(&w.drain(S)), ["later"]);

@@ -74,7 +74,7 @@ impl Case {
 pub fn use_capability(w: &World, capability: Capability) -> ackline::Result<()> {
     w.fill(["a"]);
     match capability {
-        Capability::AckAndPublish => w.ack_and_publish(&w.take(1), "next", ["b"]).map(drop),
+        Capability::AckAndPublish => w.ack_and_publish(w.take(1), "next", ["b"]).map(drop),
         Capability::AtomicBatch => w.publish_batch(T, ["b", "c"]).map(drop),
         Capability::Cursor => w.read_topic(T, S, 1).map(drop),
         Capability::Dedup => w.publish(T, Outgoing::new("b").dedup_id("b")).map(drop),

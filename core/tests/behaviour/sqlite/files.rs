@@ -121,7 +121,7 @@ fn the_file_stays_flat_under_steady_load(w: &World) {
     // 100 MB pass through, with no call to `clean_up`.
     for _ in 0..1000 {
         w.publish_batch(T, vec![Outgoing::new(vec![7; 1000]); 100]).unwrap();
-        assert_eq!(w.ack_messages(&w.take(100)).unwrap(), [true; 100]);
+        assert_eq!(w.ack_messages(w.take(100)).unwrap(), [true; 100]);
     }
     assert!(size(w, "") < 10 << 20, "the database grew to {}", size(w, ""));
     assert!(size(w, "-wal") < 12 << 20, "the log grew to {}", size(w, "-wal"));
