@@ -12,7 +12,8 @@ RETURNS = {
     "consume": "Consumer",
     "sink": "Consumer",
     "publish_to": "Consumer",
-    "messages": "Messages",
+    "start": "Consumer",
+    "messages": "MessageIterator",
     "OffsetTracker": "OffsetTracker",
     **dict.fromkeys(["pipeline", "map", "flat_map", "filter", "batch"], "Pipeline"),
     **dict.fromkeys(["Ack", "Ack.of", "Ack.join", "fanout"], "Ack"),
@@ -28,7 +29,7 @@ def public_calls():
             yield name, item
         elif not issubclass(item, BaseException):
             for method, function in inspect.getmembers(item, inspect.isroutine):
-                if not method.startswith("_") and method in vars(item):
+                if not method.startswith("_") and not hasattr(tuple, method):
                     yield f"{READS_LIKE.get(name, name)}.{method}", function
 
 

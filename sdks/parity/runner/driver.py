@@ -5,7 +5,7 @@ import json
 import subprocess
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +50,7 @@ class Driver:
         self._replies: dict[int, Future[Json]] = {}
         self._receivers: dict[int, Callable[..., Any]] = {}
         self._writing = threading.Lock()
+        self._functions = ThreadPoolExecutor(32)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -84,6 +85,7 @@ class Driver:
             self.process.kill()
             self.process.wait()
         self._reader.join()
+        self._functions.shutdown(wait=False)
         self.process.stdout.close()
 
     def _write(self, line: Json) -> None:
@@ -114,12 +116,15 @@ class Driver:
             self._receivers[event["listener"]](*event["args"])
         elif "callback" in event:
             # A function may wait, or make calls whose replies this thread has to read.
-            threading.Thread(target=self._answer, args=(event,), daemon=True).start()
+            self._functions.submit(self._answer, event)
         else:
             self._replies.pop(event["id"]).set_result(event)
 
     def _answer(self, event: Json) -> None:
-        answer = self._receivers[event["function"]](*event["args"])
+        try:
+            answer = self._receivers[event["function"]](*event["args"])
+        except Exception as error:
+            answer = {"fail": f"the runner's function raised {error!r}"}
         # After a failed scenario the driver is closed under its running functions.
         with suppress(BrokenPipeError, ValueError):
             self._write({"resume": event["callback"], **answer})

@@ -15,6 +15,9 @@ from .language import Step, Tagged
 from .matching import matches
 from .project import PATIENCE
 
+# The calls that start something, and the call that ends it after the scenario.
+ENDINGS = {"connect": "close", **dict.fromkeys(["consume", "sink", "publish_to", "start"], "stop")}
+
 
 class Run:
     def __init__(self, driver: Driver, variables: Json) -> None:
@@ -52,8 +55,8 @@ class Run:
             assert passed >= wait.value, f"{where} ended after only {passed:.3f} s"
         if "as" in step.modifiers:
             self.variables[step.modifiers["as"]] = reply.get("ok", reply.get("error"))
-        if "ok" in reply and step.call in ("connect", "consume", "sink", "publish_to"):
-            self.to_end.append((reply["ok"]["ref"], "close" if step.call == "connect" else "stop"))
+        if "ok" in reply and step.call in ENDINGS:
+            self.to_end.append((reply["ok"]["ref"], ENDINGS[step.call]))
 
     def judge(self, step: Step, reply: Json) -> str | None:
         """What is wrong with the reply, if anything."""

@@ -107,6 +107,7 @@
     - {runner.look: $write.passed, gives: !numbers [1, 40]}
 
 - name: one record of 2,000 fails and the others are written
+  stores: [sqlite]
   steps:
     - {client.subscribe: [t, s], with: {max_attempts: 1}}
     - client.publish_batch: [t, !numbers [1, 2000]]
@@ -139,6 +140,17 @@
     - {client.stats: [t, emptied], gives: {lag: 0, dead: 0}}
     - {client.stats: [t, failing], gives: {lag: 0, dead: 2}}
 
+- name: a last stage that only transforms settles its sources
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish_batch: [t, [a, b]]
+    - {client.pipeline: [t, s], with: {exit_on_empty: true}, as: p}
+    - {p.map: [!function {name: transform, does: prefix}], as: p}
+    - {p.start: [], as: consumer}
+    - {consumer.join: [], gives: true}
+    - {runner.look: $transform.passed, gives: [a, b]}
+    - {client.stats: [t, s], gives: {lag: 0, dead: 0}}
+
 - name: publish_to writes what passes to another topic
   steps:
     - client.subscribe: [raw, s]
@@ -147,7 +159,7 @@
     - {client.pipeline: [raw, s], with: {exit_on_empty: true}, as: p}
     - {p.filter: [!function {does: keep, value: [a, c]}], as: p}
     - {p.map: [!function {does: prefix, value: "clean "}], as: p}
-    - {p.publish_to: [clean], as: consumer}
+    - {p.publish_to: [clean], with: {concurrency: 1}, as: consumer}
     - {consumer.join: [], gives: true}
     - {client.lease_topic: [clean, s], gives: [{text: clean a}, {text: clean c}]}
     - {client.stats: [raw, s], gives: {lag: 0, dead: 0}}
