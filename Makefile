@@ -7,7 +7,7 @@ SDKS := python node java
 VENV := .venv/bin
 SERVERS := python3 scripts/servers.py
 CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release) $(CARGO_TARGETS)
-PYTHON_FOLDERS := scripts sdks/parity
+PYTHON_FOLDERS := scripts sdks/parity examples bench
 
 # The steps share one target folder, one virtual environment and one set of servers.
 .NOTPARALLEL:
@@ -41,12 +41,13 @@ node_modules/ackline:
 	ln -sfn ../sdks/node $@
 
 lint: build
+	$(MAKE) -C sdks/parity build
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
 	$(call each_sdk,lint)
 	$(VENV)/ruff format --check $(PYTHON_FOLDERS)
 	$(VENV)/ruff check $(PYTHON_FOLDERS)
-	$(VENV)/mypy --strict scripts
+	$(VENV)/mypy --strict scripts sdks/parity/runner examples
 
 # Building the tests with the libraries gives both one feature set, so nothing compiles twice.
 test: CARGO_TARGETS = --all-targets
@@ -57,9 +58,11 @@ test: lint
 suites:
 	$(CARGO) test $(CARGO_FLAGS)
 	$(call each_sdk,test)
-	ACKLINE_PROFILE=$(PROFILE) $(VENV)/pytest sdks/parity
+	$(MAKE) -C sdks/parity test PROFILE=$(PROFILE)
 
-demo: build
+demo: toolchains
+	@echo "Building the core and the SDKs. The first time, this takes some minutes."
+	@$(MAKE) --silent build
 	@$(VENV)/python examples/demo/demo.py
 
 dist: PROFILE = release
