@@ -1,45 +1,48 @@
-"""Installs Apache Kafka and an SQS server for the tests, and configures Kafka."""
+"""Installs and configures Apache Kafka, and ElasticMQ as a stand-in for Amazon SQS."""
 
 import subprocess
-import sys
 from pathlib import Path
 
 PINS = Path(__file__).resolve().parent / "brokers"
-# The broker lives for minutes, so a quick start matters more than its top speed.
+# A broker lives for minutes, so a quick start matters more than its top speed.
 JVM_OPTIONS = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xshare:auto")
-# No AWS client may look for real credentials, or for a real endpoint.
-AWS_ENVIRONMENT = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_ACCESS_KEY_ID": "dummy",
-    "AWS_SECRET_ACCESS_KEY": "dummy",
-}
 
 
 def install_kafka(into: Path) -> None:
-    pom = PINS / "pom.xml"
-    copy = ["mvn", "--quiet", "--batch-mode", "--file", str(pom), "dependency:copy-dependencies"]
-    install_once(into, pom, "Apache Kafka", [[*copy, f"-DoutputDirectory={into}"]])
+    install_jars(PINS / "pom.xml", into, "Apache Kafka")
 
 
-def install_moto(into: Path) -> None:
-    pins = PINS / "requirements.txt"
-    pip = [str(into / "bin/pip"), "install", "--quiet", "--no-compile", "--requirement", str(pins)]
-    install_once(into, pins, "moto", [[sys.executable, "-m", "venv", str(into)], pip])
+def install_elasticmq(into: Path) -> None:
+    install_jars(PINS / "elasticmq.xml", into, "ElasticMQ")
 
 
-def install_once(folder: Path, pins: Path, name: str, commands: list[list[str]]) -> None:
-    stamp = folder / "installed-from"
-    if stamp.exists() and stamp.read_text() == pins.read_text():
+def install_jars(pom: Path, into: Path, name: str) -> None:
+    stamp = into / "installed-from"
+    if stamp.exists() and stamp.read_text() == pom.read_text():
         return
     print(f"Installing {name}", flush=True)
-    for command in commands:
-        try:
-            subprocess.run(command, stdin=subprocess.DEVNULL, check=True)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise SystemExit(
-                f"The tests need {name}, which could not be installed: {error}"
-            ) from None
-    stamp.write_text(pins.read_text())
+    copy = ["mvn", "--quiet", "--batch-mode", "--file", str(pom), "dependency:copy-dependencies"]
+    try:
+        subprocess.run([*copy, f"-DoutputDirectory={into}"], stdin=subprocess.DEVNULL, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise SystemExit(f"The tests need {name}, which could not be installed: {error}") from None
+    stamp.write_text(pom.read_text())
+
+
+def elasticmq_command(jars: Path, settings: Path) -> list[str]:
+    options = [*JVM_OPTIONS, f"-Dconfig.file={settings}"]
+    return ["java", *options, "-cp", f"{jars}/*", "org.elasticmq.server.Main"]
+
+
+def elasticmq_settings(port: int) -> str:
+    """The queues' URLs follow the request's host, so they also work through a proxy."""
+    return f"""
+        include classpath("application.conf")
+        node-address.host = "*"
+        rest-sqs {{ bind-hostname = "127.0.0.1", bind-port = {port}, sqs-limits = strict }}
+        rest-stats.enabled = false
+        aws.region = us-east-1
+    """
 
 
 def kafka_command(jars: Path, main_class: str, *arguments: str) -> list[str]:

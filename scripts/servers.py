@@ -147,13 +147,11 @@ def start_kafka(servers: Servers) -> str:
 
 
 def start_sqs(servers: Servers) -> str:
-    moto, port = HOME / "moto", free_port()
-    broker_servers.install_moto(moto)
-    # The unused option puts our folder into the command line, by which the process is known.
-    python = [str(moto / "bin/python"), "-X", f"folder={servers.scratch}"]
-    command = [*python, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
-    environment = {**os.environ, **broker_servers.AWS_ENVIRONMENT}
-    servers.launch("moto", command, listens(port), env=environment)
+    jars, port = HOME / "elasticmq", free_port()
+    broker_servers.install_elasticmq(jars)
+    settings = Path(servers.scratch, "elasticmq.conf")
+    settings.write_text(broker_servers.elasticmq_settings(port))
+    servers.launch("elasticmq", broker_servers.elasticmq_command(jars, settings), listens(port))
     return f"sqs://us-east-1?endpoint=http://127.0.0.1:{port}"
 
 
