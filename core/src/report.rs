@@ -115,6 +115,9 @@ pub enum Capability {
     Dedup,
     /// Publishing with a `delay`.
     Delay,
+    /// Leases and delays are finer than a second, a stale receipt is always refused, a late call
+    /// succeeds if nobody took the message, and `stats` tells a delayed nack from a lease.
+    ExactLeases,
     /// Several subscriptions to one topic.
     FanOut,
     /// `release_message` gives the attempt back.
@@ -137,6 +140,8 @@ pub enum Capability {
     SharedState,
     /// `unsubscribe`.
     Unsubscribe,
+    /// Any number of clients lease side by side, and not just one for each partition.
+    WorkSharing,
 }
 
 /// What a back end can do.
@@ -152,6 +157,7 @@ pub(crate) fn log_store_capabilities() -> Capabilities {
         Cursor,
         Dedup,
         Delay,
+        ExactLeases,
         FanOut,
         FreeRelease,
         Offsets,
@@ -163,6 +169,7 @@ pub(crate) fn log_store_capabilities() -> Capabilities {
         Seek,
         SharedState,
         Unsubscribe,
+        WorkSharing,
     ]
     .into()
 }

@@ -122,8 +122,8 @@ impl Broker for Kafka {
     }
 
     fn capabilities(&self) -> Capabilities {
-        use Capability::{AttemptAlone, FanOut, FreeRelease, Offsets, Ordered};
-        [AttemptAlone, FanOut, FreeRelease, Offsets, Ordered].into()
+        use Capability::{AttemptAlone, ExactLeases, FanOut, FreeRelease, Offsets, Ordered};
+        [AttemptAlone, ExactLeases, FanOut, FreeRelease, Offsets, Ordered].into()
     }
 
     fn create_topic(&self, topic: &str) -> Result<()> {

@@ -114,8 +114,8 @@ impl Broker for Sqs {
     }
 
     fn capabilities(&self) -> Capabilities {
-        use Capability::{Dedup, Delay, Ordered, Redrive};
-        [Dedup, Delay, Ordered, Redrive].into()
+        use Capability::{Dedup, Delay, Ordered, Redrive, WorkSharing};
+        [Dedup, Delay, Ordered, Redrive, WorkSharing].into()
     }
 
     fn create_topic(&self, topic: &str) -> Result<()> {
