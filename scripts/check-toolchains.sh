@@ -22,6 +22,10 @@ problem() {
 
 need Rust cargo 1.95 "Get it from https://rustup.rs"
 need "A C compiler" "${CC:-cc}" any "On Debian or Ubuntu: apt-get install build-essential"
+# Building librdkafka takes these three, and the headers below.
+need "A C++ compiler" "${CXX:-c++}" any "On Debian or Ubuntu: apt-get install build-essential"
+need make make any "On Debian or Ubuntu: apt-get install build-essential"
+need pkg-config pkg-config any "On Debian or Ubuntu: apt-get install pkg-config"
 need Python python3 3.10 "Get it from https://www.python.org"
 need Node.js node 20 "Get it from https://nodejs.org"
 need npm npm any "It comes with Node.js."
@@ -30,6 +34,10 @@ need Maven mvn any "Get it from https://maven.apache.org"
 
 if command -v python3 >/dev/null 2>&1 && ! python3 -c 'import ensurepip' 2>/dev/null; then
     problem "Python cannot make virtual environments. On Debian or Ubuntu: apt-get install python3-venv"
+fi
+
+if [ -z "$OPENSSL_DIR" ] && command -v pkg-config >/dev/null 2>&1 && ! pkg-config --exists openssl; then
+    problem "OpenSSL's headers are missing. On Debian or Ubuntu: apt-get install libssl-dev"
 fi
 
 printf '%s' "$problems" >&2
