@@ -12,7 +12,7 @@ export AWS_SECRET_ACCESS_KEY := dummy
 VENV := .venv/bin
 SERVERS := python3 scripts/servers.py
 CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release) $(CARGO_TARGETS)
-PYTHON_FOLDERS := scripts sdks/parity examples bench
+PYTHON_FOLDERS := scripts sdks/parity examples bench tests
 
 # The steps share one target folder, one virtual environment and one set of servers.
 .NOTPARALLEL:
@@ -64,6 +64,7 @@ suites:
 	$(CARGO) test $(CARGO_FLAGS)
 	$(call each_sdk,test)
 	$(MAKE) -C sdks/parity test PROFILE=$(PROFILE)
+	set -e; for suite in tests/*/; do $(VENV)/pytest $$suite; done
 
 demo: toolchains
 	@echo "Building the core and the SDKs. The first time, this takes some minutes."

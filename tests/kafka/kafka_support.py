@@ -1,0 +1,137 @@
+import os
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import broker_servers
+import confluent_kafka
+import pytest
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+HERE = Path(__file__).resolve().parent
+JARS = HERE.parents[1] / ".servers/kafka"
+PATIENCE = 90
+# The group forgets a killed member after this long.
+SHORT_SESSION = "session.timeout.ms=3000&heartbeat.interval.ms=300"
+
+
+def shared_broker():
+    listing = JARS.with_name("urls")
+    urls = os.environ.get("ACKLINE_TEST_URLS", listing.read_text() if listing.exists() else "")
+    for url in urls.split():
+        if url.startswith("kafka://"):
+            return url.removeprefix("kafka://").split("?")[0]
+    pytest.fail("no Kafka broker: run `make servers` at the repository's root")
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def java(main_class, *arguments):
+    command = broker_servers.kafka_command(JARS, str(main_class), *arguments)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def offsets(messages):
+    return [message.offset for message in messages]
+
+
+class Topic:
+    """A fresh topic and group, as another Kafka client sees them."""
+
+    def __init__(self, servers, partitions=1, **settings):
+        self.servers, self.partitions = servers, partitions
+        self.name, self.group = f"t-{uuid.uuid4().hex}", f"g-{uuid.uuid4().hex}"
+        self.address = (self.name, self.group)
+        self.config = {"bootstrap.servers": servers, "log_level": 0}
+        self.admin = AdminClient(self.config)
+        self.create(self.name, partitions, **settings)
+
+    def create(self, name, partitions=1, **settings):
+        config = {key.replace("_", "."): str(value) for key, value in settings.items()}
+        self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
+
+        def has_leaders():
+            found = self.admin.list_topics(name, PATIENCE).topics[name].partitions.values()
+            return sum(partition.leader >= 0 for partition in found) == partitions
+
+        until(has_leaders)
+
+    def url(self, query=""):
+        return f"kafka://{self.servers}?{query}"
+
+    def producer(self, **settings):
+        settings = {key.replace("_", "."): value for key, value in settings.items()}
+        return confluent_kafka.Producer({**self.config, "enable.idempotence": True, **settings})
+
+    def produce(self, records, **settings):
+        producer, errors = self.producer(queue_buffering_max_messages=0, **settings), []
+        for record in records:
+            producer.produce(self.name, on_delivery=lambda error, _: errors.append(error), **record)
+        assert producer.flush(PATIENCE) == 0
+        assert not any(errors)
+
+    def fill(self, count):
+        """Numbers, dealt to the partitions in turn."""
+        self.produce({"value": str(n), "partition": n % self.partitions} for n in range(count))
+
+    def consumer(self, **settings):
+        config = {**self.config, "group.id": self.group, "enable.auto.commit": False}
+        return confluent_kafka.Consumer({**config, "fetch.wait.max.ms": 10, **settings})
+
+    def read(self, name=None):
+        """Every record of the first partition."""
+        consumer, records = self.consumer(**{"enable.partition.eof": True}), []
+        consumer.assign([TopicPartition(name or self.name, 0, confluent_kafka.OFFSET_BEGINNING)])
+        while not (record := consumer.poll(PATIENCE)).error():
+            records.append(record)
+        consumer.close()
+        assert record.error().code() == confluent_kafka.KafkaError._PARTITION_EOF
+        return records
+
+    def commits(self):
+        consumer = self.consumer()
+        asked = [TopicPartition(self.name, number) for number in range(self.partitions)]
+        commits = consumer.committed(asked, PATIENCE)
+        consumer.close()
+        return commits
+
+    def committed(self):
+        return [commit.offset for commit in self.commits()]
+
+    def commit(self, offset, metadata=""):
+        consumer = self.consumer()
+        place = TopicPartition(self.name, 0, offset, metadata)
+        consumer.commit(offsets=[place], asynchronous=False)
+        consumer.close()
+
+    def members(self):
+        """How many partitions each member of the group has."""
+        group = self.admin.describe_consumer_groups([self.group])[self.group].result()
+        return sorted(len(member.assignment.topic_partitions) for member in group.members)
+
+    def lease(self, client, count, visibility=300):
+        messages = []
+
+        def has_all():
+            limit = count - len(messages)
+            messages.extend(client.lease_topic(*self.address, limit, visibility, wait=0.5))
+            return len(messages) == count
+
+        until(has_all)
+        return messages
+
+    def drain(self, client, **options):
+        seen = []
+        consumer = client.consume(*self.address, seen.append, exit_on_empty=True, **options)
+        assert consumer.join(PATIENCE)
+        return seen

@@ -1,0 +1,150 @@
+"""TLS, SASL and outages, on a broker that no other test uses."""
+
+import secrets
+import subprocess
+import time
+from urllib.parse import quote
+
+import broker_servers
+import pytest
+from kafka_support import JARS, PATIENCE, Topic, java, offsets, until
+from servers import free_port, listens
+
+import ackline
+
+pytestmark = pytest.mark.xdist_group("private node")
+
+PASSWORD = "p&ss=w/rd%"
+SECURITY = "org.apache.kafka.common.security"
+
+
+class Node:
+    def __init__(self, folder):
+        self.folder, self.port, self.secure_port = folder, free_port(), free_port()
+        self.servers = f"127.0.0.1:{self.port}"
+        self.certificate, self.properties = folder / "ca.pem", folder / "kafka.properties"
+        store = ["-keystore", folder / "keys.p12", "-storepass", "unguarded", "-alias", "node"]
+        name = ["-dname", "CN=node", "-ext", "san=ip:127.0.0.1"]
+        export = ["-exportcert", "-rfc", "-file", self.certificate]
+        for arguments in (["-genkeypair", "-keyalg", "EC", *name], export):
+            subprocess.run(["keytool", *arguments, *store], check=True, capture_output=True)
+        jaas = "listener.name.sasl_ssl.{}.sasl.jaas.config={}.{}LoginModule required {};"
+        lines = [
+            "ssl.keystore.type=PKCS12",
+            f"ssl.keystore.location={folder}/keys.p12",
+            "ssl.keystore.password=unguarded",
+            "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256",
+            jaas.format("plain", SECURITY, "plain.Plain", f'user_ann="{PASSWORD}"'),
+            jaas.format("scram-sha-256", SECURITY, "scram.Scram", ""),
+        ]
+        usual = broker_servers.kafka_properties(folder / "data", self.port, free_port())
+        listeners = f"\nlisteners=SASL_SSL://127.0.0.1:{self.secure_port},"
+        self.properties.write_text(usual.replace("\nlisteners=", listeners) + "\n".join(lines))
+        java(
+            "kafka.tools.StorageTool",
+            *("format", "--standalone", f"--cluster-id=A{secrets.token_hex(10)}A"),
+            f"--config={self.properties}",
+            f'--add-scram=SCRAM-SHA-256=[name=ann,password="{PASSWORD}"]',
+        )
+
+    def start(self):
+        command = broker_servers.kafka_command(JARS, "kafka.Kafka", str(self.properties))
+        self.process = subprocess.Popen(command, cwd=self.folder)
+        until(lambda: self.process.poll() is not None or listens(self.port)())
+        assert self.process.poll() is None
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def secure_url(self, mechanism="PLAIN", password=PASSWORD):
+        return (
+            f"kafka://127.0.0.1:{self.secure_port}?security.protocol=SASL_SSL"
+            f"&sasl.mechanism={mechanism}&sasl.username=ann&sasl.password={quote(password, '')}"
+            f"&ssl.ca.location={self.certificate}"
+        )
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    node = Node(tmp_path_factory.mktemp("kafka"))
+    try:
+        node.start()
+        yield node
+    finally:
+        node.kill()
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
+def test_tls_and_sasl_come_from_the_url(node, mechanism):
+    topic = Topic(node.servers)
+    with ackline.connect(node.secure_url(mechanism)) as client:
+        client.subscribe(*topic.address)
+        client.publish(topic.name, "secret")
+        assert [message.text() for message in topic.drain(client)] == ["secret"]
+        assert "p%26ss" not in repr(client)
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
+def test_a_wrong_password_is_unauthorized_and_not_shown(node, mechanism, caplog, capfd):
+    caplog.set_level("DEBUG")
+    with pytest.raises(ackline.UnauthorizedError) as raised:
+        ackline.connect(node.secure_url(mechanism, "hunter2") + "&debug=all")
+    assert "hunter2" not in repr(raised.value) + caplog.text + "".join(capfd.readouterr())
+
+
+def test_an_unknown_certificate_is_unauthorized(node):
+    with pytest.raises(ackline.UnauthorizedError, match="certificate"):
+        ackline.connect(node.secure_url().split("&ssl.ca.location")[0])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "?sasl.password=half&hunter2=half",
+        "?sasl.password=half&hunter2",
+        "?security.protocol=hunter2",
+        "?enable.auto.commit=true&sasl.password=hunter2",
+        "?acks=0",
+        "?group.id=mine",
+        ":hunter2@127.0.0.1",
+    ],
+)
+def test_a_bad_url_is_refused_without_showing_its_values(node, rest):
+    with pytest.raises(ackline.InvalidArgumentError) as raised:
+        ackline.connect(f"kafka://{node.servers}{rest}")
+    assert "hunter2" not in repr(raised.value)
+
+
+def test_an_outage_confirms_nothing_delays_no_close_and_is_ridden_out(node, join):
+    closing, hasty, patient = Topic(node.servers), Topic(node.servers), Topic(node.servers)
+    closing.fill(3)
+    hasty.fill(1)
+    held, seen = [], []
+    client = join(closing)
+    consumer = client.consume(*closing.address, held.append, ack_mode="manual")
+    (message,) = hasty.lease(join(hasty, timeout=5), 1)
+    survivor = join(patient)
+    survivor.consume(*patient.address, seen.append)
+    survivor.publish(patient.name, "before")
+    until(lambda: len(held) == 3 and patient.committed() == [1])
+
+    node.kill()
+    try:
+        for each in held:
+            ackline.Ack.of(each).done()
+        began = time.monotonic()
+        report = consumer.stop(timeout=1)
+        client.close()
+        closing_took = time.monotonic() - began
+        with pytest.raises(ackline.UnavailableError):
+            message.ack()
+    finally:
+        node.start()
+    assert (report.acked, report.unconfirmed) == (0, 3)
+    # Well short of the client's timeout, which it must not wait out.
+    assert closing_took < 20
+
+    patient.produce([{"value": "after"}], message_timeout_ms=PATIENCE * 1000)
+    until(lambda: patient.committed() == [2])
+    assert offsets(seen) == [0, 1]
