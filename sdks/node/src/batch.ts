@@ -1,8 +1,10 @@
 // Reads messages in the layout that core/src/bridge/wire.rs describes, each field on demand.
 
 import { NONE } from "./pack.js";
+import type { RawHeader } from "./reports.js";
 
 const COUNT_SIZE = 4;
+const FLAG_SIZE = 1;
 
 /** Where a message's numbers are, from its start. */
 export enum Fixed {
@@ -23,6 +25,7 @@ export enum Field {
   Headers,
   Payload,
   Reason,
+  Native,
 }
 
 /** What the messages of one subscription share. */
@@ -75,8 +78,7 @@ export class Batch {
   }
 
   bytes(start: number, field: Field): Buffer {
-    const at = this.#find(start, field);
-    return this.#bytes.subarray(at + 4, this.#skip(at));
+    return this.#blob(this.#find(start, field)) as Buffer;
   }
 
   receipt(start: number): string | null {
@@ -85,14 +87,36 @@ export class Batch {
   }
 
   headers(start: number): Record<string, string> {
-    const blob = this.#find(start, Field.Headers);
-    const end = this.#skip(blob);
-    const pairs: (string | null)[][] = [];
-    for (let name = blob + 4; name < end; name = this.#skip(this.#skip(name))) {
-      pairs.push([this.#text(name), this.#text(this.#skip(name))]);
-    }
+    const pairs = this.#pairs(this.#find(start, Field.Headers), (at) => this.#text(at));
     // Unlike assignment, this keeps a header named `__proto__`.
     return Object.fromEntries(pairs);
+  }
+
+  rawKey(start: number): Buffer | null {
+    return this.#blob(this.#rawKeyAt(start));
+  }
+
+  rawHeaders(start: number): RawHeader[] {
+    return this.#pairs(this.#skip(this.#rawKeyAt(start)), (at) => this.#blob(at)) as RawHeader[];
+  }
+
+  isTombstone(start: number): boolean {
+    return this.#blob(this.#find(start, Field.Native))?.[0] === 1;
+  }
+
+  /** The headers follow the key, both in a message and in its native part. */
+  #rawKeyAt(start: number): number {
+    const native = this.#find(start, Field.Native);
+    return this.word(native) === NONE ? this.#find(start, Field.Key) : native + 4 + FLAG_SIZE;
+  }
+
+  #pairs<T>(blob: number, read: (at: number) => T): [T, T][] {
+    const end = this.#skip(blob);
+    const pairs: [T, T][] = [];
+    for (let name = blob + 4; name < end; name = this.#skip(this.#skip(name))) {
+      pairs.push([read(name), read(this.#skip(name))]);
+    }
+    return pairs;
   }
 
   #find(start: number, field: Field): number {
@@ -108,6 +132,11 @@ export class Batch {
   #skip(at: number): number {
     const length = this.word(at);
     return length === NONE ? at + 4 : at + 4 + length;
+  }
+
+  #blob(at: number): Buffer | null {
+    const length = this.word(at);
+    return length === NONE ? null : this.#bytes.subarray(at + 4, at + 4 + length);
   }
 
   #text(at: number): string | null {

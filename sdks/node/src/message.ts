@@ -4,6 +4,7 @@ import { Batch, Field, Fixed } from "./batch.js";
 import { InvalidArgumentError } from "./errors.js";
 import { date } from "./json.js";
 import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+import type { RawHeader } from "./reports.js";
 import type { Settler } from "./settler.js";
 
 /** A leased message, or one that was only read. Its fields are decoded when they are read. */
@@ -34,23 +35,40 @@ export class Message {
     return this.#batch.origin.subscription;
   }
 
-  /** Always 0 on SQLite, PostgreSQL and Redis. */
+  /** Its Kafka partition, and 0 elsewhere. */
   get partition(): number {
     return this.#batch.word(this.#start + Fixed.Partition);
   }
 
-  /** Its place in the topic, from 0. */
+  /** Its place in the topic or partition, from 0. Always 0 on SQS. */
   get offset(): number {
     return this.#batch.float(this.#start, Fixed.Offset);
   }
 
+  /** The key it was published with, if that is text. */
   get key(): string | null {
     return this.#batch.text(this.#start, Field.Key);
   }
 
+  /** The headers that are text. Of a repeated one, the last. */
   get headers(): Readonly<Record<string, string>> {
     this.#headers ??= this.#batch.headers(this.#start);
     return this.#headers;
+  }
+
+  /** The key as bytes. Other Kafka clients may write keys that are not text. */
+  get rawKey(): Buffer | null {
+    return this.#batch.rawKey(this.#start);
+  }
+
+  /** Every header in order, including a broker's repeated, binary and null ones. */
+  get rawHeaders(): RawHeader[] {
+    return this.#batch.rawHeaders(this.#start);
+  }
+
+  /** Whether it is a Kafka record with no value, whose payload then reads as empty. */
+  get isTombstone(): boolean {
+    return this.#batch.isTombstone(this.#start);
   }
 
   /** A view of the memory that the whole lease shares. Copy it to keep it for long. */

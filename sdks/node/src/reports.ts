@@ -53,19 +53,29 @@ export interface SubscriptionInfo {
   paused: boolean;
 }
 
+/** A header as a broker holds it: any bytes for a name, and maybe no value. */
+export type RawHeader = [name: Buffer, value: Buffer | null];
+
 /** Something that not every back end can do. */
 export type Capability =
   | "ack_and_publish"
   | "atomic_batch"
+  | "attempt_alone"
+  | "auto_create"
   | "cursor"
   | "dedup"
   | "delay"
+  | "fan_out"
+  | "free_release"
+  | "offsets"
   | "ordered"
   | "pause"
   | "pending"
   | "redrive"
   | "retention"
-  | "seek";
+  | "seek"
+  | "shared_state"
+  | "unsubscribe";
 
 /** What a consumer did, from its start. */
 export interface StopReport {

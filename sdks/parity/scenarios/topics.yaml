@@ -130,8 +130,9 @@
 - name: log stores offer everything
   steps:
     - client.capabilities: []
-      gives: !unordered [ack_and_publish, atomic_batch, cursor, dedup, delay, ordered, pause,
-                         pending, redrive, retention, seek]
+      gives: !unordered [ack_and_publish, atomic_batch, attempt_alone, auto_create, cursor, dedup,
+                         delay, fan_out, free_release, offsets, ordered, pause, pending, redrive,
+                         retention, seek, shared_state, unsubscribe]
 
 - name: memory is private to its client
   stores: [sqlite]

@@ -6,12 +6,22 @@ public enum Capability {
   ACK_AND_PUBLISH,
   /** {@code publishBatch} is all or nothing. */
   ATOMIC_BATCH,
+  /** A message whose last attempt failed among others gets one more, alone. */
+  ATTEMPT_ALONE,
+  /** {@code publish} and {@code subscribe} create the topic. */
+  AUTO_CREATE,
   /** {@code readTopic} and {@code ackTopic}. */
   CURSOR,
   /** Publishing with a {@code dedupId}. */
   DEDUP,
   /** Publishing with a {@code delay}. */
   DELAY,
+  /** Several subscriptions to one topic. */
+  FAN_OUT,
+  /** {@code releaseMessage} gives the attempt back. */
+  FREE_RELEASE,
+  /** Messages have offsets, and {@code subscribe} takes a {@code start}. */
+  OFFSETS,
   /** Ordered subscriptions. */
   ORDERED,
   /** {@code pause} and {@code resume}. */
@@ -23,5 +33,9 @@ public enum Capability {
   /** {@code retention}, {@code maxAge} and {@code cleanUp}. */
   RETENTION,
   /** {@code seek}. */
-  SEEK
+  SEEK,
+  /** A subscription's settings and receipts hold for every client, not just their maker. */
+  SHARED_STATE,
+  /** {@code unsubscribe}. */
+  UNSUBSCRIBE
 }

@@ -6,8 +6,10 @@ import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
@@ -34,6 +36,7 @@ public sealed class Message permits DeadLetter {
   private static final int HEADERS = 3;
   private static final int PAYLOAD = 4;
   static final int REASON = 5;
+  private static final int NATIVE = 6;
 
   private final Batch batch;
   private final int start;
@@ -59,22 +62,22 @@ public sealed class Message permits DeadLetter {
     return batch.subscription();
   }
 
-  /** Always 0 on SQLite, PostgreSQL and Redis. */
+  /** Its Kafka partition, and 0 elsewhere. */
   public int partition() {
     return field(PARTITION).int32();
   }
 
-  /** Its place in the topic, from 0. */
+  /** Its place in the topic or partition, from 0. Always 0 on SQS. */
   public long offset() {
     return field(OFFSET).whole();
   }
 
-  /** The key it was published with. */
+  /** The key it was published with, if that is text. */
   public Optional<String> key() {
     return Optional.ofNullable(blob(KEY).text());
   }
 
-  /** The headers it was published with. */
+  /** The headers that are text. Of a repeated one, the last. */
   public Map<String, String> headers() {
     Reply cursor = blob(HEADERS);
     int end = cursor.int32() + cursor.position();
@@ -83,6 +86,28 @@ public sealed class Message permits DeadLetter {
       headers.put(cursor.text(), cursor.text());
     }
     return Collections.unmodifiableMap(headers);
+  }
+
+  /** A new copy of the key as bytes. Other Kafka clients may write keys that are not text. */
+  public Optional<byte[]> rawKey() {
+    return Optional.ofNullable(atRawKey().blob());
+  }
+
+  /** Every header in order, including a broker's repeated, binary and null ones. */
+  public List<RawHeader> rawHeaders() {
+    Reply cursor = atRawKey().skipBlob();
+    int end = cursor.int32() + cursor.position();
+    List<RawHeader> headers = new ArrayList<>();
+    while (cursor.position() < end) {
+      headers.add(new RawHeader(cursor.blob(), cursor.blob()));
+    }
+    return Collections.unmodifiableList(headers);
+  }
+
+  /** Whether it is a Kafka record with no value, whose payload then reads as empty. */
+  public boolean isTombstone() {
+    Reply cursor = blob(NATIVE);
+    return cursor.int32() != Request.NONE && cursor.flag();
   }
 
   /** A new copy of the bytes that were published. */
@@ -220,6 +245,12 @@ public sealed class Message permits DeadLetter {
     byte[] prefix = batch.receiptPrefix();
     request.size(prefix.length + length).raw(prefix, 0, prefix.length);
     request.raw(suffix.bytes, suffix.position(), length);
+  }
+
+  /** The headers follow the key, both in a message and in its native part. */
+  private Reply atRawKey() {
+    Reply cursor = blob(NATIVE);
+    return cursor.int32() == Request.NONE ? blob(KEY) : cursor.skip(Byte.BYTES);
   }
 
   Reply field(int distance) {
