@@ -65,6 +65,7 @@ export type Capability =
   | "cursor"
   | "dedup"
   | "delay"
+  | "exact_leases"
   | "fan_out"
   | "free_release"
   | "offsets"
@@ -75,7 +76,8 @@ export type Capability =
   | "retention"
   | "seek"
   | "shared_state"
-  | "unsubscribe";
+  | "unsubscribe"
+  | "work_sharing";
 
 /** What a consumer did, from its start. */
 export interface StopReport {

@@ -16,6 +16,11 @@ public enum Capability {
   DEDUP,
   /** Publishing with a {@code delay}. */
   DELAY,
+  /**
+   * Leases and delays are finer than a second, a stale receipt is always refused, a late call
+   * succeeds if nobody took the message, and {@code stats} tells a delayed nack from a lease.
+   */
+  EXACT_LEASES,
   /** Several subscriptions to one topic. */
   FAN_OUT,
   /** {@code releaseMessage} gives the attempt back. */
@@ -37,5 +42,7 @@ public enum Capability {
   /** A subscription's settings and receipts hold for every client, not just their maker. */
   SHARED_STATE,
   /** {@code unsubscribe}. */
-  UNSUBSCRIBE
+  UNSUBSCRIBE,
+  /** Any number of clients lease side by side, and not just one for each partition. */
+  WORK_SHARING
 }
