@@ -111,6 +111,9 @@ pub trait Broker: Send + Sync {
         )))
     }
 
+    /// The client is closing, and waits for the calls under way: they should not take long now.
+    fn hurry(&self) {}
+
     /// Returns promptly even if the broker is down. Called once.
     fn close(&self);
 }

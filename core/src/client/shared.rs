@@ -79,6 +79,9 @@ impl Shared {
         let local = self.local();
         let running = lock(&local.running);
         let was_open = !self.closed.swap(true, Ordering::AcqRel);
+        if was_open && let Backend::Broker(broker) = &self.backend {
+            broker.hurry();
+        }
         drop(wait_while(&local.idle, running, CENTURY, |running| *running > 0));
         if was_open {
             local.visits.wake_all();

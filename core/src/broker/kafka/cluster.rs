@@ -38,7 +38,7 @@ impl Cluster {
         let producer =
             config.producer().create_with_context(Reports::default()).map_err(refused)?;
         let inquirer =
-            config.consumer("").remove("group.id").create_with_context(Quiet).map_err(refused)?;
+            config.outsider("").remove("group.id").create_with_context(Quiet).map_err(refused)?;
         Ok(Self { config: config.clone(), producer, inquirer, publishes: Mutex::default() })
     }
 
@@ -146,6 +146,17 @@ impl Cluster {
             }
         })?;
         Ok(offsets)
+    }
+
+    /// Where a partition ends, with the records of open transactions.
+    pub fn written_end(&self, topic: &str, partition: i32) -> Result<Offset> {
+        let failed = |error| fault::of(&format!("list the offsets of {topic:?}"), &error);
+        let mut config = self.config.outsider("");
+        config.remove("group.id").set("isolation.level", "read_uncommitted");
+        let asker: BaseConsumer<_> = config.create_with_context(Quiet).map_err(failed)?;
+        let marks =
+            self.retrying(|left| asker.fetch_watermarks(topic, partition, left).map_err(failed));
+        marks.map(|(_, end)| end as Offset)
     }
 
     fn exact_offset(&self, topic: &str, partitions: &[i32], offset: Offset) -> Result<Offsets> {

@@ -41,15 +41,22 @@ const PRODUCER_DEFAULTS: [(&str, &str); 4] = [
     // Leaves the limit to the topic.
     ("message.max.bytes", super::letters::LARGEST_RECORD),
 ];
-const CONSUMER_DEFAULTS: [(&str, &str); 3] = [
+const CONSUMER_DEFAULTS: [(&str, &str); 4] = [
     ("isolation.level", "read_committed"),
     // Pausing throws away what is queued, so queue little and top it up promptly.
     ("queued.max.messages.kbytes", "16384"),
+    ("queued.min.messages", "20000"),
     ("fetch.queue.backoff.ms", "5"),
 ];
 /// The newer group protocol refuses these, and leaves them to the broker.
 const CLASSIC_GROUP_DEFAULTS: [(&str, &str); 2] =
     [("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", "1000")];
+
+/// Other names for defaults. Given both, librdkafka would keep whichever happened to be set last.
+const ALIASES: [(&str, &str); 2] =
+    [("queue.buffering.max.ms", "linger.ms"), ("delivery.timeout.ms", "message.timeout.ms")];
+/// librdkafka's default for `max.poll.interval.ms`.
+const IDLE_LIMIT: Duration = Duration::from_secs(300);
 
 pub struct Config {
     servers: String,
@@ -93,10 +100,28 @@ impl Config {
     }
 
     pub fn consumer(&self, group: &str) -> ClientConfig {
-        let is_classic =
-            !self.given.iter().any(|(key, value)| key == "group.protocol" && value == "consumer");
+        let is_classic = self
+            .value_of("group.protocol")
+            .is_none_or(|name| !name.eq_ignore_ascii_case("consumer"));
         let classic = CLASSIC_GROUP_DEFAULTS.into_iter().filter(|_| is_classic);
         self.with(CONSUMER_DEFAULTS.into_iter().chain(classic).chain([("group.id", group)]))
+    }
+
+    /// For a handle that never joins, and so must not pass for the group's static member.
+    pub fn outsider(&self, group: &str) -> ClientConfig {
+        let mut config = self.consumer(group);
+        config.remove("group.instance.id");
+        config
+    }
+
+    /// How long a member that neither leases nor holds anything keeps its partitions.
+    pub fn idle_limit(&self) -> Duration {
+        let millis = self.value_of("max.poll.interval.ms").and_then(|text| text.parse().ok());
+        millis.map_or(IDLE_LIMIT, Duration::from_millis)
+    }
+
+    fn value_of(&self, key: &str) -> Option<&str> {
+        self.given.iter().rfind(|(given, _)| given == key).map(|(_, value)| value.as_str())
     }
 
     fn with<'a>(&'a self, defaults: impl Iterator<Item = (&'a str, &'a str)>) -> ClientConfig {
@@ -128,7 +153,8 @@ fn parse_pair(pair: &str) -> Result<(String, String)> {
             "Ackline must set {key} itself to keep its promises; remove it from the URL"
         )));
     }
-    Ok((key.into_owned(), value.into_owned()))
+    let key = ALIASES.iter().find(|(alias, _)| *alias == base_key).map_or(&*key, |(_, name)| name);
+    Ok((key.to_owned(), value.into_owned()))
 }
 
 pub fn check_topic(name: &str) -> Result<()> {

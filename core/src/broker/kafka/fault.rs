@@ -14,9 +14,22 @@ use crate::{Error, ErrorCode};
 pub fn of(doing: &str, error: &KafkaError) -> Error {
     match error {
         // Its own text repeats the value, which may be a secret.
-        KafkaError::ClientConfig(_, _, key, _) => Error::invalid(format!(
-            "librdkafka does not know {key}, or refuses its value; check the Kafka URL"
-        )),
+        KafkaError::ClientConfig(_, _, key, _) => {
+            // What follows a bare `&` in a password arrives here as a key.
+            let is_setting =
+                key.contains('.') && key.chars().all(|c| c.is_ascii_lowercase() || c == '.');
+            let key = if is_setting { key } else { "a parameter" };
+            Error::invalid(format!(
+                "librdkafka does not know {key}, or refuses its value; check the Kafka URL"
+            ))
+        }
+        // Never one that a consumer rides out: two static members would fence each other for ever.
+        KafkaError::MessageConsumptionFatal(code) => match of_code(doing, *code) {
+            error if !matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Storage) => error,
+            _ => Error::invalid(format!(
+                "Kafka could not {doing}: {code}; check the URL's group settings"
+            )),
+        },
         KafkaError::ClientCreation(cause) => {
             Error::invalid(format!("librdkafka refuses the Kafka URL's settings: {cause}"))
         }
@@ -55,6 +68,10 @@ pub fn of_code(doing: &str, code: Code) -> Error {
         }
         Code::TopicDeletionDisabled | Code::UnsupportedVersion | Code::UnsupportedFeature => {
             (ErrorCode::Unsupported, "check the broker's version and settings")
+        }
+        // librdkafka may go on with the next batch, and a commit would then pass this one.
+        Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage => {
+            (ErrorCode::Storage, "a record batch is unreadable; move the group's offset past it")
         }
         Code::Fatal => (ErrorCode::Storage, "connect again"),
         _ => (ErrorCode::Unavailable, "check that the brokers are up, then try again"),

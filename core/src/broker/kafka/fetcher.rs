@@ -3,21 +3,20 @@
 //! It runs no user code and never waits long, so slow handlers cannot get the member evicted.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 
 use super::fault;
 use super::group::{Group, Owned, State};
 use super::partition::Partition;
-use super::progress::Progress;
 use super::record::{self, Fetched};
 use crate::delivery::rows::Offset;
-use crate::{ErrorCode, Result};
+use crate::{Error, ErrorCode, Result};
 
 const POLL: Duration = Duration::from_millis(50);
 const BATCH_RECORDS: usize = 1024;
@@ -32,20 +31,40 @@ const LEAST_WINDOW_BYTES: usize = 1 << 20;
 
 pub struct Rebalancer(pub Arc<Group>);
 
-pub fn run(group: &Group, consumer: &BaseConsumer<Rebalancer>) {
+pub fn run(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
+    let idle_limit = group.cluster.config.idle_limit();
     while !group.lock().is_leaving {
-        if let Err(error) = fetch(group, consumer).and_then(|()| throttle(group, consumer)) {
-            report(group, error);
-        }
+        fetch(group, consumer)?;
+        throttle(group, consumer)?;
+        leave_if_idle(group, idle_limit)?;
     }
+    Ok(())
 }
 
-fn report(group: &Group, error: crate::Error) {
-    match error.code() {
-        ErrorCode::Unavailable => tracing::debug!("{error}"),
-        _ => group.lock().failure = Some(error),
+/// A client that has stopped leasing must not keep its partitions from the other members.
+fn leave_if_idle(group: &Group, limit: Duration) -> Result<()> {
+    let state = &mut *group.lock();
+    if state.leasing > 0 || state.leased_at.elapsed() < limit {
+        return Ok(());
     }
-    group.bell.ring();
+    state.leased_at = Instant::now();
+    for owned in state.owned.values_mut() {
+        if owned.partition.is_in_use(group.now())? {
+            group.notify();
+            return Ok(());
+        }
+    }
+    group.leave(state, None);
+    Ok(())
+}
+
+/// Whether trying again is enough. A broker that has just started may not know the topic yet.
+fn will_pass(group: &Group, error: &Error) -> bool {
+    let is_gone = || {
+        let found = group.cluster.partitions(&group.address.topic);
+        found.is_err_and(|error| error.code() == ErrorCode::NotFound)
+    };
+    error.retryable() || (error.code() == ErrorCode::NotFound && !is_gone())
 }
 
 fn fetch(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
@@ -56,13 +75,17 @@ fn fetch(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
         match consumer.poll(if records.is_empty() { POLL } else { Duration::ZERO }) {
             Some(Ok(message)) => {
                 let record = record::fetched(&group.address.topic, &message);
-                bytes += record.body.len();
+                bytes += record.size();
                 records.push((message.partition(), record));
                 continue;
             }
             Some(Err(KafkaError::PartitionEOF(_))) => is_drained = true,
             Some(Err(error)) => {
-                report(group, fault::of(&format!("read {:?}", group.address.topic), &error))
+                let error = fault::of(&format!("read {:?}", group.address.topic), &error);
+                if !will_pass(group, &error) {
+                    return Err(error);
+                }
+                tracing::debug!("{error}");
             }
             None => is_drained = records.is_empty(),
         }
@@ -88,11 +111,9 @@ fn take_in(
                 "partition {number} of {topic:?} was truncated, so it replays from offset {}",
                 record.offset
             );
-            let mut fresh =
-                Owned::new(Partition::new(number, &state.terms, Progress::at(record.offset)));
-            (fresh.is_paused, fresh.partition.byte_budget) =
-                (owned.is_paused, owned.partition.byte_budget);
-            *owned = fresh;
+            let mut rest = Owned::new(owned.partition.truncated(&state.terms, record.offset));
+            (rest.is_paused, rest.is_departing) = (owned.is_paused, owned.is_departing);
+            *owned = rest;
         }
         owned.partition.receive(record);
     }
@@ -108,7 +129,9 @@ fn take_in(
     if has_news {
         state.owned.values_mut().try_for_each(|owned| owned.partition.admit(group.now()))?;
         group.bell.ring();
-        if state.owned.values().any(Owned::is_uncommitted) {
+        let has_work =
+            |owned: &Owned| owned.is_uncommitted() || owned.partition.has_unsent_letter();
+        if state.owned.values().any(has_work) {
             group.notify();
         }
     }
@@ -159,56 +182,60 @@ impl ConsumerContext for Rebalancer {
         let mut state = group.lock();
         let share = (WINDOW_BYTES / state.owned.len().max(1)).max(LEAST_WINDOW_BYTES);
         state.owned.values_mut().for_each(|owned| owned.partition.byte_budget = share);
-        drop(state);
+        if let Err(error) = outcome {
+            group.leave(&mut state, Some(error));
+        }
         group.notify();
         group.bell.ring();
-        if let Err(error) = outcome {
-            tracing::warn!("{}", fault::of("follow a rebalance", &error));
-        }
     }
 }
 
+fn refused(error: KafkaError) -> Error {
+    fault::of("follow a rebalance", &error)
+}
+
 impl Rebalancer {
-    fn assign(&self, consumer: &BaseConsumer<Self>, numbers: &[i32]) -> KafkaResult<()> {
+    fn assign(&self, consumer: &BaseConsumer<Self>, numbers: &[i32]) -> Result<()> {
         let group = &self.0;
         // Starting without the metadata would repeat confirmed work.
         let stored = loop {
             if group.lock().is_leaving {
-                break Err(crate::Error::closed());
+                break Err(Error::closed());
             }
             match group.stored_progress(numbers, |warning| tracing::warn!("{warning}")) {
-                Err(error) if error.retryable() => tracing::warn!("{error}"),
+                Err(error) if will_pass(group, &error) => {
+                    tracing::warn!("{error}");
+                    drop(group.wait_while(group.lock(), GRACE, |state| !state.is_leaving));
+                }
                 stored => break stored,
             }
         };
+        // librdkafka waits for an answer even from a member that is about to leave.
         let list = match &stored {
             Ok(stored) => {
                 group.list_at(stored.iter().map(|(&number, (progress, _))| (number, progress)))
             }
             Err(_) => group.list(numbers),
         };
-        let mut state = group.lock();
-        state.has_joined = true;
-        let is_usable = stored.is_ok();
-        match stored {
-            Ok(stored) => {
-                for (number, (progress, _)) in stored {
-                    let owned = Owned::new(Partition::new(number, &state.terms, progress));
-                    state.owned.insert(number, owned);
-                }
-            }
-            Err(error) => state.failure = Some(error),
-        }
-        drop(state);
-        match consumer.rebalance_protocol() {
-            RebalanceProtocol::Cooperative => consumer.incremental_assign(&list)?,
-            _ => consumer.assign(&list)?,
-        }
+        let assigned = match consumer.rebalance_protocol() {
+            RebalanceProtocol::Cooperative => consumer.incremental_assign(&list),
+            _ => consumer.assign(&list),
+        };
+        let stored = stored?;
         // A pause outlives the assignment in which it was made.
-        if is_usable { consumer.resume(&list) } else { consumer.pause(&list) }
+        assigned.and_then(|()| consumer.resume(&list)).map_err(refused)?;
+        let mut state = group.lock();
+        if !state.is_leaving {
+            state.has_joined = true;
+            for (number, (progress, _)) in stored {
+                let owned = Owned::new(Partition::new(number, &state.terms, progress));
+                state.owned.insert(number, owned);
+            }
+        }
+        Ok(())
     }
 
-    fn revoke(&self, consumer: &BaseConsumer<Self>, numbers: &[i32]) -> KafkaResult<()> {
+    fn revoke(&self, consumer: &BaseConsumer<Self>, numbers: &[i32]) -> Result<()> {
         let group = &self.0;
         let mut state = group.lock();
         for (_, owned) in state.owned.iter_mut().filter(|(number, _)| numbers.contains(number)) {
@@ -216,8 +243,11 @@ impl Rebalancer {
         }
         // The last commit must land before the next owner reads it, and never after its own.
         if !consumer.assignment_lost() {
-            let is_untried =
-                |owned: &Owned| owned.is_departing && owned.commits.tried < owned.partition.version;
+            let is_untried = |owned: &Owned| {
+                owned.is_departing
+                    && (owned.commits.tried < owned.partition.version
+                        || owned.partition.has_unsent_letter())
+            };
             state = group.wait_while(state, group.cluster.config.timeout, |state| {
                 !state.is_leaving && state.owned.values().any(is_untried)
             });
@@ -228,5 +258,6 @@ impl Rebalancer {
             RebalanceProtocol::Cooperative => consumer.incremental_unassign(&group.list(numbers)),
             _ => consumer.unassign(),
         }
+        .map_err(refused)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -37,12 +37,22 @@ pub struct State {
     /// Where to begin a partition that has no committed offset.
     pub starts: Offsets,
     pub owned: BTreeMap<i32, Owned>,
+    /// The start has been stored, or has been found not to matter.
+    pub has_start: bool,
+    /// When the present stay in the group began. Without one this client is no member.
+    pub joined_at: Option<Instant>,
     /// The group has answered the join, perhaps with no partition.
     pub has_joined: bool,
-    /// Why leasing cannot go on.
-    pub failure: Option<Error>,
+    /// The present stay is ending.
     pub is_leaving: bool,
-    pub has_left: bool,
+    /// Why the last stay ended, until a lease has reported it.
+    pub failure: Option<Error>,
+    /// Once the client is closing, when its calls stop waiting for the broker.
+    pub closes_at: Option<Instant>,
+    pub is_closed: bool,
+    /// How many lease calls are under way, and when the last one ended.
+    pub leasing: usize,
+    pub leased_at: Instant,
     /// The partition at which the next lease begins.
     pub turn: i32,
     /// The cluster's count of publishes when a lease last caught up with the topic.
@@ -74,8 +84,16 @@ pub struct Commits {
 /// A change that is waiting for its commit.
 pub struct Ticket {
     pub partition: i32,
-    version: u64,
+    pub version: u64,
     final_commits: Arc<OnceLock<Commits>>,
+}
+
+impl State {
+    /// The ticket's partition, unless it has been revoked since, even if it came back.
+    pub fn holder_of(&mut self, ticket: &Ticket) -> Option<&mut Owned> {
+        let owned = self.owned.get_mut(&ticket.partition);
+        owned.filter(|owned| Arc::ptr_eq(&owned.final_commits, &ticket.final_commits))
+    }
 }
 
 impl Owned {
@@ -110,15 +128,20 @@ impl Drop for Owned {
 
 impl Group {
     pub fn new(cluster: Arc<Cluster>, address: &Address, terms: SubscriptionState) -> Result<Self> {
-        let observer = cluster.config.consumer(&address.subscription).create_with_context(Quiet);
+        let observer = cluster.config.outsider(&address.subscription).create_with_context(Quiet);
         let state = State {
             terms,
             starts: Offsets::new(),
             owned: BTreeMap::new(),
+            has_start: false,
+            joined_at: None,
             has_joined: false,
-            failure: None,
             is_leaving: false,
-            has_left: false,
+            failure: None,
+            closes_at: None,
+            is_closed: false,
+            leasing: 0,
+            leased_at: Instant::now(),
             turn: 0,
             publishes_seen: 0,
         };
@@ -140,7 +163,17 @@ impl Group {
         self.cluster.config.now()
     }
 
-    /// Wakes the committer, the fetcher and callers who wait for a commit.
+    /// Ends the present stay in the group, and with it every lease.
+    pub fn leave(&self, state: &mut State, failure: Option<Error>) {
+        if state.joined_at.is_some() && !state.is_leaving {
+            (state.is_leaving, state.has_joined, state.failure) = (true, false, failure);
+            state.owned.values_mut().for_each(|owned| owned.is_departing = true);
+        }
+        self.notify();
+        self.bell.ring();
+    }
+
+    /// Wakes the member's threads and the callers who wait for them.
     pub fn notify(&self) {
         self.changed.notify_all();
     }
@@ -152,6 +185,23 @@ impl Group {
         condition: impl FnMut(&mut State) -> bool,
     ) -> MutexGuard<'a, State> {
         wait_while(&self.changed, state, timeout, condition)
+    }
+
+    /// Waits for at most the client's timeout, and less if the client closes meanwhile.
+    pub fn await_broker<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        mut is_waiting: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'a, State> {
+        let timeout = self.cluster.config.timeout;
+        let state =
+            self.wait_while(state, timeout, |state| state.closes_at.is_none() && is_waiting(state));
+        match state.closes_at {
+            Some(time) => {
+                self.wait_while(state, time.saturating_duration_since(Instant::now()), is_waiting)
+            }
+            None => state,
+        }
     }
 
     /// Waits for the commits of `tickets`. Returns the partitions that left before theirs was made.
@@ -177,7 +227,7 @@ impl Group {
         let is_waiting =
             |state: &mut State| tickets.iter().any(|ticket| outcome(state, ticket).is_none());
         self.notify();
-        state = self.wait_while(state, self.cluster.config.timeout, is_waiting);
+        state = self.await_broker(state, is_waiting);
         let mut lost = Vec::new();
         for ticket in tickets {
             let timed_out = || Err(fault::of_code("confirm the commit", Code::OperationTimedOut));
@@ -186,6 +236,33 @@ impl Group {
             }
         }
         Ok(lost)
+    }
+
+    /// Waits until none of `offsets` is a dead letter on its way, then moves the ticket on to the
+    /// commit that will say so.
+    pub fn await_burial<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        ticket: &mut Ticket,
+        offsets: &[Offset],
+    ) -> Result<MutexGuard<'a, State>> {
+        let failed = |code| fault::of_code("store the dead letter", code);
+        let outcome = |state: &mut State| {
+            let Some(Owned { partition, .. }) = state.holder_of(ticket) else {
+                return Some(Err(failed(Code::RebalanceInProgress)));
+            };
+            match offsets.iter().find_map(|offset| partition.dying.get(offset)) {
+                Some(dying) => {
+                    lock(&dying.failure).clone().filter(|error| !error.retryable()).map(Err)
+                }
+                None => Some(Ok(partition.version)),
+            }
+        };
+        self.notify();
+        let mut state = self.await_broker(state, |state| outcome(state).is_none());
+        ticket.version =
+            outcome(&mut state).unwrap_or_else(|| Err(failed(Code::OperationTimedOut)))?;
+        Ok(state)
     }
 
     /// Each partition's committed offset and metadata, where it has one.
@@ -220,7 +297,13 @@ impl Group {
         // In this order, so that a commit made meanwhile cannot seem to pass the end.
         let committed = self.committed(partitions)?;
         let lows = self.cluster.offsets_of(topic, partitions, Position::Earliest)?;
-        let ends = self.cluster.offsets_of(topic, partitions, Position::Latest)?;
+        let mut ends = self.cluster.offsets_of(topic, partitions, Position::Latest)?;
+        // A former consumer that read uncommitted records may have passed an open transaction.
+        for (&partition, &(offset, _)) in &committed {
+            if offset > ends[&partition] && offset <= self.cluster.written_end(topic, partition)? {
+                ends.insert(partition, offset);
+            }
+        }
         let starts = self.lock().starts.clone();
         let read = |&partition: &i32| {
             let (low, end) = (lows[&partition], ends[&partition]);

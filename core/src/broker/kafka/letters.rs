@@ -49,12 +49,13 @@ pub fn topic_for(address: &Address) -> Result<String> {
     check_topic(&name).map_err(explain).map(|()| name)
 }
 
+/// One answer for each letter.
 pub fn send(
     cluster: &Cluster,
     address: &Address,
     partition: i32,
     dying: &[Arc<Dying>],
-) -> Result<()> {
+) -> Result<Vec<Result<()>>> {
     let topic = topic_for(address)?;
     // One partition keeps them in order, and nobody asked for them to expire.
     let settings = [
@@ -82,7 +83,7 @@ pub fn send(
         wire.headers.push((HEADER, Some(story)));
         wire
     });
-    cluster.publish(&topic, records)?.into_iter().try_for_each(|place| place.map(drop))
+    Ok(cluster.publish(&topic, records)?.into_iter().map(|place| place.map(drop)).collect())
 }
 
 /// Where each partition of the dead-letter topic begins and ends. It need not exist.
@@ -137,7 +138,7 @@ fn read(
 ) -> Result<()> {
     let doing = format!("read {topic:?}");
     let failed = |error| fault::of(&doing, &error);
-    let mut config = cluster.config.consumer(&address.subscription);
+    let mut config = cluster.config.outsider(&address.subscription);
     let reader: BaseConsumer<_> =
         config.set("fetch.wait.max.ms", "10").create_with_context(Quiet).map_err(failed)?;
     let mut read_all = || {

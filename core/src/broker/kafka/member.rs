@@ -1,19 +1,15 @@
 //! This client's place in one consumer group: leasing, settling and counting across partitions.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::cluster::{Cluster, Offsets};
-use super::fetcher::{self, Rebalancer};
 use super::group::{Group, Owned, State, Ticket};
 use super::progress::Progress;
-use super::{committer, fault, letters, partition, raw};
-use crate::bridge::guard;
+use super::{fault, letters, membership, partition, raw};
 use crate::broker::Handout;
 use crate::client::Interrupt;
 use crate::delivery::lease::Request;
@@ -22,9 +18,8 @@ use crate::delivery::settle::Action;
 use crate::delivery::subscription::SubscriptionState;
 use crate::limits::HALF_READ_BYTES;
 use crate::receipt::Address;
-use crate::sync::lock;
 use crate::time::{Micros, NEVER, duration};
-use crate::{Error, ErrorCode, Position, Result, Stats};
+use crate::{Position, Result, Stats};
 
 /// So that "publish, then lease" finds the message as it does on a log store, a lease waits this
 /// long for the group to form, and this long for records that the broker is known to have.
@@ -33,16 +28,15 @@ const FETCH_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Member {
     group: Arc<Group>,
-    /// When the first lease began the join. Until then this client is no member.
-    joined_at: Mutex<Option<Instant>>,
 }
 
 impl Member {
     pub fn new(cluster: Arc<Cluster>, address: &Address, terms: SubscriptionState) -> Result<Self> {
-        Ok(Self {
-            group: Arc::new(Group::new(cluster, address, terms)?),
-            joined_at: Mutex::default(),
-        })
+        Ok(Self { group: Arc::new(Group::new(cluster, address, terms)?) })
+    }
+
+    pub fn has_start(&self) -> bool {
+        self.group.lock().has_start
     }
 
     pub fn set_max_attempts(&self, max_attempts: u32) -> Result<()> {
@@ -56,6 +50,10 @@ impl Member {
 
     /// Fixes where a new subscription begins. One that has any committed offset stays where it is.
     pub fn start_at(&self, starts: Offsets) -> Result<()> {
+        self.store_start(starts).inspect(|()| self.group.lock().has_start = true)
+    }
+
+    fn store_start(&self, starts: Offsets) -> Result<()> {
         let partitions: Vec<_> = starts.keys().copied().collect();
         if !self.group.committed(&partitions)?.is_empty() {
             return Ok(());
@@ -70,7 +68,10 @@ impl Member {
                 // Only members may commit to a group that has some, so the start stays with this client.
                 None
                 | Some(
-                    Code::UnknownMemberId | Code::IllegalGeneration | Code::RebalanceInProgress,
+                    Code::UnknownMemberId
+                    | Code::StaleMemberEpoch
+                    | Code::IllegalGeneration
+                    | Code::RebalanceInProgress,
                 ) => Ok(()),
                 Some(code) => Err(fault::of_code("store the subscription's start", code)),
             }
@@ -83,13 +84,26 @@ impl Member {
         wait: Duration,
         interrupt: &Interrupt,
     ) -> Result<Handout> {
+        self.group.lock().leasing += 1;
+        let handout = self.wait_and_take(request, wait, interrupt);
+        let mut state = self.group.lock();
+        (state.leasing, state.leased_at) = (state.leasing - 1, Instant::now());
+        handout
+    }
+
+    fn wait_and_take(
+        &self,
+        request: &Request,
+        wait: Duration,
+        interrupt: &Interrupt,
+    ) -> Result<Handout> {
         let group = &self.group;
         let give_up_at = Instant::now() + wait;
-        self.wait_for(
-            self.join()? + JOIN_PATIENCE.min(group.cluster.config.timeout),
-            interrupt,
-            |state| state.has_joined,
-        )?;
+        let state = group.lock();
+        let joined_at = state.joined_at.filter(|_| !state.is_leaving).unwrap_or_else(Instant::now);
+        drop(state);
+        let patience = JOIN_PATIENCE.min(group.cluster.config.timeout);
+        self.wait_for(joined_at + patience, interrupt, |state| state.has_joined)?;
         self.wait_for_known_records(request.limit, wait.is_zero(), interrupt)?;
         while !interrupt.has_fired() {
             let seen = group.bell.rings();
@@ -105,26 +119,6 @@ impl Member {
             interrupt.wait(&group.bell, seen, sleep.min(left));
         }
         Ok(Handout::default())
-    }
-
-    fn join(&self) -> Result<Instant> {
-        let mut joined_at = lock(&self.joined_at);
-        if let Some(time) = *joined_at {
-            return Ok(time);
-        }
-        let group = self.group.clone();
-        let config = group.cluster.config.consumer(&group.address.subscription);
-        let failed = |error| fault::of("join the group", &error);
-        let consumer: BaseConsumer<_> =
-            config.create_with_context(Rebalancer(group.clone())).map_err(failed)?;
-        consumer.subscribe(&[&group.address.topic]).map_err(failed)?;
-        let started = thread::Builder::new()
-            .name("ackline-kafka".into())
-            .spawn(move || serve(&group, consumer));
-        started.map_err(|error| {
-            Error::new(ErrorCode::Unavailable, format!("cannot start a thread: {error}"))
-        })?;
-        Ok(*joined_at.insert(Instant::now()))
     }
 
     /// A lease that will not wait, or that follows this client's own publish, must not come back
@@ -169,7 +163,7 @@ impl Member {
         loop {
             let seen = self.group.bell.rings();
             let mut state = self.group.lock();
-            state.check()?;
+            membership::attend(&self.group, &mut state)?;
             let left = deadline.saturating_duration_since(Instant::now());
             if is_met(&mut state) || left.is_zero() || interrupt.has_fired() {
                 return Ok(());
@@ -183,7 +177,7 @@ impl Member {
     /// Also returns when there may next be something.
     fn take(&self, request: &Request) -> Result<(Handout, Micros)> {
         let mut state = self.group.lock();
-        state.check()?;
+        membership::attend(&self.group, &mut state)?;
         let now = self.group.now();
         let (mut all, mut tickets, mut next_work, mut bytes) =
             (Handout::default(), Vec::new(), NEVER, 0);
@@ -254,6 +248,20 @@ impl Member {
         if matches!(action, Action::Extend { .. }) {
             tickets.clear();
         }
+        let can_kill = matches!(action, Action::Nack { .. } | Action::Reject { .. });
+        for ticket in tickets.iter_mut().filter(|_| can_kill) {
+            let dying = state.holder_of(ticket).map(|owned| &owned.partition.dying);
+            let own = deliveries
+                .iter()
+                .filter(|delivery| partition::number_in(delivery.token) == ticket.partition);
+            let offsets: Vec<_> = own
+                .map(|delivery| delivery.offset)
+                .filter(|offset| dying.is_none_or(|dying| dying.contains_key(offset)))
+                .collect();
+            if !offsets.is_empty() {
+                state = self.group.await_burial(state, ticket, &offsets)?;
+            }
+        }
         let lost = self.group.confirm(state, &tickets)?;
         for (delivery, outcome) in deliveries.iter().zip(&mut outcomes) {
             outcome.take_if(|_| lost.contains(&partition::number_in(delivery.token)));
@@ -292,6 +300,10 @@ impl Member {
             .owned
             .values_mut()
             .try_for_each(|owned| owned.partition.catch_up(self.group.now()))?;
+        self.group.notify();
+        let state = self.group.await_broker(state, |state| {
+            state.owned.values().any(|owned| owned.partition.has_unsent_letter())
+        });
         let tickets: Vec<_> =
             state.owned.iter().map(|(&number, owned)| owned.ticket(number)).collect();
         self.group.confirm(state, &tickets).map(drop)
@@ -307,7 +319,7 @@ impl Member {
         let mut state = self.group.lock();
         for (number, (progress, end)) in stored {
             let stats = match state.owned.get_mut(&number) {
-                Some(owned) => owned.partition.stats(self.group.now(), end)?,
+                Some(owned) => owned.partition.stats(self.group.now(), progress.committed..end)?,
                 None => {
                     let lag = progress.unsettled(end);
                     Stats {
@@ -332,57 +344,19 @@ impl Member {
         Ok(Stats { committed_offset: lowest_open.unwrap_or(highest_end), ..total })
     }
 
-    pub fn begin_leaving(&self) {
-        let has_threads = lock(&self.joined_at).is_some();
-        let mut state = self.group.lock();
-        (state.is_leaving, state.has_left) = (true, state.has_left || !has_threads);
+    pub fn hurry(&self, deadline: Instant) {
+        self.group.lock().closes_at = Some(deadline);
         self.group.notify();
-        self.group.bell.ring();
+    }
+
+    pub fn close(&self) {
+        let mut state = self.group.lock();
+        state.is_closed = true;
+        self.group.leave(&mut state, None);
     }
 
     pub fn wait_until_gone(&self, deadline: Instant) {
         let left = deadline.saturating_duration_since(Instant::now());
-        drop(self.group.wait_while(self.group.lock(), left, |state| !state.has_left));
+        drop(self.group.wait_while(self.group.lock(), left, |state| state.joined_at.is_some()));
     }
-}
-
-impl State {
-    fn check(&mut self) -> Result<()> {
-        match self.failure.take() {
-            _ if self.is_leaving => Err(Error::closed()),
-            // librdkafka keeps trying, and reports again whatever has not been put right.
-            Some(error)
-                if matches!(error.code(), ErrorCode::Unauthorized | ErrorCode::NotFound)
-                    && !self.owned.is_empty() =>
-            {
-                Err(error)
-            }
-            Some(error) => Err(self.failure.insert(error).clone()),
-            None => Ok(()),
-        }
-    }
-}
-
-/// The life of a membership, on its own thread.
-fn serve(group: &Group, consumer: BaseConsumer<Rebalancer>) {
-    let run = |job: fn(&Group, &BaseConsumer<Rebalancer>)| {
-        let ended = guard(|| {
-            job(group, &consumer);
-            Ok(())
-        });
-        if let Err(error) = ended {
-            group.lock().failure = Some(error);
-            group.bell.ring();
-        }
-    };
-    thread::scope(|scope| {
-        scope.spawn(|| run(committer::run));
-        run(fetcher::run);
-    });
-    // This leaves the group, so that the others need not wait for the session to time out.
-    drop(consumer);
-    let mut state = group.lock();
-    state.owned.clear();
-    state.has_left = true;
-    group.notify();
 }

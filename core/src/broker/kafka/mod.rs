@@ -11,12 +11,14 @@ mod fetcher;
 mod group;
 mod letters;
 mod member;
+mod membership;
 mod partition;
 mod producer;
 mod progress;
 mod raw;
 mod record;
 mod table;
+mod undertaker;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -42,7 +44,7 @@ use crate::{
     SubscribeOptions, SubscriptionInfo, TopicInfo,
 };
 
-/// How long closing waits to leave the groups. Every confirmed ack is committed already.
+/// How long closing waits for commits under way, and then to leave the groups.
 const FAREWELL: Duration = Duration::from_secs(3);
 
 pub fn open(location: &str, settings: &Settings) -> Result<Arc<dyn Broker>> {
@@ -109,7 +111,7 @@ impl Kafka {
         let leaving: Vec<_> =
             lock(self.live()).members.extract_if(|address, _| is_leaving(address)).collect();
         let deadline = Instant::now() + FAREWELL.min(self.config.timeout);
-        leaving.iter().for_each(|(_, member)| member.begin_leaving());
+        leaving.iter().for_each(|(_, member)| member.close());
         leaving.iter().for_each(|(_, member)| member.wait_until_gone(deadline));
         // Destroying a handle can block while the broker is down.
         crate::pool::spawn(move || drop(leaving));
@@ -150,9 +152,10 @@ impl Broker for Kafka {
     fn subscribe(&self, address: &Address, options: SubscribeOptions) -> Result<()> {
         letters::topic_for(address)?;
         let cluster = self.cluster()?;
-        let is_known = self.terms.of(address).is_ok();
+        let has_start =
+            lock(self.live()).members.get(address).is_some_and(|member| member.has_start());
         let partitions = cluster.partitions(&address.topic)?;
-        let starts = if is_known {
+        let starts = if has_start {
             None
         } else {
             Some(cluster.offsets_of(&address.topic, &partitions, options.start)?)
@@ -224,6 +227,11 @@ impl Broker for Kafka {
     ) -> Result<Vec<Dead>> {
         self.member(address)?.catch_up()?;
         letters::list(&*self.cluster()?, address, limit, after)
+    }
+
+    fn hurry(&self) {
+        let deadline = Instant::now() + FAREWELL.min(self.config.timeout);
+        lock(self.live()).members.values().for_each(|member| member.hurry(deadline));
     }
 
     fn close(&self) {

@@ -3,7 +3,8 @@
 //! It does no I/O. A new assignment makes a new one, whose tokens no old receipt matches.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use super::progress::{self, Progress};
 use super::record::Fetched;
@@ -16,14 +17,16 @@ use crate::delivery::rows::{Delivery, Offset, Token};
 use crate::delivery::settle::Action;
 use crate::delivery::subscription::SubscriptionState;
 use crate::message::{Lease, Native, Provenance};
+use crate::sync::lock;
 use crate::time::Micros;
-use crate::{Result, Stats};
+use crate::{Error, Result, Stats};
 
 /// A token is the partition's number above this many random bits.
 const RANDOM_BITS: u32 = 44;
 
-/// Fetched records that may wait outside the window before fetching should stop.
-const MOST_WAITING: usize = 4096;
+/// Fetched records that may wait outside the window before fetching should stop. More than
+/// librdkafka queues, so that a pause never throws away more than was kept.
+const MOST_WAITING: usize = 32_768;
 
 pub fn number_in(token: Token) -> i32 {
     (token >> RANDOM_BITS) as i32
@@ -33,6 +36,8 @@ pub fn number_in(token: Token) -> i32 {
 pub struct Dying {
     pub letter: Letter,
     pub native: Option<Arc<Native>>,
+    /// Why the last try to send it failed.
+    pub failure: Mutex<Option<Error>>,
 }
 
 pub struct Partition {
@@ -49,7 +54,7 @@ pub struct Partition {
     /// What the former owner recorded. Offsets leave `open` as they enter the window.
     inherited: Progress,
     untouched_from: Offset,
-    pub dying: Vec<Arc<Dying>>,
+    pub dying: BTreeMap<Offset, Arc<Dying>>,
     /// Grows whenever the progress changes.
     pub version: u64,
 }
@@ -66,9 +71,25 @@ impl Partition {
             fetched_to: inherited.committed,
             untouched_from: inherited.untouched_from,
             inherited,
-            dying: Vec::new(),
-            version: 0,
+            dying: BTreeMap::new(),
+            // Committed at once, since a subscription's start may be known only to this client.
+            version: 1,
         }
+    }
+
+    /// What remains when the log has been cut back to `end`. The unsettled records below it stay.
+    pub fn truncated(&mut self, terms: &SubscriptionState, end: Offset) -> Self {
+        let mut progress = self.progress();
+        progress.open.split_off(&end);
+        progress.committed = progress.committed.min(end);
+        progress.untouched_from = progress.untouched_from.min(end);
+        let mut rest =
+            Self { byte_budget: self.byte_budget, ..Self::new(self.number, terms, progress) };
+        let window = std::mem::take(&mut self.table.log.open).into_values().map(|held| held.record);
+        let records = window.chain(self.waiting.drain(..));
+        records.take_while(|record| record.offset < end).for_each(|record| rest.receive(record));
+        rest.fetched_to = end;
+        rest
     }
 
     pub fn set_max_attempts(&mut self, max_attempts: u32) -> Result<()> {
@@ -83,7 +104,7 @@ impl Partition {
         if record.offset >= self.inherited.untouched_from
             || self.inherited.open.contains_key(&record.offset)
         {
-            self.waiting_bytes += record.body.len();
+            self.waiting_bytes += record.size();
             self.waiting.push_back(record);
         }
     }
@@ -101,8 +122,8 @@ impl Partition {
             let Some(record) = self.waiting.pop_front() else { break };
             let attempts = self.inherited.open.remove(&offset).unwrap_or(0);
             attempted.extend((attempts > 0).then_some((offset, attempts)));
-            self.waiting_bytes -= record.body.len();
-            self.window_bytes += record.body.len();
+            self.waiting_bytes -= record.size();
+            self.window_bytes += record.size();
             self.table.log.track(offset, Held { record, attempts });
         }
         // Nothing can come from the offsets that compaction, aborts and markers took.
@@ -190,12 +211,24 @@ impl Partition {
         Ok(outcomes)
     }
 
-    /// The first `count` of `dying` have reached their topic.
-    pub fn buried(&mut self, now: Micros, count: usize) -> Result<()> {
-        for dying in self.dying.drain(..count).collect::<Vec<_>>() {
-            self.forget(dying.letter.message.offset);
+    pub fn has_unsent_letter(&self) -> bool {
+        self.dying.values().any(|dying| lock(&dying.failure).is_none())
+    }
+
+    /// These of `dying` have reached their topic.
+    pub fn buried(&mut self, now: Micros, offsets: &[Offset]) -> Result<()> {
+        for offset in offsets {
+            self.dying.remove(offset);
+            self.forget(*offset);
         }
         self.admit(now)
+    }
+
+    /// Whether any message is leased or waits out a delay.
+    pub fn is_in_use(&mut self, now: Micros) -> Result<bool> {
+        self.catch_up(now)?;
+        let stats = self.decide(now, |ledger| ledger.stats())?;
+        Ok(stats.leased + stats.delayed > 0)
     }
 
     /// Deals with leases that have run out.
@@ -204,11 +237,12 @@ impl Partition {
         Ok(())
     }
 
-    /// For a partition whose committed records end at `end`. Dead letters are not counted.
-    pub fn stats(&mut self, now: Micros, end: Offset) -> Result<Stats> {
+    /// For a partition whose unsettled records lie in `log`. Dead letters are not counted.
+    pub fn stats(&mut self, now: Micros, log: Range<Offset>) -> Result<Stats> {
         let window = self.decide(now, |ledger| ledger.stats())?;
-        let unfetched = self.inherited.open.range(self.fetched_to..).count() as u64
-            + end.saturating_sub(self.fetched_to.max(self.inherited.untouched_from));
+        let from = self.fetched_to.max(log.start);
+        let unfetched = self.inherited.open.range(from..).count() as u64
+            + log.end.saturating_sub(from.max(self.inherited.untouched_from));
         let beyond = self.waiting.len() as u64 + unfetched + self.dying.len() as u64;
         Ok(Stats {
             ready: window.ready + beyond,
@@ -237,7 +271,7 @@ impl Partition {
 
     fn forget(&mut self, offset: Offset) {
         if let Some(held) = self.table.log.open.remove(&offset) {
-            self.window_bytes -= held.record.body.len();
+            self.window_bytes -= held.record.size();
             self.version += 1;
         }
     }
@@ -247,9 +281,53 @@ impl Partition {
         for letter in letters {
             let held = self.table.log.open.get(&letter.message.offset);
             let native = held.and_then(|held| held.record.native.clone());
-            self.dying.push(Arc::new(Dying { letter, native }));
-            self.version += 1;
+            let offset = letter.message.offset;
+            self.dying
+                .insert(offset, Arc::new(Dying { letter, native, failure: Mutex::default() }));
         }
         Ok(answer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::record::{self, Wire};
+    use super::*;
+    use crate::SubscribeOptions;
+
+    fn fill(partition: &mut Partition, offsets: Range<Offset>) {
+        for offset in offsets {
+            let wire = Wire { key: None, value: Some(b"x"), headers: Vec::new() };
+            let (body, native) = wire.convert(record::id("t", 0, offset));
+            partition.receive(Fetched { offset, published_at: 0, body, native });
+        }
+        partition.admit(0).unwrap();
+    }
+
+    fn lease(partition: &mut Partition, token: Token) -> Vec<(Delivery, u32)> {
+        let request = Request { limit: 100, visibility: 1000, token, holder: "", company: false };
+        let messages = partition.lease(1, &request).unwrap().messages.into_iter();
+        let delivery = |(message, lease): (Received, Lease)| {
+            (Delivery { token: lease.token, offset: message.stored.offset }, message.attempt)
+        };
+        messages.map(delivery).collect()
+    }
+
+    #[test]
+    fn truncation_keeps_what_is_unsettled_below_the_cut_and_forgets_acks_above_it() {
+        let terms = SubscriptionState::new(SubscribeOptions::default());
+        let mut partition = Partition::new(0, &terms, Progress::at(0));
+        fill(&mut partition, 0..10);
+        let leased = lease(&mut partition, 7).into_iter().map(|(delivery, _)| delivery);
+        let acked: Vec<_> = leased.filter(|delivery| delivery.offset != 2).collect();
+        partition.settle(1, &acked, &Action::Ack).unwrap();
+
+        let mut partition = partition.truncated(&terms, 8);
+        fill(&mut partition, 8..10);
+
+        assert_eq!(partition.progress().committed, 2);
+        let again = lease(&mut partition, 11).into_iter();
+        let again: Vec<_> = again.map(|(delivery, attempt)| (delivery.offset, attempt)).collect();
+        assert_eq!(again, [(2, 2), (8, 1), (9, 1)]);
     }
 }

@@ -43,7 +43,7 @@ struct Packed {
     committed: Offset,
     span: u64,
     open: Positions,
-    /// `(how many, attempts)` along the open offsets. Any that it does not reach have had one.
+    /// `(how many, attempts)` along the open offsets. Any that it does not reach count as new.
     attempts: Vec<(u32, u32)>,
 }
 
@@ -167,7 +167,7 @@ impl Progress {
             .iter()
             .flat_map(|&(count, attempts)| std::iter::repeat_n(attempts, count as usize));
         let open =
-            indexes.iter().map(|index| committed + index).zip(attempts.chain(std::iter::repeat(1)));
+            indexes.iter().map(|index| committed + index).zip(attempts.chain(std::iter::repeat(0)));
         Ok(Self { committed, untouched_from, open: open.collect() })
     }
 }
@@ -242,6 +242,7 @@ mod tests {
             let read = Progress::decode(metadata.as_bytes(), committed, u64::MAX).unwrap();
             prop_assert_eq!(read.untouched_from, progress.untouched_from);
             prop_assert!(read.open.keys().eq(progress.open.keys()));
+            prop_assert!(read.open.values().zip(progress.open.values()).all(|(read, real)| read <= real));
             prop_assert!(read.open.iter().take(100).eq(progress.open.iter().take(100)));
         }
     }

@@ -34,6 +34,18 @@ pub struct Fetched {
     pub native: Option<Arc<Native>>,
 }
 
+impl Fetched {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let length = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);
+        let native = self.native.as_deref().map_or(0, |native| {
+            let headers = native.headers.iter().map(|(name, value)| name.len() + length(value));
+            length(&native.key) + headers.map(|bytes| bytes + 2 * size_of::<Bytes>()).sum::<usize>()
+        });
+        size_of::<Self>() + self.body.len() + native
+    }
+}
+
 /// A hash of the topic, the partition and the offset.
 pub fn id(topic: &str, partition: i32, offset: Offset) -> MessageId {
     let topic = u128::from(xxh3_64(topic.as_bytes()) as u32);
