@@ -34,7 +34,7 @@ def join():
 
 @pytest.fixture
 def spawn():
-    """Starts a program that has a subscribed `client` and its `address`, and kills it at the end."""
+    """Starts a program that has a subscribed `client` and its `address`. Kills it at the end."""
     started = []
 
     def spawn(topic, query, source):

@@ -1,4 +1,6 @@
 import os
+import socket
+import struct
 import subprocess
 import time
 import uuid
@@ -15,6 +17,8 @@ JARS = HERE.parents[1] / ".servers/kafka"
 PATIENCE = 90
 # The group forgets a killed member after this long.
 SHORT_SESSION = "session.timeout.ms=3000&heartbeat.interval.ms=300"
+# Each is an API key and a version.
+OFFSET_COMMIT, OFFSET_FETCH = (8, 2), (9, 1)
 
 
 def shared_broker():
@@ -43,6 +47,10 @@ def java(main_class, *arguments):
 
 def offsets(messages):
     return [message.offset for message in messages]
+
+
+def string(text):
+    return struct.pack(">h", len(text)) + text.encode()
 
 
 class Topic:
@@ -98,21 +106,38 @@ class Topic:
         assert record.error().code() == confluent_kafka.KafkaError._PARTITION_EOF
         return records
 
-    def commits(self):
+    def committed(self):
         consumer = self.consumer()
         asked = [TopicPartition(self.name, number) for number in range(self.partitions)]
         commits = consumer.committed(asked, PATIENCE)
         consumer.close()
-        return commits
+        return [commit.offset for commit in commits]
 
-    def committed(self):
-        return [commit.offset for commit in self.commits()]
+    # confluent-kafka writes a NUL after metadata and reads until it meets one, so these two calls
+    # speak the protocol themselves, about the first partition.
+
+    def metadata(self):
+        answer = self.ask(OFFSET_FETCH, string(self.group) + self.first_partition())
+        assert answer[-2:] == b"\0\0"
+        return answer[len(self.first_partition()) + struct.calcsize(">qh") : -2].decode()
 
     def commit(self, offset, metadata=""):
-        consumer = self.consumer()
-        place = TopicPartition(self.name, 0, offset, metadata)
-        consumer.commit(offsets=[place], asynchronous=False)
-        consumer.close()
+        outsider = string(self.group) + struct.pack(">i", -1) + string("") + struct.pack(">q", -1)
+        place = self.first_partition() + struct.pack(">q", offset) + string(metadata)
+        # This waits until the group has a coordinator.
+        self.committed()
+        assert self.ask(OFFSET_COMMIT, outsider + place)[-2:] == b"\0\0"
+
+    def first_partition(self):
+        return struct.pack(">i", 1) + string(self.name) + struct.pack(">ii", 1, 0)
+
+    def ask(self, call, body):
+        request = struct.pack(">hhi", *call, 0) + string("test") + body
+        with socket.create_connection(self.servers.split(":"), PATIENCE) as broker:
+            broker.sendall(struct.pack(">i", len(request)) + request)
+            with broker.makefile("rb") as answer:
+                size, _ = struct.unpack(">ii", answer.read(8))
+                return answer.read(size - 4)
 
     def members(self):
         """How many partitions each member of the group has."""

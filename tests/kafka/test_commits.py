@@ -71,9 +71,8 @@ def test_a_window_full_of_holes_stops_fetching_and_survives_a_kill(topic, join, 
     worker.kill()
     assert leased == 19_200
     assert growth < 96 << 20
-    (commit,) = topic.commits()
-    assert commit.offset == 0
-    assert len(commit.metadata) <= 4096
+    assert topic.committed() == [0]
+    assert 3000 < len(topic.metadata()) <= 4096
 
     client, seen = join(topic), []
     # Far enough to pass all that was fetched before the partition paused.
@@ -148,7 +147,7 @@ def test_untrustworthy_metadata_is_ignored_with_a_warning(problem, new_topic, jo
     with join(donor) as client:
         messages = donor.lease(client, 20 if problem == "past the end" else 5)
         assert all(client.ack_messages(messages[:2] + messages[3:]))
-    real = donor.commits()[0].metadata
+    real = donor.metadata()
     start = 1 if problem == "another offset" else 2
     topic.fill(5)
     topic.commit(start, {"another program's": "host-7", "cut short": real[:-3]}.get(problem, real))
@@ -172,7 +171,7 @@ def test_newer_metadata_is_refused_and_its_partition_is_left_to_others(topic, jo
         with pytest.raises(ackline.IncompatibleError, match="upgrade"):
             client.lease_topic(*topic.address, wait=PATIENCE)
     until(lambda: topic.members() == [])
-    assert topic.commits()[0].metadata == "ackline/2:AAAA"
+    assert topic.metadata() == "ackline/2:AAAA"
 
     topic.commit(1)
     assert offsets(topic.lease(client, 2)) == [1, 2]

@@ -159,7 +159,7 @@ def test_a_static_member_that_is_replaced_hears_of_it(topic, join):
     first = join(topic, "group.instance.id=one")
     (message,) = topic.lease(first, 1)
     assert topic.lease(join(topic, "group.instance.id=one"), 1)[0].id == message.id
-    with pytest.raises(ackline.StorageError, match="(?i)fenced"):
+    with pytest.raises(ackline.InvalidArgumentError, match="fenced"):
         first.lease_topic(*topic.address, wait=PATIENCE)
     assert not message.ack()
 

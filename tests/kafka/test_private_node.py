@@ -30,6 +30,8 @@ class Node:
             subprocess.run(["keytool", *arguments, *store], check=True, capture_output=True)
         jaas = "listener.name.sasl_ssl.{}.sasl.jaas.config={}.{}LoginModule required {};"
         lines = [
+            "listener.security.protocol.map="
+            "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
             "ssl.keystore.type=PKCS12",
             f"ssl.keystore.location={folder}/keys.p12",
             "ssl.keystore.password=unguarded",
