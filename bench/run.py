@@ -20,11 +20,12 @@ def main() -> None:
     import across_languages
     import compare
     import growth
+    import on_kafka
 
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"# Ackline, {settings.profile} build, on {machine}")
     began = time.monotonic()
-    for part in (compare, across_languages, growth):
+    for part in (compare, on_kafka, across_languages, growth):
         part.run(settings)
     if not settings.matched:
         parser.error(f"no row matches {' '.join(settings.words)}; bench/README.md lists them")

@@ -3,6 +3,7 @@
     servers.py start            start them unless they are running, and write .servers/urls
     servers.py stop             stop them and delete their data
     servers.py run COMMAND...   run a command with them, then stop them unless they were running
+    servers.py install-kafka    only fetch Kafka's jars
 
 The programs are linked into .servers/bin and Kafka's jars are in .servers/kafka, for tests that
 start special servers of their own.
@@ -257,6 +258,8 @@ def main() -> None:
         case ["start"]:
             state = "Started" if start() else "Already running:"
             print(f"{state} PostgreSQL, Redis, Kafka and SQS. Their URLs are in .servers/urls.")
+        case ["install-kafka"]:
+            broker_servers.install_kafka(HOME / "kafka")
         case ["stop"]:
             stop()
         case ["run", first, *rest]:

@@ -19,7 +19,7 @@ FORMATTER := target/tools/google-java-format.jar
 DRIVER := $(wildcard $(ROOT)/sdks/parity/drivers/java/*.java)
 EVERY_FILE := $(shell find $(ROOT) \( -name target -o -name node_modules -o -name '.??*' \) -prune \
 	-o -name '*.java' -print)
-# The rest are programs of one file each, such as the examples.
+# The rest are programs of one file each, such as the examples. Some use Kafka's client.
 PROGRAMS := $(filter-out $(ROOT)/sdks/java/src/main/% $(ROOT)/sdks/java/src/test/% $(DRIVER),$(EVERY_FILE))
 
 .PHONY: build lint format test dist check-dist always
@@ -46,7 +46,8 @@ target/parity/ParityDriver.class: $(DRIVER) target/ackline.jar
 lint: build
 	@$(JAVA) -jar $(FORMATTER) --dry-run --set-exit-if-changed $(EVERY_FILE) \
 		|| { echo "Run 'make -C sdks/java format' to format the files above." >&2; exit 1; }
-	set -e; for program in $(PROGRAMS); do $(JAVAC) -cp target/ackline.jar -d target/lint $$program; done
+	python3 $(ROOT)/scripts/servers.py install-kafka
+	set -e; for program in $(PROGRAMS); do $(JAVAC) -cp target/ackline.jar:$$(echo $(ROOT)/.servers/kafka/kafka-clients-*.jar) -d target/lint $$program; done
 
 format: build
 	@$(JAVA) -jar $(FORMATTER) --replace $(EVERY_FILE)
