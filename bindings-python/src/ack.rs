@@ -40,6 +40,12 @@ impl Branch {
         bridge::Ack::join(&acks).map(Self).map_err(exception)
     }
 
+    /// Waits for the messages that ended branches left to other threads to settle.
+    #[staticmethod]
+    fn flush(py: Python<'_>) {
+        py.detach(bridge::Ack::flush);
+    }
+
     fn done(&self, py: Python<'_>) -> Ending {
         ending(py.detach(|| self.0.done()))
     }

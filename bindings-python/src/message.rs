@@ -51,28 +51,47 @@ impl BaseMessage {
         self.core.subscription()
     }
 
-    /// Always 0 on SQLite, PostgreSQL and Redis.
+    /// Its Kafka partition, and 0 elsewhere.
     #[getter]
     fn partition(&self) -> u32 {
         self.core.partition()
     }
 
-    /// Its place in the topic, from 0.
+    /// Its place in the topic or partition, from 0. Always 0 on SQS.
     #[getter]
     fn offset(&self) -> u64 {
         self.core.offset()
     }
 
-    /// The key it was published with.
+    /// The key it was published with, if that is text.
     #[getter]
     fn key(&self) -> Option<&str> {
         self.core.key()
     }
 
-    /// A new dict of the headers it was published with.
+    /// A new dict of the headers that are text. Of a repeated one, the last.
     #[getter]
     fn headers(&self) -> Headers {
         self.core.headers()
+    }
+
+    /// The key as bytes. Other Kafka clients may write keys that are not text.
+    #[getter]
+    fn raw_key(&self) -> Option<&[u8]> {
+        self.core.raw_key()
+    }
+
+    /// Every header in order, including a broker's repeated, binary and null ones.
+    #[getter]
+    fn raw_headers(&self) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+        let pairs = self.core.raw_headers().into_iter();
+        pairs.map(|(name, value)| (name.into(), value.map(Vec::from))).collect()
+    }
+
+    /// Whether it is a Kafka record with no value, whose payload then reads as empty.
+    #[getter]
+    fn is_tombstone(&self) -> bool {
+        self.core.is_tombstone()
     }
 
     /// The bytes that were published.

@@ -93,6 +93,41 @@ async def test_cancelling_a_lease_that_has_already_claimed_gives_it_back(local, 
     assert message.attempt == 1
 
 
+@pytest.mark.parametrize("turns", range(3))
+async def test_a_lease_cancelled_just_before_close_is_given_back(client, url, turns):
+    client.publish("t", "a")
+    aio = await ackline.aio.connect(url)
+    lease = asyncio.create_task(aio.lease_topic("t", "s", visibility=3600))
+    await asyncio.sleep(0)
+    until(lambda: client.stats("t", "s").leased)
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    assert lease.cancel()
+    await aio.close()
+    assert [message.attempt for message in client.lease_topic("t", "s")] == [1]
+
+
+@pytest.mark.parametrize("ending", ["close", "exit"])
+def test_neither_closing_nor_exiting_overtakes_an_ack(client, url, run, ending):
+    client.publish_batch("t", range(200))
+    program = """
+        import asyncio, sys, ackline.aio
+
+        async def main(url, ending):
+            client = await ackline.aio.connect(url)
+            for message in await client.lease_topic("t", "s", 200, visibility=3600):
+                ack = ackline.Ack.of(message)
+                ack.fail() if message.offset % 2 else ack.done()
+            if ending == "close":
+                await client.close()
+
+        asyncio.run(main(*sys.argv[1:]))
+    """
+    run(program, url, ending)
+    stats = client.stats("t", "s")
+    assert (stats.leased, stats.lag) == (0, 100)
+
+
 async def test_random_cancellations_lose_nothing(client, url):
     chance = random.Random(7)
     received = []

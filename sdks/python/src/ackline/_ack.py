@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import itertools
 from collections.abc import Callable, Iterable
 from inspect import iscoroutinefunction
@@ -12,6 +13,9 @@ from ackline._work import check_callable, log_error
 
 _callbacks: dict[int, Callable[[bool], object]] = {}
 _callback_ids = itertools.count()
+
+# An asyncio message, and that of a lost branch, is settled on another thread.
+atexit.register(Branch.flush)
 
 
 @final

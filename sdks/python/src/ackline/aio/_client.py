@@ -53,7 +53,10 @@ class Client:
 
     async def close(self) -> None:
         """Drains its consumers, ends waiting leases and frees the connection."""
-        await self._call("close")
+        try:
+            await _loop.Channel.current().finish_giving_back()
+        finally:
+            await self._call("close")
 
     async def capabilities(self) -> frozenset[str]:
         """What this back end can do, of the things that not all can."""

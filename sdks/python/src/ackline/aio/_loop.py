@@ -36,6 +36,7 @@ class Channel:
         self._loop = loop
         self._waiting: dict[int, asyncio.Future[_native.Outcome]] = {}
         self._watched: dict[int, Wakeups] = {}
+        self._giving_back: set[asyncio.Future[None]] = set()
         self._relaying = False
         loop.add_reader(self.queue.fileno(), self._deliver)
 
@@ -64,13 +65,23 @@ class Channel:
         """
         self.queue.cancel(ticket)
         if ticket in self._waiting:
-            future = self.expect(ticket)
+            future, given_back = self.expect(ticket), self._loop.create_future()
+            self._giving_back.add(given_back)
             try:
                 await asyncio.wait([future], timeout=_GIVE_BACK_SECONDS)
             finally:
                 _abandon(future)
+                self._giving_back.remove(given_back)
+                given_back.set_result(None)
         else:
             _abandon(future)
+
+    async def finish_giving_back(self) -> None:
+        """Waits for the leases that were cancelled but not awaited."""
+        # A task learns that it was cancelled only at the loop's next turn.
+        await asyncio.sleep(0)
+        if self._giving_back:
+            await asyncio.wait(self._giving_back)
 
     def _relay_logs(self) -> None:
         self._relaying = bool(self._watched)
