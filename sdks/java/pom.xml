@@ -68,6 +68,12 @@
         <version>3.5.4</version>
         <configuration>
           <argLine>-Xcheck:jni</argLine>
+          <!-- No AWS client in a test may look for real credentials. -->
+          <environmentVariables>
+            <AWS_EC2_METADATA_DISABLED>true</AWS_EC2_METADATA_DISABLED>
+            <AWS_ACCESS_KEY_ID>dummy</AWS_ACCESS_KEY_ID>
+            <AWS_SECRET_ACCESS_KEY>dummy</AWS_SECRET_ACCESS_KEY>
+          </environmentVariables>
           <failIfNoTests>true</failIfNoTests>
           <useModulePath>false</useModulePath>
           <systemPropertyVariables>

@@ -16,6 +16,11 @@ export const PATIENCE_MS = 60_000;
 /** A wait or a lease that no test outlasts. */
 export const FOREVER_MS = 600_000;
 
+// No AWS client in a test may look for real credentials.
+process.env.AWS_EC2_METADATA_DISABLED = "true";
+process.env.AWS_ACCESS_KEY_ID = "dummy";
+process.env.AWS_SECRET_ACCESS_KEY = "dummy";
+
 const scratch = mkdtempSync(join(tmpdir(), "ackline-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
@@ -41,10 +46,25 @@ function serverUrls() {
   return listed.split(/\s+/).filter(Boolean);
 }
 
-/** Runs `body(t, url)` on an empty store of each back end. */
+const isBroker = (url) => /^(kafka|sqs):/.test(url);
+
+/** Runs `body(client, name, t, url)` on Kafka and SQS, with a new topic and subscription `name`. */
+export function onEveryBroker(title, body) {
+  for (const url of serverUrls().filter(isBroker)) {
+    test(`${title} (${url.split(":")[0]})`, async (t) => {
+      const [client, name] = [await connect(url, { logger: recorder() }), freshName()];
+      t.after(() => client.deleteTopic(name).finally(() => client.close()));
+      await client.createTopic(name);
+      await client.subscribe(name, name);
+      await body(client, name, t, url);
+    });
+  }
+}
+
+/** Runs `body(t, url)` on each log store, empty. */
 export function onEveryBackEnd(name, body) {
   test(`${name} (sqlite)`, (t) => body(t, freshPath()));
-  for (const server of serverUrls()) {
+  for (const server of serverUrls().filter((url) => !isBroker(url))) {
     const [scheme] = server.split(":");
     const parameter = scheme.startsWith("postgres") ? "schema" : "prefix";
     const url = `${server}${server.includes("?") ? "&" : "?"}${parameter}=${freshName()}`;

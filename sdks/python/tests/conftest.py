@@ -7,15 +7,17 @@ import textwrap
 import uuid
 
 import pytest
-from support import server_urls
+from support import BROKERS, server_urls
 
 import ackline
 
 
 def pytest_generate_tests(metafunc):
-    if "back_end" in metafunc.fixturenames:
-        urls = ["sqlite", *server_urls()]
-        metafunc.parametrize("back_end", urls, ids=[url.split(":")[0] for url in urls])
+    for name, is_broker in [("back_end", False), ("broker", True)]:
+        if name in metafunc.fixturenames:
+            every = ["sqlite", *server_urls()]
+            urls = [url for url in every if url.startswith(BROKERS) == is_broker]
+            metafunc.parametrize(name, urls, ids=[url.split(":")[0] for url in urls])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,7 +35,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def url(back_end, path):
-    """An empty store on each back end."""
+    """Each log store, empty. test_brokers.py has the tests for Kafka and SQS."""
     if back_end == "sqlite":
         return path
     parameter = "schema" if back_end.startswith("postgres") else "prefix"
@@ -42,7 +44,7 @@ def url(back_end, path):
 
 @pytest.fixture
 def client(url):
-    """On each back end, with the subscription "s" of the topic "t"."""
+    """On each log store, with the subscription "s" of the topic "t"."""
     with ackline.connect(url) as client:
         client.subscribe("t", "s")
         yield client

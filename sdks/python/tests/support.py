@@ -7,6 +7,12 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 PATIENCE = 60
+BROKERS = ("kafka:", "sqs:")
+
+# No AWS client in a test may look for real credentials.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy"
+)
 
 
 def server_urls():

@@ -3,10 +3,7 @@ package io.ackline;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.time.Duration;
-import java.util.Arrays;
 import java.util.UUID;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Named;
@@ -14,7 +11,7 @@ import org.junit.jupiter.params.Parameter;
 import org.junit.jupiter.params.ParameterizedClass;
 import org.junit.jupiter.params.provider.MethodSource;
 
-/** Runs a subclass's tests on SQLite and on each test server, in a fresh schema or prefix. */
+/** Runs a subclass's tests on each log store, in a fresh file, schema or prefix. */
 @ParameterizedClass
 @MethodSource("stores")
 abstract class EveryStoreFixture extends ClientFixture {
@@ -23,16 +20,7 @@ abstract class EveryStoreFixture extends ClientFixture {
   @Parameter String server;
 
   static Stream<Named<String>> stores() throws IOException {
-    String urls = System.getenv("ACKLINE_TEST_URLS");
-    if (urls == null) {
-      Path file = Path.of("../../.servers/urls");
-      assertTrue(
-          Files.exists(file),
-          "run `make servers`, or set ACKLINE_TEST_URLS (empty for SQLite alone)");
-      urls = Files.readString(file);
-    }
-    return Arrays.stream((SQLITE + " " + urls).trim().split("\\s+"))
-        .map(url -> Named.of(url.split(":")[0], url));
+    return Stream.concat(Stream.of(Named.of("sqlite", SQLITE)), Servers.logStores());
   }
 
   static ConsumeOptions.Builder untilEmpty() {

@@ -1,0 +1,40 @@
+package io.ackline;
+
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.Set;
+import java.util.stream.Stream;
+import org.junit.jupiter.api.Named;
+
+/** The URLs of the test servers, each named by its scheme. */
+final class Servers {
+  private static final Set<String> BROKERS = Set.of("kafka", "sqs");
+
+  private Servers() {}
+
+  static Stream<Named<String>> logStores() throws IOException {
+    return all().filter(server -> !BROKERS.contains(server.getName()));
+  }
+
+  static Stream<Named<String>> brokers() throws IOException {
+    return all().filter(server -> BROKERS.contains(server.getName()));
+  }
+
+  private static Stream<Named<String>> all() throws IOException {
+    String urls = System.getenv("ACKLINE_TEST_URLS");
+    if (urls == null) {
+      Path file = Path.of("../../.servers/urls");
+      assertTrue(
+          Files.exists(file),
+          "run `make servers`, or set ACKLINE_TEST_URLS (empty for SQLite alone)");
+      urls = Files.readString(file);
+    }
+    return Arrays.stream(urls.split("\\s+"))
+        .filter(url -> !url.isEmpty())
+        .map(url -> Named.of(url.split(":")[0], url));
+  }
+}
