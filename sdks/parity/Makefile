@@ -11,6 +11,6 @@ $(VENV)/.parity-installed: requirements.txt
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
 	touch $@
 
-# Scenarios mostly wait, so each flavour gets a worker however few the cores.
+# Scenarios mostly wait, so there are many workers however few the cores.
 test: build
-	ACKLINE_PROFILE=$(PROFILE) $(VENV)/bin/pytest --numprocesses 6 --dist loadgroup $(if $(ONLY),-k '$(ONLY)')
+	ACKLINE_PROFILE=$(PROFILE) $(VENV)/bin/pytest --numprocesses 8 --dist loadgroup $(if $(ONLY),-k '$(ONLY)')

@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from runner.driver import Driver
+from runner.project import AWS_SETTINGS
+
+os.environ.update(AWS_SETTINGS)
 
 
 class Drivers:

@@ -1,8 +1,12 @@
 """The runner notices when a result is not the expected one."""
 
 import pytest
-from runner.language import parse
+from runner.gates import CALLS, FIELDS, OPTIONS, needs
+from runner.language import load_scenarios, parse
 from runner.run import Run
+from runner.stage import Stage
+
+import ackline
 
 
 @pytest.mark.parametrize(
@@ -27,7 +31,7 @@ from runner.run import Run
 def test_a_wrong_expectation_fails(step, drivers):
     steps = f"{{runner.now: [], as: began}}, {{client.create_topic: [t]}}, {step}"
     (scenario,) = parse("runner", f"- {{name: wrong, steps: [{steps}]}}")
-    run = Run(drivers["python"], {"url": "memory://"})
+    run = Run(drivers["python"], {"url": "memory://"}, Stage(frozenset()))
     run.connect("client", drivers["python"])
     with pytest.raises(AssertionError, match="step 3"):
         run.play(scenario.steps)
@@ -36,3 +40,24 @@ def test_a_wrong_expectation_fails(step, drivers):
 def test_a_misspelt_expectation_is_refused():
     with pytest.raises(ValueError, match="exactly one call"):
         parse("runner", "- {name: typo, steps: [{client.list_topics: [], give: []}]}")
+
+
+def test_a_misspelt_capability_cannot_hide_a_scenario_or_a_step():
+    named = {*CALLS.values(), *OPTIONS.values(), *FIELDS.values()}
+    for scenario in load_scenarios():
+        named |= needs(scenario)
+        named |= {step.modifiers.get(key) for step in scenario.steps for key in ("needs", "lacks")}
+    with ackline.connect("memory://") as client:
+        assert named - client.capabilities() == {None}
+
+
+def test_everything_that_is_gated_is_shown_to_be_unsupported():
+    steps = [step for scenario in load_scenarios() for step in scenario.steps]
+    refused = [step for step in steps if step.modifiers.get("raises") == "unsupported"]
+    shown = {
+        (use, step.modifiers.get("lacks"))
+        for step in refused
+        for use in (step.call, *((step.call, option) for option in step.options))
+    }
+    # Every back end has ordered subscriptions.
+    assert {*CALLS.items(), *OPTIONS.items()} - shown == {(("subscribe", "ordered"), "ordered")}

@@ -1,26 +1,53 @@
 """Every scenario, through every SDK, on every back end."""
 
+import functools
 import itertools
 import socket
 
 import pytest
 from runner.driver import COMMANDS, LANGUAGES
+from runner.gates import needs
 from runner.language import load_scenarios
-from runner.project import fresh_url, server_urls, store_of, with_login
+from runner.project import BROKERS, fresh_url, server_urls, store_of, with_login
 from runner.run import Run
+from runner.stage import BrokerStage, Stage
+
+import ackline
+
+
+@functools.cache
+def capabilities(server):
+    """A log store is not asked, so that one that lost a capability fails its scenarios."""
+    with ackline.connect(server if store_of(server) in BROKERS else "memory://") as client:
+        return client.capabilities()
+
+
+def casts(scenario, store):
+    if scenario.pair:
+        return itertools.product(LANGUAGES, repeat=2)
+    # The async flavours differ only above the core, and a broker's scenario takes much longer.
+    return zip(COMMANDS if scenario.every_flavour or store not in BROKERS else LANGUAGES)
 
 
 def cases():
     for scenario, server in itertools.product(load_scenarios(), [None, *server_urls()]):
-        if store_of(server) not in scenario.stores:
+        store = store_of(server)
+        if store not in scenario.stores or not needs(scenario) <= capabilities(server):
             continue
-        casts = itertools.product(LANGUAGES, repeat=2) if scenario.pair else zip(COMMANDS)
-        for flavours in casts:
+        for flavours in casts(scenario, store):
             if flavours[0].partition("-")[0] in scenario.languages:
-                path = ["+".join(flavours), store_of(server), scenario.area, scenario.name]
+                path = ["+".join(flavours), store, scenario.area, scenario.name]
                 name = "/".join(path).replace(" ", "_")
-                group = pytest.mark.xdist_group("pairs" if scenario.pair else flavours[0])
-                yield pytest.param(scenario, flavours, server, id=name, marks=group)
+                group = "pairs" if scenario.pair else flavours[0]
+                mark = pytest.mark.xdist_group(f"{group}-{store}" if store in BROKERS else group)
+                yield pytest.param(scenario, flavours, server, id=name, marks=mark)
+
+
+def stage_for(scenario, server):
+    if store_of(server) not in BROKERS:
+        return Stage(capabilities(server))
+    fifo = store_of(server) == "sqs" and bool(needs(scenario) & {"ordered", "dedup"})
+    return BrokerStage(capabilities(server), fifo=fifo)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +67,7 @@ def test_scenario(scenario, flavours, server, drivers, tmp_path, closed_port):
         "folder": str(tmp_path),
         "closed_port": closed_port,
     }
-    run = Run(drivers[flavours[0]], variables)
+    run = Run(drivers[flavours[0]], variables, stage_for(scenario, server))
     try:
         for name, flavour in zip(("client", "other"), flavours, strict=False):
             run.connect(name, drivers[flavour])

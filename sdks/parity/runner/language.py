@@ -8,9 +8,13 @@ from typing import Any
 import yaml
 
 from .driver import LANGUAGES
+from .project import STORES
 
 FOLDER = Path(__file__).resolve().parents[1] / "scenarios"
-MODIFIERS = {"with", "as", "gives", "raises", "saying", "eventually", "not_before", "background"}
+MODIFIERS = {
+    *("with", "as", "gives", "raises", "saying", "eventually", "not_before", "background"),
+    *("needs", "lacks"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,10 @@ class Scenario:
     name: str
     steps: list[Step]
     languages: list[str] = field(default_factory=lambda: list(LANGUAGES))
-    stores: list[str] = field(default_factory=lambda: ["sqlite", "postgres", "redis"])
+    stores: list[str] = field(default_factory=lambda: list(STORES))
+    needs: list[str] = field(default_factory=list)
     pair: bool = False
+    every_flavour: bool = False
 
 
 class Loader(yaml.SafeLoader):

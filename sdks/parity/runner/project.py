@@ -10,6 +10,14 @@ PYTHON = str(ROOT / ".venv/bin/python")
 JAR = str(ROOT / "sdks/java/target/ackline.jar")
 # Long enough for a loaded machine. Only a failing test waits this long.
 PATIENCE = 60
+BROKERS = ("kafka", "sqs")
+STORES = ("sqlite", "postgres", "redis", *BROKERS)
+# No AWS client in a test may look for real credentials.
+AWS_SETTINGS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "dummy",
+    "AWS_SECRET_ACCESS_KEY": "dummy",
+}
 
 
 def environment() -> dict[str, str]:
@@ -30,13 +38,15 @@ def store_of(url: str | None) -> str:
     """`None` stands for SQLite, which needs no server."""
     if url is None:
         return "sqlite"
-    return "postgres" if url.startswith("postgres") else "redis"
+    return next(store for store in STORES if url.startswith(store))
 
 
 def fresh_url(server: str | None, folder: Path) -> str:
-    """An empty store that no other test sees."""
+    """An empty log store that no other test sees. A broker is shared."""
     if server is None:
         return str(folder / "queue.db")
+    if store_of(server) in BROKERS:
+        return server
     parameter = "schema" if store_of(server) == "postgres" else "prefix"
     separator = "&" if "?" in server else "?"
     return f"{server}{separator}{parameter}=parity_{uuid.uuid4().hex}"

@@ -11,17 +11,20 @@ import psutil
 
 from .driver import Driver, Handle, Json
 from .functions import Function
+from .gates import applies
 from .language import Step, Tagged
 from .matching import matches
 from .project import PATIENCE
+from .stage import Stage
 
 # The calls that start something, and the call that ends it after the scenario.
 ENDINGS = {"connect": "close", **dict.fromkeys(["consume", "sink", "publish_to", "start"], "stop")}
 
 
 class Run:
-    def __init__(self, driver: Driver, variables: Json) -> None:
+    def __init__(self, driver: Driver, variables: Json, stage: Stage) -> None:
         self.driver = driver
+        self.stage = stage
         self.variables = dict(variables)
         self.functions: dict[str, Function] = {}
         self.to_end: list[tuple[Handle, str]] = []
@@ -33,7 +36,8 @@ class Run:
     def play(self, steps: list[Step]) -> None:
         try:
             for number, step in enumerate(steps, 1):
-                self.take(step, f"step {number} ({step.target or 'runner'}.{step.call})")
+                if applies(step, self.stage.capabilities):
+                    self.take(step, f"step {number} ({step.target or 'runner'}.{step.call})")
         finally:
             for function in self.functions.values():
                 function.gate.set()
@@ -45,7 +49,7 @@ class Run:
             self.variables[step.modifiers["background"]] = self.start(step)
             return
         began = time.monotonic()
-        while problem := self.judge(step, reply := self.start(step).result(PATIENCE * 2)):
+        while problem := self.judge(step, reply := self.finish(step)):
             patient = step.modifiers.get("eventually") and time.monotonic() < began + PATIENCE
             assert patient, f"{where} {problem[:4000]}"
             time.sleep(0.02)
@@ -57,6 +61,9 @@ class Run:
             self.variables[step.modifiers["as"]] = reply.get("ok", reply.get("error"))
         if "ok" in reply and step.call in ENDINGS:
             self.to_end.append((reply["ok"]["ref"], ENDINGS[step.call]))
+
+    def finish(self, step: Step) -> Json:
+        return self.stage.interpret(step.call, self.start(step).result(PATIENCE * 2))
 
     def judge(self, step: Step, reply: Json) -> str | None:
         """What is wrong with the reply, if anything."""
@@ -71,9 +78,9 @@ class Run:
         if "error" in reply:
             return f"raised {reply['error']}"
         if "gives" in step.modifiers:
-            expected = self.evaluate(step.modifiers["gives"])
-            if not matches(reply["ok"], expected):
-                return f"gave {str(reply['ok'])[:2000]}\nbut should give {expected}"
+            result = self.stage.expect(step.call, self.evaluate(step.modifiers["gives"]))
+            if not matches(reply["ok"], result):
+                return f"gave {str(reply['ok'])[:2000]}\nbut should give {result}"
         return None
 
     def start(self, step: Step) -> Future[Json]:
@@ -87,6 +94,7 @@ class Run:
             return reply
         on = self.look_up(step.target)["ref"] if step.target else None
         driver = on.driver if on else self.driver
+        args = self.stage.prepare(on, step.call, args) if on else args
         options = {name: self.encode(value) for name, value in self.evaluate(step.options).items()}
         return driver.start(on, step.call, self.encode(args), options)
 

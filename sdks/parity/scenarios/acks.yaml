@@ -27,6 +27,7 @@
     - {runner.look: [[$first, $second]], gives: [[false], [false]], eventually: true}
 
 - name: a leased message follows its branches
+  every_flavour: true
   steps:
     - client.subscribe: [t, s]
       with: {max_attempts: 1}

@@ -1,4 +1,5 @@
 - name: a consumer handles everything and ends on empty
+  every_flavour: true
   steps:
     - client.subscribe: [t, s]
     - client.publish_batch: [t, !numbers [1, 30]]
@@ -143,7 +144,10 @@
       with: {delay: 600s}
       gives: true
     - runner.sleep: 0.7s
+    - {client.lease_topic: [t, s], lacks: pending, with: {wait: 1s}, gives: []}
+    - {runner.look: $handler.seen, gives: [a]}
     - client.pending: [t, s]
+      needs: pending
       gives:
         - state: delayed
           due_at: !between [!sum [$handler.messages.0.published_at, 600000], 9000000000000]
@@ -169,11 +173,14 @@
     - runner.look: $stopping
       gives: {acked: 3, unconfirmed: 0}
     - client.lease_topic: [t, s]
-      gives: !repeat [[{attempt: 1}], 20]
+      as: released
+      gives: !count 20
+    - {runner.look: $released, needs: free_release, gives: !repeat [[{attempt: 1}], 20]}
     - client.close: []
     - {handler.messages.0.ack: [], raises: closed}
 
 - name: a message that fails every batch is the only dead letter
+  needs: [attempt_alone]
   steps:
     - client.subscribe: [t, s]
       with: {max_attempts: 2}
@@ -208,6 +215,7 @@
     - {client.consume: [t, s, !function {}], with: {backoff: -1s}, raises: invalid_argument}
 
 - name: the iterator renews, never acks, and releases what it has not yielded
+  needs: [free_release]
   steps:
     - client.subscribe: [t, s]
     - client.publish_batch: [t, [a, b, c]]
@@ -217,6 +225,7 @@
     - {messages.next: [], as: first, gives: {text: a}}
     - runner.sleep: 1.3s
     - client.pending: [t, s]
+      needs: pending
       with: {limit: 1}
       gives: [{offset: 0, state: leased, attempt: 1}]
     - {first.ack: [], gives: true}
@@ -225,6 +234,7 @@
       gives: [{text: b, attempt: 1}, {text: c, attempt: 1}]
 
 - name: the iterator ends on empty
+  every_flavour: true
   steps:
     - client.subscribe: [t, s]
     - client.publish: [t, a]

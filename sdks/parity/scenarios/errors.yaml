@@ -10,6 +10,7 @@
     - client.list_subscriptions: [order]
       raises: not_found
     - client.seek: [orders, biling, latest]
+      needs: seek
       raises: not_found
     - client.dead_letters: [orders, biling]
       raises: not_found
@@ -26,7 +27,7 @@
     - {client.lease_topic: [t, s], with: {visibility: 0s}, raises: invalid_argument}
     - {client.lease_topic: [t, s], with: {wait: -1s}, raises: invalid_argument}
     - {client.subscribe: [t, s], with: {max_attempts: -1}, raises: invalid_argument}
-    - {client.ack_topic: [t, s, -1], raises: invalid_argument}
+    - {client.ack_topic: [t, s, -1], needs: cursor, raises: invalid_argument}
     - {client.ack_message: [not a receipt], raises: invalid_argument}
     - {client.redrive: [t, s], with: {ids: [not an id]}, raises: invalid_argument}
     - client.stats: [t, s]
@@ -71,6 +72,34 @@
     - {client.publish: [t, b], raises: closed}
     - {client.stats: [t, s], raises: closed}
     - {leased.0.ack: [], raises: closed}
+
+- name: what a back end lacks is unsupported and changes nothing
+  stores: [kafka, sqs]
+  every_flavour: true
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish: [t, a]
+    - {client.lease_topic: [t, s], with: {visibility: 600s}, as: leased}
+    - {client.ack_and_publish: [$leased.0, t, [b]], lacks: ack_and_publish, raises: unsupported}
+    - {client.read_topic: [t, s], lacks: cursor, raises: unsupported}
+    - {client.ack_topic: [t, s, 0], lacks: cursor, raises: unsupported}
+    - {client.publish: [t, b], with: {dedup_id: once}, lacks: dedup, raises: unsupported}
+    - {client.publish: [t, b], with: {delay: 1s}, lacks: delay, raises: unsupported}
+    - {client.subscribe: [t, second], lacks: fan_out, raises: unsupported}
+    - {client.subscribe: [t, s], with: {start: latest}, lacks: offsets, raises: unsupported}
+    - {client.pause: [t, s], lacks: pause, raises: unsupported}
+    - {client.resume: [t, s], lacks: pause, raises: unsupported}
+    - {client.pending: [t, s], lacks: pending, raises: unsupported}
+    - {client.redrive: [t, s], lacks: redrive, raises: unsupported}
+    - {client.discard_dead_letters: [t, s], lacks: redrive, raises: unsupported}
+    - {client.create_topic: [t], with: {retention: 60s}, lacks: retention, raises: unsupported}
+    - {client.create_topic: [t], with: {max_age: 60s}, lacks: retention, raises: unsupported}
+    - {client.create_topic: [t], with: {dedup_window: 60s}, lacks: retention, raises: unsupported}
+    - {client.clean_up: [t], lacks: retention, raises: unsupported}
+    - {client.seek: [t, s, latest], lacks: seek, raises: unsupported}
+    - {client.unsubscribe: [t, s], lacks: unsubscribe, raises: unsupported}
+    - {client.stats: [t, s], gives: {leased: 1, lag: 1}}
+    - {leased.0.ack: [], gives: true}
 
 - name: an unknown scheme is not a file name
   stores: [sqlite]

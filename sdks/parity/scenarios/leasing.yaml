@@ -25,6 +25,7 @@
       gives: []
 
 - name: a message settles itself
+  every_flavour: true
   steps:
     - client.subscribe: [t, s]
     - client.publish_batch: [t, [a, b, c, d, e]]
@@ -45,19 +46,25 @@
     - leased.4.release: []
       gives: true
     - client.stats: [t, s]
-      gives: {ready: 1, leased: 1, delayed: 1, lag: 3, dead: 1, expired: 0, committed_offset: 1,
+      gives: {ready: 1, lag: 3, dead: 1, expired: 0, committed_offset: 1,
               oldest_age: !between [0, 120]}
+    - {client.stats: [t, s], needs: exact_leases, gives: {leased: 1, delayed: 1}}
     - client.pending: [t, s]
+      needs: pending
       gives:
         - {offset: 1, state: delayed, attempt: 1, holder: null, reason: busy,
            due_at: !between [!sum [$leased.1.published_at, 599999], 9000000000000]}
         - {offset: 3, state: leased, attempt: 1, holder: !contains ":", reason: null}
         - {offset: 4, state: ready, attempt: 0}
     - client.pending: [t, s]
+      needs: pending
       with: {limit: 1}
       gives: [{offset: 1}]
     - client.lease_topic: [t, s]
-      gives: [{text: e, attempt: 1}]
+      as: released
+      gives: [{text: e}]
+    - {runner.look: $released.0.attempt, needs: free_release, gives: 1}
+    - {runner.look: $released.0.attempt, lacks: free_release, gives: 2}
 
 - name: a stale holder changes nothing
   steps:
@@ -116,6 +123,7 @@
     - client.ack_messages: [$leased]
       gives: [false, false, true]
     - client.pending: [t, s]
+      needs: pending
       gives: [{offset: 1, state: delayed, reason: later}, {offset: 3, state: ready}]
 
 - name: a waiting lease wakes for a publish and for a nack
@@ -149,6 +157,7 @@
       as: leased
       gives: [{text: a1}, {text: b1}, {text: keyless}]
     - client.pending: [t, s]
+      needs: pending
       gives: [{state: leased}, {state: blocked}, {state: blocked}, {state: leased}, {state: leased}]
     - leased.0.nack: []
     - client.lease_topic: [t, s]
@@ -162,7 +171,7 @@
     - client.lease_topic: [t, s]
       gives: [{text: a3}]
 
-- name: dead letters are listed, redriven and discarded
+- name: dead letters are listed in pages
   steps:
     - client.subscribe: [t, s]
       with: {max_attempts: 1}
@@ -177,14 +186,30 @@
     - leased.2.reject: []
     - leased.3.reject: []
     - client.dead_letters: [t, s]
-      with: {limit: 2}
       gives:
         - {id: $ids.0, text: a, key: k, headers: {h: v}, attempt: 1, reason: out of attempts,
            dead_at: !between [!sum [$leased.0.published_at, -1], 9000000000000]}
         - {id: $ids.1, reason: malformed}
+        - {id: $ids.2}
+        - {id: $ids.3}
+    - {client.dead_letters: [t, s], with: {limit: 1}, as: page, gives: !count 1}
+    - {client.dead_letters: [t, s], with: {after: $page.0.id}, gives: !count 3}
     - client.dead_letters: [t, s]
+      needs: offsets
       with: {after: $ids.1}
       gives: [{text: c}, {text: d}]
+
+- name: dead letters are redriven and discarded
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish_batch: [t, [a, b, c, d]]
+      as: ids
+    - client.lease_topic: [t, s]
+      as: leased
+    - leased.0.reject: []
+    - leased.1.reject: []
+    - leased.2.reject: []
+    - leased.3.reject: []
     - client.redrive: [t, s]
       with: {ids: []}
       gives: 0

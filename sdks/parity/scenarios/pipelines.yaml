@@ -119,6 +119,7 @@
     - {client.dead_letters: [t, s], gives: [{text: "1000"}]}
 
 - name: dropped records and a failing sink settle their sources
+  needs: [fan_out]
   steps:
     - client.subscribe: [t, filtered]
     - client.subscribe: [t, emptied]
@@ -152,6 +153,7 @@
     - {client.stats: [t, s], gives: {lag: 0, dead: 0}}
 
 - name: publish_to writes what passes to another topic
+  every_flavour: true
   steps:
     - client.subscribe: [raw, s]
     - client.subscribe: [clean, s]

@@ -27,6 +27,24 @@
     - leased.1.text: []
       gives: second
 
+- name: messages and dead letters show their keys and headers as bytes
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish: [t, ""]
+    - client.lease_topic: [t, s]
+      gives: [{raw_key: null, raw_headers: [], is_tombstone: false}]
+    - client.publish: [t, a]
+      with: {key: é, headers: {a: "1", b: ""}}
+    - client.lease_topic: [t, s]
+      gives: &raw
+        - raw_key: c3a9
+          raw_headers: [["61", "31"], ["62", ""]]
+          is_tombstone: false
+      as: leased
+    - leased.0.reject: []
+    - client.dead_letters: [t, s]
+      gives: *raw
+
 - name: a batch mixes text, bytes, empty payloads and options
   steps:
     - client.subscribe: [t, s]
@@ -83,7 +101,7 @@
 - name: a delayed message arrives when its delay ends
   steps:
     - client.subscribe: [t, s]
-    - client.publish_batch: [t, [!outgoing {payload: much later, delay: 3600s}]]
+    - client.publish_batch: [t, [!outgoing {payload: much later, delay: 900s}]]
     - runner.now: []
       as: published
     - client.publish: [t, soon]

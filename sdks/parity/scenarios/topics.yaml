@@ -24,6 +24,14 @@
     - client.list_topics: []
       gives: []
 
+- name: a topic is created, listed and deleted
+  steps:
+    - client.create_topic: [t]
+    - client.create_topic: [t]
+    - {client.list_topics: [], gives: [{name: t}], eventually: true}
+    - {client.delete_topic: [t], gives: true}
+    - {client.delete_topic: [t], gives: false}
+
 - name: subscribing again changes settings but not the position
   steps:
     - client.subscribe: [t, s]
@@ -32,10 +40,12 @@
       gives: [{name: s, max_attempts: 10, ordered: false, paused: false}]
     - client.publish: [t, a]
     - client.subscribe: [t, s]
-      with: {start: latest, max_attempts: 3}
+      with: {max_attempts: 3}
+    - {client.subscribe: [t, s], with: {start: latest}, needs: offsets}
     - client.subscribe: [t, s]
     - client.subscribe: [t, s]
       with: {ordered: true}
+      needs: fan_out
       raises: invalid_argument
       saying: ordered
     - client.list_subscriptions: [t]
@@ -128,11 +138,13 @@
       gives: {lag: 0, expired: 2}
 
 - name: log stores offer everything
+  stores: [sqlite, postgres, redis]
   steps:
     - client.capabilities: []
       gives: !unordered [ack_and_publish, atomic_batch, attempt_alone, auto_create, cursor, dedup,
-                         delay, fan_out, free_release, offsets, ordered, pause, pending, redrive,
-                         retention, seek, shared_state, unsubscribe]
+                         delay, exact_leases, fan_out, free_release, offsets, ordered, pause,
+                         pending, redrive, retention, seek, shared_state, unsubscribe,
+                         work_sharing]
 
 - name: memory is private to its client
   stores: [sqlite]

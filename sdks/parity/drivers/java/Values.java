@@ -1,6 +1,7 @@
 import io.ackline.DeadLetter;
 import io.ackline.Message;
 import io.ackline.Outgoing;
+import io.ackline.RawHeader;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Collection;
@@ -25,7 +26,7 @@ final class Values {
       Set.of("Stats", "Pending", "TopicInfo", "SubscriptionInfo", "StopReport");
   private static final String MESSAGE_FIELDS =
       "id topic subscription partition offset key headers payload published_at attempt deadline"
-          + " receipt";
+          + " receipt raw_key raw_headers is_tombstone";
 
   private Values() {}
 
@@ -88,6 +89,8 @@ final class Values {
       return items.stream().map(Values::encode).toList();
     } else if (value instanceof byte[] bytes) {
       return HexFormat.of().formatHex(bytes);
+    } else if (value instanceof RawHeader header) {
+      return encode(List.of(header.name(), header.value()));
     } else if (value instanceof Duration duration) {
       return duration.toNanos() / 1e9;
     } else if (value instanceof Instant time) {

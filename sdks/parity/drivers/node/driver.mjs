@@ -68,6 +68,7 @@ function encode(value) {
   if (value === undefined || value === null) return null;
   if (typeof value !== "object") return value;
   if (Array.isArray(value) || value instanceof Set) return Array.from(value, encode);
+  if (value instanceof Buffer) return value.toString("hex");
   if (value instanceof Date) return value.getTime();
   if (value instanceof Error) return value.message;
   if (value instanceof ackline.Message) return encodeMessage(value);
@@ -84,13 +85,13 @@ function encodeReport(report) {
 
 function encodeMessage(message) {
   const { id, topic, subscription, partition, offset, key, headers, attempt, receipt } = message;
+  const { payload, rawKey, rawHeaders, isTombstone } = message;
   const { publishedAt, deadline, reason, deadAt } = message;
   return {
     ...keep(message),
     ...{ id, topic, subscription, partition, offset, key, headers, attempt, receipt },
-    ...encodeReport({ publishedAt, deadline }),
+    ...encodeReport({ payload, rawKey, rawHeaders, isTombstone, publishedAt, deadline }),
     ...(message instanceof ackline.DeadLetter && encodeReport({ reason, deadAt })),
-    payload: message.payload.toString("hex"),
   };
 }
 

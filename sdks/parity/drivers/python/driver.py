@@ -25,7 +25,8 @@ AIO = "--aio" in sys.argv
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 MILLISECOND = timedelta(milliseconds=1)
 MESSAGE_FIELDS = (
-    *("id", "topic", "subscription", "partition", "offset", "key", "headers"),
+    *("id", "topic", "subscription", "partition", "offset", "key", "headers", "payload"),
+    *("raw_key", "raw_headers", "is_tombstone"),
     *("published_at", "attempt", "deadline", "receipt"),
 )
 
@@ -111,6 +112,8 @@ def encode(value: Any) -> Any:
             return value
         case list() | tuple():
             return [encode(item) for item in value]
+        case bytes():
+            return value.hex()
         case frozenset():
             return sorted(value)
         case timedelta():
@@ -129,8 +132,7 @@ def encode(value: Any) -> Any:
 
 
 def message(value: Any, *more: str) -> dict[str, Any]:
-    fields = {name: encode(getattr(value, name)) for name in (*MESSAGE_FIELDS, *more)}
-    return fields | {"payload": value.payload.hex()}
+    return {name: encode(getattr(value, name)) for name in (*MESSAGE_FIELDS, *more)}
 
 
 def keep(value: object) -> dict[str, Any]:
