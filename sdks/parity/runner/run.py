@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 
 from .driver import Driver, Handle, Json
+from .foreign import produce
 from .functions import Function
 from .gates import applies
 from .language import Step, Tagged
@@ -110,6 +111,8 @@ class Run:
                 return self.functions[name].gate.set()
             case "threads", []:
                 return psutil.Process(self.driver.process.pid).num_threads()
+            case "produce", [topic, record]:
+                return produce(self.variables["url"], self.stage.topic(topic), record)
             case "write", [path, text]:
                 return Path(path).write_text(text)
             case "sql", [path, script]:

@@ -30,6 +30,10 @@ class Stage:
     def __init__(self, capabilities: frozenset[str]) -> None:
         self.capabilities = capabilities
 
+    def topic(self, name: str) -> str:
+        """Its name on the back end."""
+        return name
+
     def prepare(self, on: Handle, call: str, args: list[Any]) -> list[Any]:
         """The arguments to pass."""
         return args
@@ -57,11 +61,17 @@ class BrokerStage(Stage):
         self.created: set[str] = set()
         self.places: dict[str, int] = {}
 
+    def topic(self, name: str) -> str:
+        return self.prefix + name + ".fifo" * self.fifo
+
+    def group(self, name: str) -> str:
+        return self.prefix + name
+
     def prepare(self, on: Handle, call: str, args: list[Any]) -> list[Any]:
         args = list(args)
-        for index, suffix in zip(NAMES.get(call, ()), (".fifo" * self.fifo, ""), strict=False):
+        for index, rename in zip(NAMES.get(call, ()), (self.topic, self.group), strict=False):
             if PLAIN_NAME.fullmatch(args[index]):
-                args[index] = self.prefix + args[index] + suffix
+                args[index] = rename(args[index])
         creates = call in ("subscribe", "publish", "publish_batch")
         if creates and args[0].startswith(self.prefix) and args[0] not in self.created:
             self.created.add(args[0])

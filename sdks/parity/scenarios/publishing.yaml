@@ -45,6 +45,29 @@
     - client.dead_letters: [t, s]
       gives: *raw
 
+- name: a tombstone, a binary key and repeated, binary and null headers stay reachable
+  stores: [kafka]
+  steps:
+    - client.subscribe: [t, s]
+    - runner.produce:
+        - t
+        - {key: !bytes ff00, value: null, headers: [[a, "1"], [b, !bytes fe], [a, "2"], [c, null]]}
+    - runner.produce: [t, {key: null, value: x, headers: [[c, null]]}]
+    - client.lease_topic: [t, s]
+      as: leased
+      gives: &foreign
+        - key: null
+          raw_key: ff00
+          headers: {a: "2"}
+          raw_headers: [["61", "31"], ["62", fe], ["61", "32"], ["63", null]]
+          payload: !bytes ""
+          is_tombstone: true
+        - {raw_key: null, raw_headers: [["63", null]], text: x, is_tombstone: false}
+    - leased.0.reject: []
+    - leased.1.reject: []
+    - client.dead_letters: [t, s]
+      gives: *foreign
+
 - name: a batch mixes text, bytes, empty payloads and options
   steps:
     - client.subscribe: [t, s]
