@@ -47,6 +47,20 @@ def test_acks_beyond_a_gap_and_attempts_survive_a_kill(topic, join, spawn):
     assert seen == {1: 3, 4: 2, 5: 1, 7: 2, 8: 1, 9: 1}
 
 
+def test_a_record_that_kills_every_worker_becomes_a_dead_letter_alone(topic, join, spawn):
+    topic.fill(20)
+    source = """
+        client.subscribe(*address, max_attempts=2)
+        def handle(message):
+            if message.offset == 7:
+                os._exit(9)
+        client.consume(*address, handle, exit_on_empty=True).join()
+        """
+    until(lambda: spawn(topic, SHORT_SESSION, source).wait(PATIENCE) == 0)
+    assert offsets(join(topic).dead_letters(*topic.address)) == [7]
+    assert topic.committed() == [20]
+
+
 def test_a_window_full_of_holes_stops_fetching_and_survives_a_kill(topic, join, spawn):
     total = 200_000
     topic.produce({"value": b"x" * 256} for _ in range(total))

@@ -1,6 +1,7 @@
 """Members, rebalances and partitions."""
 
 import itertools
+import signal
 import threading
 import time
 from collections import Counter
@@ -122,6 +123,27 @@ def test_three_consumers_killed_in_turn_lose_nothing(new_topic, join, spawn, tmp
     until(lambda: sum(topic.committed()) == total)
     handled = {int(word) for log in tmp_path.iterdir() for word in log.read_text().split()}
     assert handled == set(range(total))
+
+
+def test_a_member_that_was_frozen_and_replaced_confirms_nothing(topic, join, spawn):
+    topic.fill(2)
+    source = """
+        messages = client.lease_topic(*address, 2, 300, wait=60)
+        print(len(messages))
+        input()
+        try:
+            print(any(client.ack_messages(messages)))
+        except ackline.UnavailableError:
+            print(False)
+        """
+    worker = spawn(topic, SHORT_SESSION, source)
+    assert worker.stdout.readline() == "2\n"
+    worker.send_signal(signal.SIGSTOP)
+    assert offsets(topic.lease(join(topic), 2)) == [0, 1]
+    print(file=worker.stdin, flush=True)
+    worker.send_signal(signal.SIGCONT)
+    assert worker.stdout.readline() == "False\n"
+    assert topic.committed() == [0]
 
 
 def test_a_full_consumer_is_not_evicted(topic, join):
