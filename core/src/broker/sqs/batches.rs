@@ -1,4 +1,4 @@
-//! Sending, receiving, deleting and renewing any number of messages, ten to a call.
+//! Sending, deleting and renewing any number of messages, ten to a call.
 //!
 //! A batch can partly fail under HTTP 200. Entries that fail for a passing reason are tried again,
 //! and every other failure belongs to its own message.
@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 use aws_sdk_sqs::error::SdkError;
 use aws_sdk_sqs::types::{
     BatchResultErrorEntry, ChangeMessageVisibilityBatchRequestEntry,
-    DeleteMessageBatchRequestEntry, MessageSystemAttributeName, SendMessageBatchRequestEntry,
+    DeleteMessageBatchRequestEntry, SendMessageBatchRequestEntry,
 };
 
-use super::api::{Failure, refusal};
-use super::parcel::{MESSAGE_BYTES, Parcel, Posting, message_id};
+use super::fault::{Failure, refusal};
+use super::parcel::message_id;
+use super::posting::{MESSAGE_BYTES, Posting};
 use super::queue::Queue;
 use crate::{Error, ErrorCode, MessageId, Result};
 
 pub const BATCH: usize = 10;
-const CALLS_AT_ONCE: usize = 8;
+pub const CALLS_AT_ONCE: usize = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const BUILT: &str = "the required fields are set";
 
@@ -119,71 +120,6 @@ pub fn hide(queue: &Queue, changes: &[(&str, i32)]) -> Vec<Result<bool>> {
     run(queue, "change a lease", &vec![0; changes.len()], CALLS_AT_ONCE, Some(false), call)
 }
 
-/// Up to `limit` messages, hidden for `seconds`, in the order in which they came. Only the first
-/// call waits. It fails only if there is nothing to return.
-pub fn receive(queue: &Queue, limit: usize, seconds: i32, wait: Duration) -> Result<Vec<Parcel>> {
-    let doing = format!("receive from {:?}", queue.name);
-    let (mut parcels, mut bytes, mut error) = (Vec::<Parcel>::new(), 0, None);
-    let (mut width, mut wait) = (1, wait.as_secs() as i32);
-    // Stops before the first messages' leases are much used up.
-    let mut first_came_at = None::<Instant>;
-    while parcels.len() < limit
-        && bytes < crate::limits::HALF_READ_BYTES
-        && first_came_at.is_none_or(|at| at.elapsed().as_secs_f64() < f64::from(seconds) / 4.0)
-    {
-        let counts: Vec<_> = (parcels.len()..limit)
-            .step_by(BATCH)
-            .take(width)
-            .map(|from| (limit - from).min(BATCH))
-            .collect();
-        let call = |&count: &usize| {
-            let call = queue
-                .api
-                .client
-                .receive_message()
-                .queue_url(&queue.url)
-                .max_number_of_messages(count as i32);
-            let call = call
-                .message_system_attribute_names(MessageSystemAttributeName::All)
-                .message_attribute_names("All");
-            call.visibility_timeout(seconds).wait_time_seconds(wait).send()
-        };
-        let mut is_drained = false;
-        for (answer, &count) in
-            queue.api.calls(&doing, counts.iter().map(call).collect()).into_iter().zip(&counts)
-        {
-            let messages = answer
-                .map(|answer| answer.messages.unwrap_or_default())
-                .map_err(|failure| error = Some(failure))
-                .unwrap_or_default();
-            is_drained |= messages.len() < count;
-            parcels.extend(messages.into_iter().filter_map(|message| {
-                Parcel::parse(message).map_err(|failure| error = Some(failure)).ok()
-            }));
-        }
-        if is_drained || error.is_some() {
-            break;
-        }
-        first_came_at.get_or_insert_with(Instant::now);
-        bytes = parcels.iter().map(Parcel::size).sum();
-        // A receive of large messages can bring 10 MiB.
-        (width, wait) = (
-            if bytes / parcels.len() > MESSAGE_BYTES / 16 {
-                1
-            } else {
-                (width * 2).min(CALLS_AT_ONCE)
-            },
-            0,
-        );
-    }
-    match error {
-        Some(error) if parcels.is_empty() => return Err(error),
-        Some(error) => tracing::warn!("{error}"),
-        None => {}
-    }
-    Ok(parcels)
-}
-
 /// `sizes` has one item for each entry. `stale` is the answer for a receipt that is refused.
 fn run<T, E, Call>(
     queue: &Queue,
@@ -210,9 +146,13 @@ where
             let replies = queue.api.calls(doing, wave.iter().map(|batch| call(batch)).collect());
             let mut broken = None;
             for (batch, reply) in wave.iter().zip(replies) {
-                match reply {
-                    Ok(reply) => record(&mut answers, batch, reply, doing, stale.as_ref()),
-                    Err(error) => {
+                match (reply, &stale) {
+                    (Ok(reply), _) => record(&mut answers, batch, reply, doing, stale.as_ref()),
+                    // A deleted queue takes its receipts along.
+                    (Err(error), Some(stale)) if error.code() == ErrorCode::NotFound => {
+                        batch.iter().for_each(|&index| answers[index] = Ok(stale.clone()));
+                    }
+                    (Err(error), _) => {
                         batch.iter().for_each(|&index| answers[index] = Err(error.clone()));
                         broken = Some(error);
                     }

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 
-use super::batches;
-use super::parcel::{Death, Parcel, Posting};
+use super::envelope::Death;
+use super::parcel::Parcel;
+use super::posting::Posting;
 use super::queue::{Queue, check_name};
+use super::{batches, harvest};
 use crate::broker::Fate;
 use crate::delivery::settle::shortened;
 use crate::{Error, ErrorCode, MessageId, Result};
@@ -19,7 +21,8 @@ const REASON_BYTES: usize = 4 << 10;
 
 /// SQS shows a message only by leasing it, so looking hides the letters for this long at most.
 const LOOK_SECONDS: i32 = 120;
-const MOST_LISTED: usize = 10_000;
+const MOST_PASSED_OVER: usize = 10_000;
+const MOST_BYTES_PASSED_OVER: usize = 256 << 20;
 
 pub struct Letters {
     source: Arc<Queue>,
@@ -33,7 +36,7 @@ struct Policy {
     max_receives: u64,
 }
 
-pub fn default_name(queue: &str) -> Result<String> {
+fn default_name(queue: &str) -> Result<String> {
     let name = queue
         .strip_suffix(".fifo")
         .map_or_else(|| format!("{queue}-dlq"), |stem| format!("{stem}-dlq.fifo"));
@@ -43,6 +46,14 @@ pub fn default_name(queue: &str) -> Result<String> {
         ))
     };
     check_name(&name).map_err(too_long).map(|()| name)
+}
+
+/// The name of the queue that Ackline makes for this one's letters. A redrive target is the user's.
+pub fn own_queue(source: &Queue) -> Result<Option<String>> {
+    let attributes = source.attributes()?;
+    let has_policy =
+        attributes.text(&Attribute::RedrivePolicy).is_some_and(|json| !json.is_empty());
+    Ok(default_name(&source.name).ok().filter(|_| !has_policy))
 }
 
 impl Letters {
@@ -128,7 +139,7 @@ impl Letters {
     /// In publish order. Every page reads the whole queue, as SQS has no order of its own.
     pub fn list(&self, limit: usize, after: Option<MessageId>) -> Result<Vec<Parcel>> {
         let Some(target) = self.target()? else { return Ok(Vec::new()) };
-        let mut letters = self.sweep(&target, Ok)?;
+        let mut letters = self.sweep(&target, |parcels| (parcels, Ok(())))?;
         letters.retain(|letter| self.is_ours(letter));
         letters.sort_by_key(|letter| (letter.published_at, letter.id));
         letters.dedup_by_key(|letter| letter.id);
@@ -149,7 +160,7 @@ impl Letters {
                     && ids.as_ref().is_none_or(|ids| ids.contains(&letter.id))
                     && !taken.contains(&letter.id)
             };
-            let (mut wanted, others): (Vec<_>, Vec<_>) = parcels.into_iter().partition(is_wanted);
+            let (mut wanted, mut left): (Vec<_>, Vec<_>) = parcels.into_iter().partition(is_wanted);
             wanted.sort_by_key(|letter| letter.published_at);
             let copy = |letter: &Parcel| {
                 (Posting::copy_of(letter, None, self.source.is_fifo), letter.handle.clone())
@@ -161,8 +172,17 @@ impl Letters {
                     &Vec::from_iter(wanted.iter().map(|letter| letter.handle.as_str())),
                 ),
             };
-            taken.extend(wanted.iter().map(|letter| letter.id));
-            answers.into_iter().try_for_each(|answer| answer.map(drop)).map(|()| others)
+            let mut outcome = Ok(());
+            for (letter, answer) in wanted.into_iter().zip(answers) {
+                match answer {
+                    Ok(_) => drop(taken.insert(letter.id)),
+                    Err(error) => {
+                        outcome = Err(error);
+                        left.push(letter);
+                    }
+                }
+            }
+            (left, outcome)
         })?;
         Ok(taken.len() as u64)
     }
@@ -176,21 +196,28 @@ impl Letters {
     fn sweep(
         &self,
         target: &Queue,
-        mut visit: impl FnMut(Vec<Parcel>) -> Result<Vec<Parcel>>,
+        mut visit: impl FnMut(Vec<Parcel>) -> (Vec<Parcel>, Result<()>),
     ) -> Result<Vec<Parcel>> {
         let expected = target.attributes()?.number(&Attribute::ApproximateNumberOfMessages);
-        let (mut seen, mut kept) = (0, Vec::new());
+        let (mut seen, mut kept, mut bytes) = (0, Vec::new(), 0);
         let mut read_all = || {
-            while kept.len() < MOST_LISTED {
+            while kept.len() < MOST_PASSED_OVER && bytes < MOST_BYTES_PASSED_OVER {
                 // Only a receive that waits asks all of SQS's servers.
                 let wait = Duration::from_secs((seen < expected).into());
-                let parcels = batches::receive(target, 1000, LOOK_SECONDS, wait)?;
+                let parcels = harvest::receive(target, 1000, LOOK_SECONDS, wait)?;
                 if parcels.is_empty() {
-                    break;
+                    return Ok(());
                 }
                 seen += parcels.len() as u64;
-                kept.extend(visit(parcels)?);
+                let (left, outcome) = visit(parcels);
+                bytes += left.iter().map(Parcel::size).sum::<usize>();
+                kept.extend(left);
+                outcome?;
             }
+            tracing::warn!(
+                "only the first {seen} dead letters in {:?} were looked at",
+                target.name
+            );
             Ok(())
         };
         let outcome: Result<()> = read_all();

@@ -2,19 +2,25 @@
 
 mod api;
 mod batches;
-mod inbox;
+mod envelope;
+mod fault;
+mod harvest;
 mod letters;
+mod location;
 mod parcel;
+mod posting;
 mod queue;
 mod receiver;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use self::api::{Api, Location};
-use self::parcel::{Parcel, Posting};
+use self::api::Api;
+use self::location::Location;
+use self::parcel::Parcel;
+use self::posting::Posting;
 use self::queue::Queue;
 use self::receiver::Receiver;
 use super::terms::Terms;
@@ -27,7 +33,7 @@ use crate::process::PerProcess;
 use crate::receipt::Address;
 use crate::store::Settings;
 use crate::sync::lock;
-use crate::time::Micros;
+use crate::time::{Micros, since_epoch};
 use crate::{
     Capabilities, Capability, Error, ErrorCode, MessageId, Outgoing, Position, Result, Stats,
     SubscribeOptions, SubscriptionInfo, TopicInfo,
@@ -43,6 +49,10 @@ pub fn open(location: &str, settings: &Settings) -> Result<Arc<dyn Broker>> {
     };
     sqs.api()?;
     Ok(Arc::new(sqs))
+}
+
+fn now() -> Micros {
+    since_epoch(SystemTime::now())
 }
 
 struct Sqs {
@@ -118,6 +128,10 @@ impl Broker for Sqs {
         [Dedup, Delay, Ordered, Redrive, WorkSharing].into()
     }
 
+    fn bills_calls(&self) -> bool {
+        true
+    }
+
     fn create_topic(&self, topic: &str) -> Result<()> {
         Queue::find_or_create(&self.api()?, topic, None).map(drop)
     }
@@ -127,10 +141,13 @@ impl Broker for Sqs {
         self.terms.forget(topic);
         self.dismiss(|address| address.topic == topic);
         lock(self.live()).queues.remove(topic);
+        let own_letters =
+            match Queue::find(&api, topic, None).and_then(|queue| letters::own_queue(&queue)) {
+                Err(error) if error.code() == ErrorCode::NotFound => return Ok(false),
+                found => found?,
+            };
         let existed = Queue::delete(&api, topic)?;
-        if let Some(own_dead_letters) = letters::default_name(topic).ok().filter(|_| existed) {
-            Queue::delete(&api, &own_dead_letters)?;
-        }
+        own_letters.map(|name| Queue::delete(&api, &name)).transpose()?;
         Ok(existed)
     }
 

@@ -5,16 +5,16 @@
 //! before is settled. A head that fails while others wait is retried here too: returning it would
 //! mean returning them all, and each return spends one of their receives.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
-use super::parcel::Parcel;
 use crate::MessageId;
+use crate::broker::sqs::parcel::Parcel;
 use crate::delivery::rows::Token;
 use crate::time::{Micros, NEVER, SECOND};
 
 /// SQS hides a message for at most 12 hours from its receive. The margin is for the call's journey.
-const LONGEST_HIDING: Micros = (12 * 3600 - 10) * SECOND;
+pub const LONGEST_HIDING: Micros = (12 * 3600 - 10) * SECOND;
 
 /// How long a message waits for a lease before it is returned: one that a cancelled poll brought,
 /// and one whose return would cost its group's others a receive.
@@ -24,12 +24,15 @@ const UNCLAIMED_IN_LINE_FOR: Micros = 30 * SECOND;
 /// How long after its deadline an ack is still tried.
 const LATE_ACKS_FOR: Micros = 300 * SECOND;
 
+/// On FIFO, a receive count also holds the receives in which a message only waited, behind up to
+/// nine others. With no other evidence it proves the attempts spent only at this many times them.
+const RECEIVES_PER_FIFO_ATTEMPT: u32 = 10;
+
 #[derive(Clone)]
 pub struct Item {
     pub parcel: Arc<Parcel>,
     /// The attempt that is running, or that comes next.
     pub attempt: u32,
-    pub received_at: Micros,
     pub hidden_until: Micros,
 }
 
@@ -37,7 +40,7 @@ impl Item {
     /// The whole seconds for which to ask, to hide it for `duration` or as long as SQS allows.
     pub fn seconds_for(&self, duration: Micros, now: Micros) -> i32 {
         whole_seconds(duration)
-            .min(((self.received_at + LONGEST_HIDING - now) / SECOND).max(0) as i32)
+            .min(((self.parcel.received_at + LONGEST_HIDING - now) / SECOND).max(0) as i32)
     }
 }
 
@@ -49,6 +52,13 @@ struct Spare {
     item: Item,
     leasable_at: Micros,
     returned_at: Micros,
+}
+
+impl Spare {
+    /// One whose hiding ran out may be another client's by now.
+    fn is_leasable(&self, now: Micros) -> bool {
+        (self.leasable_at..self.item.hidden_until).contains(&now)
+    }
 }
 
 #[derive(Default)]
@@ -80,42 +90,57 @@ impl Inbox {
         item.parcel.group.as_ref().filter(|_| self.is_fifo)
     }
 
-    /// Takes in what one round of receives brought. Returns those whose last attempt ran out; each
-    /// is its group's head until [`finish`](Self::finish) or [`give_up`](Self::give_up).
-    pub fn receive(&mut self, items: Vec<Item>, now: Micros) -> Vec<Item> {
-        let mut doomed = Vec::new();
-        let mut groups_seen = Vec::new();
-        for item in items {
+    /// Takes in what one poll brought, hidden for `seconds`. Returns those whose last attempt ran
+    /// out; each is its group's head until [`finish`](Self::finish) or [`give_up`](Self::give_up).
+    pub fn receive(&mut self, parcels: Vec<Parcel>, seconds: i32, now: Micros) -> Vec<Item> {
+        let ids: HashSet<_> = parcels.iter().map(|parcel| parcel.sqs_id).collect();
+        self.spare.retain(|spare| !ids.contains(&spare.item.parcel.sqs_id));
+        let (mut doomed, mut groups_seen) = (Vec::new(), HashSet::new());
+        for parcel in parcels {
             // SQS has given it out again, so the earlier delivery is over.
-            let id = item.parcel.sqs_id;
+            let id = parcel.sqs_id;
             let earlier = self.tokens.remove(&id).and_then(|token| self.out.remove(&token));
-            self.spare.retain(|spare| spare.item.parcel.sqs_id != id);
+            let item = Item {
+                attempt: self.attempt_of(&parcel, earlier),
+                hidden_until: parcel.received_at + Micros::from(seconds) * SECOND,
+                parcel: Arc::new(parcel),
+            };
             if let Some(group) = self.group_of(&item).cloned() {
-                if let Some(line) =
-                    self.lines.get_mut(&group).filter(|_| groups_seen.contains(&group))
-                {
-                    line.behind.push_back(item);
+                let is_behind = !groups_seen.insert(group.clone());
+                if let Some(line) = self.lines.get_mut(&group).filter(|_| is_behind) {
+                    // It has never been the head, so it has never run.
+                    line.behind.push_back(Item { attempt: 1, ..item });
                     continue;
                 }
-                self.lines.insert(group.clone(), Line { head: id, behind: VecDeque::new() });
-                groups_seen.push(group);
+                self.lines.insert(group, Line { head: id, behind: VecDeque::new() });
             }
-            // On FIFO, the receive before may have been one in which it only waited.
-            let unsure = u32::from(self.is_fifo && earlier.is_none());
-            match self.is_last(item.attempt.saturating_sub(1 + unsure)) {
-                true => doomed.push(item),
-                false => self.spare.push_back(Spare {
-                    item,
-                    leasable_at: now,
-                    returned_at: now + UNCLAIMED_FOR,
-                }),
+            if self.is_last(item.attempt - 1) {
+                doomed.push(Item { attempt: item.attempt - 1, ..item });
+            } else {
+                let returned_at = now + UNCLAIMED_FOR;
+                self.spare.push_back(Spare { item, leasable_at: now, returned_at });
             }
         }
         doomed
     }
 
+    /// The attempt that a receive would begin. `earlier` is a delivery of it that expired here.
+    fn attempt_of(&self, parcel: &Parcel, earlier: Option<Item>) -> u32 {
+        let receives = parcel.receives.max(1);
+        let may_only_have_waited =
+            self.is_fifo && receives <= self.max_attempts.saturating_mul(RECEIVES_PER_FIFO_ATTEMPT);
+        match earlier {
+            Some(earlier) => {
+                let since = receives.saturating_sub(earlier.parcel.receives).max(1);
+                earlier.attempt.saturating_add(since)
+            }
+            None if may_only_have_waited => receives.min(self.max_attempts),
+            None => receives,
+        }
+    }
+
     pub fn leasable(&self, now: Micros) -> usize {
-        self.spare.iter().filter(|spare| spare.leasable_at <= now).count()
+        self.spare.iter().filter(|spare| spare.is_leasable(now)).count()
     }
 
     /// When a message that is not leasable yet becomes so.
@@ -131,7 +156,7 @@ impl Inbox {
     pub fn take(&mut self, limit: usize, now: Micros) -> Vec<Item> {
         let (mut taken, mut left) = (Vec::new(), VecDeque::new());
         for spare in self.spare.drain(..) {
-            if spare.leasable_at <= now && taken.len() < limit {
+            if spare.is_leasable(now) && taken.len() < limit {
                 taken.push(spare.item)
             } else {
                 left.push_back(spare)
@@ -157,9 +182,11 @@ impl Inbox {
         Some(item)
     }
 
-    pub fn has_followers(&self, item: &Item) -> bool {
+    /// Whether returning it would cost others a receive, or lose the count of its attempts.
+    pub fn is_retried_here(&self, item: &Item) -> bool {
         let line = self.group_of(item).and_then(|group| self.lines.get(group));
-        line.is_some_and(|line| line.head == item.parcel.sqs_id && !line.behind.is_empty())
+        line.filter(|line| line.head == item.parcel.sqs_id)
+            .is_some_and(|line| !line.behind.is_empty() || item.attempt != item.parcel.receives)
     }
 
     /// Keeps a head for another attempt.
@@ -197,11 +224,10 @@ impl Inbox {
     /// Removes the messages to return to SQS: unclaimed ones, those behind an expired head, and
     /// when closing all that were not handed out.
     pub fn overdue(&mut self, now: Micros, is_closing: bool) -> Vec<(Item, Micros)> {
-        let (overdue, kept) = self.spare.drain(..).partition(|spare| {
+        let (overdue, kept): (VecDeque<_>, _) = self.spare.drain(..).partition(|spare| {
             is_closing || spare.returned_at <= now || spare.item.hidden_until <= now
         });
         self.spare = kept;
-        let overdue: VecDeque<Spare> = overdue;
         let expired: Vec<_> = self
             .out
             .values()
