@@ -51,6 +51,11 @@ pub trait Broker: Send + Sync {
 
     fn capabilities(&self) -> Capabilities;
 
+    /// Whether each call costs money, so that a consumer should wait a little to fill its calls.
+    fn bills_calls(&self) -> bool {
+        false
+    }
+
     /// Does nothing if the topic exists.
     fn create_topic(&self, topic: &str) -> Result<()>;
 

@@ -152,6 +152,11 @@ impl Client {
         Ok(deleted)
     }
 
+    pub(crate) fn bills_calls(&self) -> bool {
+        let session = self.shared.enter();
+        session.is_ok_and(|session| session.broker().is_some_and(|broker| broker.bills_calls()))
+    }
+
     pub(crate) fn subscription_info(
         &self,
         topic: &str,

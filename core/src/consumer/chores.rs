@@ -23,13 +23,14 @@ pub fn keep_time(engine: &Engine) {
 /// `ordered` is looked up first if it is not yet known.
 pub fn fetch(engine: &Engine, mut ordered: Option<bool>) {
     let mut trouble = Trouble::new(engine, "lease");
+    let billed = engine.client.bills_calls();
     while let Some(mut state) = engine.await_chore(Chore::Fetch) {
         let interrupt = state.interrupt.insert(Interrupt::new()).clone();
         let fetch = engine.apply(state, |scheduler| scheduler.fetch());
         let fetched = lease(engine, fetch, &interrupt, &mut ordered);
         trouble.note(fetched.as_ref().err());
         let unwanted = engine.update(|scheduler| {
-            scheduler.ordered = ordered.unwrap_or_default();
+            (scheduler.ordered, scheduler.billed) = (ordered.unwrap_or_default(), billed);
             match fetched {
                 Ok(fetched) if scheduler.has_ended() => return fetched.messages,
                 Ok(fetched) => scheduler.fetched(fetched),

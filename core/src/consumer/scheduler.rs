@@ -27,6 +27,8 @@ const MAX_LEASE: usize = 10_000;
 const WINDOW: Micros = 50_000;
 /// How long a verdict waits for company while more messages are lined up.
 const LINGER: Micros = 2_000;
+/// Replaces both of those where calls are billed.
+const BILLED_PACE: Micros = 250_000;
 const LONG_WAIT: Micros = 20 * SECOND;
 /// How often to look at the backlog while a flush or the exit depends on it.
 const PROBE_WAIT: Micros = 100_000;
@@ -36,6 +38,8 @@ const ALONE_RECHECK: Micros = SECOND;
 pub struct Scheduler<M> {
     settings: Settings,
     pub ordered: bool,
+    /// Each call to the back end costs money.
+    pub billed: bool,
     pub flow: Flow<M>,
     pub ledger: Ledger,
     /// The inputs of eager workers, until their acks are answered.
@@ -59,6 +63,7 @@ impl<M: Leasable> Scheduler<M> {
         Self {
             settings,
             ordered: false,
+            billed: false,
             flow: Flow::new(nodes, WINDOW),
             ledger: Ledger::new(settings),
             confirming: BTreeMap::new(),
@@ -207,7 +212,7 @@ impl<M: Leasable> Scheduler<M> {
         let lingers = self.flow.waiting() > 0
             && self.confirming.is_empty()
             && outbox.unconfirmed() < self.settings.max_in_flight / 4;
-        let due = outbox.since() + if lingers { LINGER } else { 0 };
+        let due = outbox.since() + if lingers { self.billed_pace().unwrap_or(LINGER) } else { 0 };
         due.min(self.ledger.renew_at).max(self.settle_retry.at)
     }
 
@@ -228,7 +233,7 @@ impl<M: Leasable> Scheduler<M> {
         self.settle_retry = Retry::default();
         let took = (self.flow.now - job.sent_at).min(5 * WINDOW);
         self.round_trip += (took - self.round_trip) / 8;
-        self.flow.window = WINDOW + 2 * self.round_trip;
+        self.flow.window = self.billed_pace().unwrap_or(WINDOW) + 2 * self.round_trip;
         self.answer(job, ours);
     }
 
@@ -394,6 +399,11 @@ impl<M: Leasable> Scheduler<M> {
 
     fn fetch_limit(&self) -> usize {
         self.flow.appetite().min(self.room()).min(MAX_LEASE)
+    }
+
+    /// With key order, a verdict that waits holds up its key's next message.
+    fn billed_pace(&self) -> Option<Micros> {
+        (self.billed && !self.ordered).then_some(BILLED_PACE)
     }
 
     fn is_quiet(&self) -> bool {
