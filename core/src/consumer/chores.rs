@@ -11,6 +11,7 @@ use crate::client::{Interrupt, Leased};
 use crate::limits::{CALL_BYTES, CALL_MESSAGES, check_batch};
 use crate::pipeline::record::Value;
 use crate::receipt::Address;
+use crate::report::SubscriptionInfo;
 use crate::time::{CENTURY, duration};
 use crate::{Client, Error, LeaseOptions, Message, Outgoing, Receipt, Result, process};
 
@@ -20,17 +21,18 @@ pub fn keep_time(engine: &Engine) {
     }
 }
 
-/// `ordered` is looked up first if it is not yet known.
-pub fn fetch(engine: &Engine, mut ordered: Option<bool>) {
+/// `terms` are looked up first if they are not yet known.
+pub fn fetch(engine: &Engine, mut terms: Option<SubscriptionInfo>) {
     let mut trouble = Trouble::new(engine, "lease");
     let billed = engine.client.bills_calls();
     while let Some(mut state) = engine.await_chore(Chore::Fetch) {
         let interrupt = state.interrupt.insert(Interrupt::new()).clone();
         let fetch = engine.apply(state, |scheduler| scheduler.fetch());
-        let fetched = lease(engine, fetch, &interrupt, &mut ordered);
+        let fetched = lease(engine, fetch, &interrupt, &mut terms);
         trouble.note(fetched.as_ref().err());
         let unwanted = engine.update(|scheduler| {
-            (scheduler.ordered, scheduler.billed) = (ordered.unwrap_or_default(), billed);
+            scheduler.billed = billed;
+            scheduler.ordered = terms.as_ref().is_some_and(|terms| terms.ordered);
             match fetched {
                 Ok(fetched) if scheduler.has_ended() => return fetched.messages,
                 Ok(fetched) => scheduler.fetched(fetched),
@@ -46,16 +48,19 @@ fn lease(
     engine: &Engine,
     fetch: Fetch,
     interrupt: &Interrupt,
-    ordered: &mut Option<bool>,
+    terms: &mut Option<SubscriptionInfo>,
 ) -> Result<Fetched<Message>> {
     let (client, Address { topic, subscription }) = (&engine.client, &*engine.address);
-    if ordered.is_none() {
-        *ordered = Some(client.subscription_info(topic, subscription)?.ordered);
-    }
+    let terms = match terms {
+        Some(terms) => terms,
+        None => terms.insert(client.subscription_info(topic, subscription)?),
+    };
+    // With one attempt, every message that came by itself would have the consumer to itself.
+    let company = fetch.company || (terms.max_attempts == 1 && !fetch.expects_alone);
     let visibility = duration(engine.settings.visibility);
     let options = LeaseOptions { limit: fetch.limit, visibility, wait: duration(fetch.wait) };
     let Leased { messages, alone, alone_waiting } =
-        client.lease(topic, subscription, options, fetch.company, interrupt)?;
+        client.lease(topic, subscription, options, company, interrupt)?;
     let probes = fetch.probe && messages.is_empty() && !interrupt.has_fired();
     let stats = probes.then(|| client.stats(topic, subscription)).transpose()?;
     let backlog = stats.map(|stats| Backlog { ready: stats.ready, lag: stats.lag });

@@ -90,9 +90,9 @@ impl Engine {
     ) -> Result<(Arc<Self>, Roster<F>)> {
         limits::check_names(&address.topic, &address.subscription)?;
         let Plan { nodes, duties } = Plan::new(stages)?;
-        let ordered = match listener {
+        let terms = match listener {
             Some(_) => client.capabilities().map(|_| None)?,
-            None => Some(client.subscription_info(&address.topic, &address.subscription)?.ordered),
+            None => Some(client.subscription_info(&address.topic, &address.subscription)?),
         };
         let engine = Arc::new(Self {
             client: client.clone(),
@@ -115,7 +115,7 @@ impl Engine {
         client.holders().add(engine.clone());
         engine.spawn("ackline-timer", chores::keep_time)?;
         engine.spawn("ackline-settle", chores::settle)?;
-        engine.spawn("ackline-lease", move |engine| chores::fetch(engine, ordered))?;
+        engine.spawn("ackline-lease", move |engine| chores::fetch(engine, terms))?;
         let mut roster = Vec::new();
         for (worker, duty) in duties.into_iter().enumerate() {
             match duty {

@@ -43,6 +43,8 @@ pub struct Fetch {
     pub limit: u32,
     pub wait: Micros,
     pub company: bool,
+    /// The last lease had to do with an attempt alone, so this one may be given one.
+    pub expects_alone: bool,
     /// If it comes back empty, get the backlog too.
     pub probe: bool,
 }

@@ -159,7 +159,8 @@ impl<M: Leasable> Scheduler<M> {
             false => LONG_WAIT,
         };
         let (limit, company) = (self.fetch_limit().max(1) as u32, self.ledger.count() > 0);
-        *self.fetching.insert(Fetch { limit, wait, company, probe })
+        let expects_alone = self.solitary_until > 0;
+        *self.fetching.insert(Fetch { limit, wait, company, expects_alone, probe })
     }
 
     /// Whether the lease call that is under way should stop waiting.

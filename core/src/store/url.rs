@@ -24,8 +24,8 @@ pub fn open(url: &str, settings: &Settings) -> Result<Box<dyn Store>> {
         | "rediss+sentinel" => open_redis(url, settings),
         // Only the scheme is shown: the rest may hold a password.
         other => Err(Error::invalid(format!(
-            "unknown URL scheme {other:?}; use a file path, sqlite://, memory://, postgres:// or \
-             redis://"
+            "unknown URL scheme {other:?}; use a file path, sqlite://, memory://, postgres://, \
+             redis://, kafka:// or sqs://"
         ))),
     }
 }

@@ -13,6 +13,7 @@ cases![
     errors_and_panics_back_off_and_reject_makes_a_dead_letter,
     a_handler_that_settles_is_not_acked_after_it,
     manual_commits_nothing_without_an_ack,
+    a_single_attempt_does_not_make_messages_run_one_at_a_time,
     eager_acks_first_and_only_reports_errors,
     a_blocked_handler_keeps_its_lease,
     a_hung_handler_sees_its_lease_lost_at_max_processing,
@@ -108,6 +109,18 @@ fn manual_commits_nothing_without_an_ack(w: &World) {
     seen.await_len(2);
     w.ack_messages(seen.take()).unwrap();
     assert_eq!(counts(finish(consumer)), [5, 0, 0]);
+}
+
+fn a_single_attempt_does_not_make_messages_run_one_at_a_time(w: &World) {
+    w.fill(1);
+    w.subscribe(T, S, ackline::SubscribeOptions::new().max_attempts(1)).unwrap();
+    let seen = Log::new();
+    let consumer = w.consume(T, S, draining().ack_mode(AckMode::Manual), seen.writer());
+    seen.await_len(1);
+    w.publish(T, "second").unwrap();
+    seen.await_len(2);
+    w.ack_messages(seen.take()).unwrap();
+    assert_eq!(counts(finish(consumer)), [2, 0, 0]);
 }
 
 fn eager_acks_first_and_only_reports_errors(w: &World) {
