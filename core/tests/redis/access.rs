@@ -85,13 +85,17 @@ impl Certificates {
         self.0.path().join(name).display().to_string()
     }
 
-    fn start_server(&self, checks_clients: &str) -> (Server, u16) {
+    /// Lines of redis.conf, and the port that they open.
+    fn settings(&self, more: &str) -> (String, u16) {
         let port = free_port();
         let [ca, certificate, key] = ["ca.pem", "leaf.pem", "leaf.key"].map(|name| self.path(name));
-        let settings = format!(
-            "tls-port {port}\ntls-ca-cert-file {ca}\ntls-cert-file {certificate}\ntls-key-file {key}\n\
-             tls-auth-clients {checks_clients}"
-        );
+        let files =
+            format!("tls-ca-cert-file {ca}\ntls-cert-file {certificate}\ntls-key-file {key}");
+        (format!("tls-port {port}\n{files}\ntls-auth-clients no\n{more}"), port)
+    }
+
+    fn start_server(&self, more: &str) -> (Server, u16) {
+        let (settings, port) = self.settings(more);
         (Server::start(&settings), port)
     }
 }
@@ -99,7 +103,7 @@ impl Certificates {
 #[test]
 fn tls_carries_calls_and_wake_ups() {
     let certificates = Certificates::make();
-    let (server, port) = certificates.start_server("no");
+    let (server, port) = certificates.start_server("");
     let client =
         subscribed(&format!("rediss://127.0.0.1:{port}?tls_ca={}", certificates.path("ca.pem")));
     exercise(&client, "t");
@@ -118,7 +122,7 @@ fn tls_carries_calls_and_wake_ups() {
 #[test]
 fn a_certificate_from_a_stranger_or_for_another_name_is_refused() {
     let certificates = Certificates::make();
-    let (server, port) = certificates.start_server("no");
+    let (server, port) = certificates.start_server("");
     let [ca, stranger, key] =
         ["ca.pem", "stranger.pem", "leaf.key"].map(|name| certificates.path(name));
     let connect = |rest: String| Client::connect(options(&format!("rediss://{rest}")));
@@ -149,10 +153,26 @@ fn a_certificate_from_a_stranger_or_for_another_name_is_refused() {
 #[test]
 fn a_server_may_ask_for_a_client_certificate() {
     let certificates = Certificates::make();
-    let (_server, port) = certificates.start_server("yes");
+    let (_server, port) = certificates.start_server("tls-auth-clients yes");
     let [ca, certificate, key] =
         ["ca.pem", "leaf.pem", "leaf.key"].map(|name| certificates.path(name));
     let url = format!("rediss://127.0.0.1:{port}?tls_ca={ca}");
     assert_fails(Client::connect(options(&url)), ErrorCode::Unauthorized, "tls_cert");
     exercise(&subscribed(&format!("{url}&tls_cert={certificate}&tls_key={key}")), "t");
+}
+
+#[test]
+fn tls_reaches_a_cluster_and_a_primary_behind_a_sentinel() {
+    let certificates = Certificates::make();
+    let ca = certificates.path("ca.pem");
+    let clustered = format!("cluster-enabled yes\ntls-cluster yes\ncluster-port {}", free_port());
+    let (node, port) = certificates.start_server(&clustered);
+    node.run("CLUSTER ADDSLOTSRANGE 0 16383");
+    exercise(&subscribed(&format!("rediss+cluster://127.0.0.1:{port}?tls_ca={ca}")), "t");
+
+    let (_primary, port) = certificates.start_server("");
+    let (settings, port) = certificates
+        .settings(&format!("tls-replication yes\nsentinel monitor main 127.0.0.1 {port} 1"));
+    let _sentinel = Server::start_sentinel(&settings);
+    exercise(&subscribed(&format!("rediss+sentinel://127.0.0.1:{port}/main?tls_ca={ca}")), "t");
 }
