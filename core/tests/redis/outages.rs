@@ -22,7 +22,7 @@ fn calls_go_on_after_the_script_cache_is_flushed() {
 
 #[test]
 fn connections_that_died_while_idle_fail_no_call() {
-    let mut server = Server::start("appendonly yes");
+    let mut server = Server::start(DURABLE);
     let client = subscribed(&server.url());
     client.publish_batch("t", ["held", "waiting"]).unwrap();
     let held = lease(&client, "t", 1);
@@ -37,7 +37,7 @@ fn connections_that_died_while_idle_fail_no_call() {
 
 #[test]
 fn a_call_waits_for_a_server_that_is_down_until_its_timeout() {
-    let mut server = Server::start("appendonly yes");
+    let mut server = Server::start(DURABLE);
     let patient = subscribed(&server.url());
     let hasty = Client::connect(options(&server.url()).timeout(Duration::from_secs(2))).unwrap();
     server.kill();
@@ -89,6 +89,23 @@ fn a_write_whose_reply_is_lost_is_reported_and_not_repeated() {
     proxy.lose_reply_to(":runs-index:s");
     assert_fails(messages[0].ack(), ErrorCode::Unavailable, "may or may not");
     assert_eq!(client.stats("t", "s").unwrap().leased, 2);
+}
+
+#[test]
+fn a_lease_whose_reply_is_lost_fails_only_if_it_took_messages() {
+    let server = Server::start("");
+    let proxy = Proxy::start(&server);
+    let client = subscribed(&proxy.url());
+    exercise(&client, "t");
+    proxy.lose_reply_to(":runs-index:s");
+    assert!(lease(&client, "t", 1).is_empty() && proxy.has_lost_it());
+
+    client.publish_batch("t", ["taken", "left"]).unwrap();
+    proxy.lose_reply_to(":runs-index:s");
+    let outcome = client.lease_topic("t", "s", LeaseOptions::new().limit(1).visibility(HOUR));
+    assert_fails(outcome, ErrorCode::Unavailable, "no reply");
+    assert_eq!(drain(&client, "t"), ["left"]);
+    assert_eq!(client.stats("t", "s").unwrap().leased, 1);
 }
 
 #[test]

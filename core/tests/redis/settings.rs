@@ -9,8 +9,6 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use crate::server::Server;
 use crate::support::*;
 
-const DURABLE: &str = "appendonly yes\nappendfsync always";
-
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 struct Recorder;

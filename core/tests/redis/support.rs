@@ -8,6 +8,7 @@ use ackline::{
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const DURABLE: &str = "appendonly yes\nappendfsync always";
 pub const HOUR: Duration = Duration::from_secs(3600);
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {

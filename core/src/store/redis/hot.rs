@@ -1,10 +1,11 @@
 //! Append, claim and clear: one script and one round trip each.
 
 use bytes::Bytes;
+use redis::Value;
 
 use super::RedisStore;
 use super::layout::{FORMAT, TopicKeys, decode_run};
-use super::net::Failure;
+use super::net::{Attempt, Connection, Failure};
 use super::reply::Reply;
 use super::script::{self, Inputs, Script};
 use crate::delivery::rows::{Delivery, NewChunk, Offset};
@@ -36,7 +37,27 @@ pub fn claim(store: &RedisStore, claim: &Claim) -> Result<Claimed> {
     inputs.arg(claim.limit).arg(claim.max_bytes.max(1)).arg(claim.visibility);
     inputs.arg(claim.token).arg(claim.holder).arg(reading.cached_outline());
 
-    let (outcome, mut reply) = run(store, &keys, &script::CLAIM, &inputs)?;
+    // A server that dies wakes its waiting leases, whose claims may then meet its last moments.
+    let mut lost = None;
+    let reply = store.local().servers.run(&keys.hash, |connection| {
+        if let Some(reason) = lost.clone() {
+            let mut check = redis::cmd("HGET");
+            let run = connection
+                .call(check.arg(&runs.values).arg(claim.token))
+                .map_err(Failure::harmless)?;
+            return if run == Value::Nil { Ok(None) } else { Err(Failure::Lost(reason)) };
+        }
+        let outcome = run_once(connection, &script::CLAIM, &inputs);
+        if let Err(Failure::Lost(reason)) = &outcome {
+            lost = Some(reason.clone());
+        }
+        outcome.map(Some).map_err(Failure::harmless)
+    })?;
+    // It took nothing, so the lease looks again at once. That brings a new token, which matters if
+    // the lost claim is still on its way.
+    let Some((outcome, mut reply)) = reply else {
+        return Ok(Claimed::Nothing { now: 0, next_due: 0 });
+    };
     match &outcome[..] {
         b"rules" => Ok(Claimed::NeedsRules),
         b"nothing" => Ok(Claimed::Nothing { now: reply.integer()?, next_due: reply.integer()? }),
@@ -88,16 +109,22 @@ pub fn clear(
     Ok(cleared)
 }
 
-/// Waits out locks. Returns the script's first word and the rest of its reply.
 fn run(
     store: &RedisStore,
     keys: &TopicKeys,
     script: &Script,
     inputs: &Inputs,
 ) -> Result<(Bytes, Reply)> {
-    store.local().servers.run(&keys.hash, |connection| {
-        let mut reply = script.run(connection, inputs)?;
-        let outcome = reply.bytes()?;
-        if outcome == "locked" { Err(Failure::Contended) } else { Ok((outcome, reply)) }
-    })
+    store.local().servers.run(&keys.hash, |connection| run_once(connection, script, inputs))
+}
+
+/// The script's first word and the rest of its reply.
+fn run_once(
+    connection: &mut Connection,
+    script: &Script,
+    inputs: &Inputs,
+) -> Attempt<(Bytes, Reply)> {
+    let mut reply = script.run(connection, inputs)?;
+    let outcome = reply.bytes()?;
+    if outcome == "locked" { Err(Failure::Locked) } else { Ok((outcome, reply)) }
 }

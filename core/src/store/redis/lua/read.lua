@@ -8,7 +8,7 @@ local honoured, wanted, lock_for, clock = next_locks(), next_locks(), next_numbe
 if any_holds_up(honoured) then
   -- Waiting with locks in hand could deadlock.
   release(wanted)
-  return { 'conflict' }
+  return { 'locked' }
 end
 local now = server_time()
 for _, lock in ipairs(wanted) do

@@ -9,8 +9,10 @@ pub type Attempt<T> = Result<T, Failure>;
 
 #[derive(Debug, Clone)]
 pub enum Failure {
-    /// Nothing ran: another client's transaction was in the way.
-    Contended,
+    /// Nothing ran: another client holds a lock.
+    Locked,
+    /// Nothing was written: another client changed what a transaction had read.
+    Conflict,
     /// Nothing ran: the server does not have the script.
     NoScript,
     /// Nothing ran: the server is not ready, or the keys are elsewhere.
@@ -76,7 +78,7 @@ impl Failure {
     pub fn into_error(self) -> Error {
         let message = match self {
             Self::Final(error) => return error,
-            Self::Contended => {
+            Self::Locked | Self::Conflict => {
                 "other clients kept the topic busy until the timeout; try again".into()
             }
             Self::NoScript => "Redis keeps forgetting its scripts; try again".into(),

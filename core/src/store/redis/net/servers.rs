@@ -151,7 +151,8 @@ impl Servers {
 
     fn persist<T>(&self, mut attempt: impl FnMut(Instant) -> Attempt<T>) -> Result<T> {
         let deadline = Instant::now() + self.target.timeout;
-        let mut contention = Backoff::new(Duration::from_micros(100), Duration::from_millis(16));
+        let new_wait = || Backoff::new(Duration::from_micros(100), Duration::from_millis(16));
+        let mut wait = new_wait();
         let mut outage = Backoff::new(Duration::from_millis(2), Duration::from_millis(500));
         loop {
             let (failure, pause) = match attempt(deadline) {
@@ -159,7 +160,9 @@ impl Servers {
                 Err(failure @ (Failure::Lost(_) | Failure::Final(_))) => {
                     return Err(failure.into_error());
                 }
-                Err(Failure::Contended) => (Failure::Contended, contention.next_pause()),
+                Err(Failure::Locked) => (Failure::Locked, wait.next_pause()),
+                // The transaction may be holding locks, so others would share a long pause.
+                Err(Failure::Conflict) => (Failure::Conflict, new_wait().next_pause()),
                 Err(failure) => (failure, outage.next_pause()),
             };
             if Instant::now() + pause >= deadline {

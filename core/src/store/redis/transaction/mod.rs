@@ -18,6 +18,7 @@ use self::guard::Guard;
 use self::view::Snapshot;
 use super::RedisStore;
 use super::net::{Attempt, Connection, Failure};
+use super::reply::Reply;
 use super::script::{self, Inputs};
 use crate::delivery::view::{Changes, TopicChanges};
 use crate::store::{Decide, Scope};
@@ -40,7 +41,7 @@ pub fn run(store: &RedisStore, scopes: &[Scope], decide: &mut Decide) -> Result<
     store.local().servers.run(&key, |connection| {
         let started = Instant::now();
         let outcome = attempt(store, &mut guard, connection, decide);
-        if matches!(outcome, Err(Failure::Contended)) {
+        if matches!(outcome, Err(Failure::Locked | Failure::Conflict)) {
             guard.lock_for_at_least((started.elapsed() * 4).clamp(SHORTEST_LOCK, LONGEST_LOCK));
         }
         outcome
@@ -73,7 +74,16 @@ fn attempt(
     if matches!(outcome, Err(Failure::Final(_))) {
         release(guard, connection);
     }
-    if outcome?.bytes()? == "done" { Ok(()) } else { Err(Failure::Contended) }
+    passed(outcome?).map(drop)
+}
+
+/// The rest of the reply of a script whose checks all passed.
+fn passed(mut reply: Reply) -> Attempt<Reply> {
+    match &reply.bytes()?[..] {
+        b"done" => Ok(reply),
+        b"locked" => Err(Failure::Locked),
+        _ => Err(Failure::Conflict),
+    }
 }
 
 fn release(guard: &Guard, connection: &mut Connection) {

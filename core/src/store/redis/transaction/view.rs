@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::guard::Guard;
 use super::query::{self, Beginning};
-use super::topic_of;
+use super::{passed, topic_of};
 use crate::delivery::rows::{
     Cell, Chunk, Offset, Outline, Run, Shelf, SubscriptionRow, Token, TopicRow,
 };
@@ -305,10 +305,7 @@ impl View for Snapshot<'_> {
 
 /// The server's time, and the answers.
 fn read(connection: &mut Connection, inputs: &Inputs) -> Attempt<(Micros, Reply)> {
-    let mut reply = script::READ.run(connection, inputs).map_err(Failure::harmless)?;
-    if reply.bytes()? != "done" {
-        return Err(Failure::Contended);
-    }
+    let mut reply = passed(script::READ.run(connection, inputs).map_err(Failure::harmless)?)?;
     Ok((reply.integer()?, reply))
 }
 
