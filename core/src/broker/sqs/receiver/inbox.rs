@@ -182,6 +182,11 @@ impl Inbox {
         Some(item)
     }
 
+    /// Whether the head of any FIFO group is here.
+    pub fn has_lines(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
     /// Whether returning it would cost others a receive, or lose the count of its attempts.
     pub fn is_retried_here(&self, item: &Item) -> bool {
         let line = self.group_of(item).and_then(|group| self.lines.get(group));

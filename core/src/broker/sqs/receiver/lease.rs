@@ -24,6 +24,9 @@ const SHORT_POLL_PAUSE: Duration = Duration::from_millis(250);
 /// A poll may outlast the wait by this much, so that a wait of one second is one call.
 const OVERRUN: Duration = Duration::from_millis(100);
 
+/// Time for a poll that is under way to bring what was published just now.
+const POLL_GRACE: Duration = Duration::from_millis(50);
+
 impl Receiver {
     /// Polls run in the background, so a caller can leave at any moment and strand nothing.
     pub fn lease(
@@ -32,9 +35,15 @@ impl Receiver {
         wait: Duration,
         interrupt: &Interrupt,
     ) -> Result<Handout> {
-        let (give_up_at, mut next_poll_at) = (Instant::now() + wait, Instant::now());
         // A lease stays until its last poll has ended, or what that brings would spend a receive.
-        let mut awaited = lock(&self.state).polls_ended + 1;
+        // But no poll brings more of a group that is here, so an earlier one would stall its line.
+        let (mut awaited, wait) = match &*lock(&self.state) {
+            state if state.is_polling && state.inbox.has_lines() => {
+                (state.polls_ended, wait.max(POLL_GRACE))
+            }
+            state => (state.polls_ended + 1, wait),
+        };
+        let (give_up_at, mut next_poll_at) = (Instant::now() + wait, Instant::now());
         while !interrupt.has_fired() {
             let seen = self.bell.rings();
             let mut state = lock(&self.state);
