@@ -70,6 +70,13 @@ pub struct Inbox {
     lines: HashMap<String, Line>,
     out: HashMap<Token, Item>,
     tokens: HashMap<MessageId, Token>,
+    /// Messages that went back to SQS without having had their turn.
+    unrun: HashMap<MessageId, Unrun>,
+}
+
+struct Unrun {
+    receives: u32,
+    forgotten_at: Micros,
 }
 
 struct Line {
@@ -112,7 +119,14 @@ impl Inbox {
                     line.behind.push_back(Item { attempt: 1, ..item });
                     continue;
                 }
-                self.lines.insert(group, Line { head: id, behind: VecDeque::new() });
+                // A head that expired can come back alone, while those behind it are still held.
+                let is_intact = |line: &Line| {
+                    line.head == id
+                        && line.behind.iter().all(|item| !ids.contains(&item.parcel.sqs_id))
+                };
+                let line = self.lines.remove(&group).filter(is_intact);
+                let behind = line.map(|line| line.behind).unwrap_or_default();
+                self.lines.insert(group, Line { head: id, behind });
             }
             if self.is_last(item.attempt - 1) {
                 doomed.push(Item { attempt: item.attempt - 1, ..item });
@@ -126,12 +140,13 @@ impl Inbox {
 
     /// The attempt that a receive would begin. `earlier` is a delivery of it that expired here.
     fn attempt_of(&self, parcel: &Parcel, earlier: Option<Item>) -> u32 {
-        let receives = parcel.receives.max(1);
+        let waited = self.unrun.get(&parcel.sqs_id).map_or(0, |unrun| unrun.receives);
+        let receives = parcel.receives.saturating_sub(waited).max(1);
         let may_only_have_waited =
             self.is_fifo && receives <= self.max_attempts.saturating_mul(RECEIVES_PER_FIFO_ATTEMPT);
         match earlier {
             Some(earlier) => {
-                let since = receives.saturating_sub(earlier.parcel.receives).max(1);
+                let since = parcel.receives.saturating_sub(earlier.parcel.receives).max(1);
                 earlier.attempt.saturating_add(since)
             }
             None if may_only_have_waited => receives.min(self.max_attempts),
@@ -214,7 +229,12 @@ impl Inbox {
 
     /// The message is SQS's again. Returns those behind it, which must now follow.
     pub fn give_up(&mut self, item: &Item) -> Vec<Item> {
-        self.end_line(item).into()
+        let behind = self.end_line(item);
+        for Item { parcel, hidden_until, .. } in &behind {
+            let forgotten_at = hidden_until + LATE_ACKS_FOR;
+            self.unrun.insert(parcel.sqs_id, Unrun { receives: parcel.receives, forgotten_at });
+        }
+        behind.into()
     }
 
     fn end_line(&mut self, head: &Item) -> VecDeque<Item> {
@@ -243,6 +263,7 @@ impl Inbox {
         let followers: Vec<_> =
             heads.flat_map(|head| self.give_up(head)).map(|item| (item, 0)).collect();
         self.out.retain(|_, item| now < item.hidden_until + LATE_ACKS_FOR);
+        self.unrun.retain(|_, unrun| now < unrun.forgotten_at);
         self.tokens.retain(|_, token| self.out.contains_key(token));
         overdue
             .into_iter()
