@@ -5,21 +5,11 @@ use std::collections::BTreeSet;
 use crate::harness::*;
 
 cases![
-    every_capability_offered_works,
-    clients_of_one_store_share_messages_and_receipts,
+    clients_of_one_store_share_messages_and_receipts[SharedState],
     threads_that_share_a_client_get_each_message_once,
     every_call_after_close_fails_as_closed,
     no_debug_text_shows_the_url,
 ];
-
-fn every_capability_offered_works(w: &World) {
-    let offered = w.capabilities().unwrap();
-    // Redis Cluster lacks one. Every log store has all the rest.
-    assert_eq!(offered.iter().filter(|&&can| can != Capability::AckAndPublish).count(), 10);
-    for capability in offered {
-        use_capability(w, capability).unwrap();
-    }
-}
 
 fn clients_of_one_store_share_messages_and_receipts(w: &World) {
     let other = w.other_client();
@@ -33,9 +23,10 @@ fn clients_of_one_store_share_messages_and_receipts(w: &World) {
 
 fn threads_that_share_a_client_get_each_message_once(w: &World) {
     w.subscribe(T, S, SubscribeOptions::new()).unwrap();
+    let each = w.many(50);
     let work = |thread: u32| {
         let (mut published, mut received) = (Vec::new(), Vec::new());
-        for number in 0..50 {
+        for number in 0..each {
             let text = format!("{thread}.{number}");
             published.push((w.publish(T, text.clone()).unwrap().to_string(), text));
             for message in w.take(2) {
@@ -49,10 +40,14 @@ fn threads_that_share_a_client_get_each_message_once(w: &World) {
         let threads: Vec<_> = (0..8).map(|thread| scope.spawn(move || work(thread))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).unzip()
     });
-    let (published, received) = (published.concat(), received.concat());
-    assert_eq!(received.len(), 400);
+    let (published, mut received) = (published.concat(), received.concat());
+    if w.kind == Kind::Broker {
+        // A lease may miss what another thread's lease is still fetching.
+        received.extend(w.drain(S).iter().map(|m| (m.id().to_string(), m.text().unwrap().into())));
+    }
+    assert_eq!(received.len() as u64, 8 * each);
     assert_eq!(BTreeSet::from_iter(received), BTreeSet::from_iter(published));
-    assert_eq!(w.state().committed_offset, 400);
+    assert_eq!(w.state().lag, 0);
 }
 
 fn every_call_after_close_fails_as_closed(w: &World) {

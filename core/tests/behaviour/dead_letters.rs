@@ -6,11 +6,11 @@ cases![
     the_last_nack_makes_a_dead_letter,
     ten_attempts_by_default,
     reject_makes_a_dead_letter_now,
-    a_last_attempt_that_expires_alone_makes_a_dead_letter,
-    a_last_attempt_that_expires_in_company_gets_one_more_alone,
-    the_attempt_alone_has_nothing_beside_it,
-    releasing_the_attempt_alone_gives_it_back,
-    a_message_that_kills_its_workers_dies_alone,
+    a_last_attempt_that_expires_alone_makes_a_dead_letter [ExactLeases],
+    a_last_attempt_that_expires_in_company_gets_one_more_alone [AttemptAlone, ExactLeases],
+    the_attempt_alone_has_nothing_beside_it [AttemptAlone, ExactLeases],
+    releasing_the_attempt_alone_gives_it_back [AttemptAlone, ExactLeases],
+    a_message_that_kills_its_workers_dies_alone [AttemptAlone, ExactLeases],
     a_lowered_limit_applies_to_messages_under_way,
     dead_letters_come_in_pages,
     redrive_starts_the_attempts_again_on_this_subscription_only [Redrive],
@@ -23,17 +23,20 @@ fn the_last_nack_makes_a_dead_letter(w: &World) {
     w.fill_with(max_attempts(2), [Outgoing::new("a").key("k").header("h", "v")]);
     assert!(w.take(1)[0].nack(at_once().reason("first")).unwrap());
     let [last] = w.take_exactly();
-    w.pass(secs(1));
+    w.idle(secs(1));
     assert!(last.nack(after(60).reason("second")).unwrap());
     assert_eq!(w.counts(), [0, 0, 0, 1]);
-    assert_eq!(w.state().committed_offset, 1);
+    assert_eq!(w.state().committed_offset, u64::from(w.can(Capability::Offsets)));
 
     let dead = w.dead().remove(0);
     assert_eq!((dead.reason.as_deref(), dead.attempt()), (Some("second"), 2));
     assert_eq!((dead.id(), dead.key(), dead.headers()), (last.id(), Some("k"), last.headers()));
-    assert_eq!((dead.published_at(), dead.dead_at), (last.published_at(), w.now()));
+    assert_eq!(dead.published_at(), last.published_at());
+    if w.can(Capability::Retention) {
+        assert_eq!(dead.dead_at, w.now());
+    }
     assert_eq!(dead.receipt(), None);
-    w.pass(secs(600));
+    w.idle(secs(600));
     assert_eq!(texts(&w.take(10)), NONE);
 }
 
@@ -136,17 +139,25 @@ fn dead_letters_come_in_pages(w: &World) {
         last = page.last().map(|letter| letter.id());
         pages.push(page.iter().map(|letter| letter.text().unwrap()).collect::<String>());
     }
-    assert_eq!(pages, ["012", "345", "6", ""]);
+    assert_eq!(pages.iter().map(String::len).collect::<Vec<_>>(), [3, 3, 1, 0]);
+    let mut listed = pages.concat().into_bytes();
+    if !w.can(Capability::Offsets) {
+        listed.sort_unstable();
+    }
+    assert_eq!(listed, b"0123456");
 }
 
 fn redrive_starts_the_attempts_again_on_this_subscription_only(w: &World) {
     w.fill_with(max_attempts(2), ["a"]);
-    w.subscribe(T, "audit", SubscribeOptions::new()).unwrap();
-    let id = w.drain("audit")[0].id();
+    let audit = w.can(Capability::FanOut).then_some("audit");
+    let mut id = audit.map(|audit| {
+        w.subscribe(T, audit, SubscribeOptions::new()).unwrap();
+        w.drain(audit)[0].id()
+    });
     for _ in 0..2 {
         for attempt in [1, 2] {
             let [a] = w.take_exactly();
-            assert_eq!((a.id(), a.offset(), a.attempt()), (id, 0, attempt));
+            assert_eq!((a.id(), a.offset(), a.attempt()), (*id.get_or_insert(a.id()), 0, attempt));
             assert!(a.nack(at_once()).unwrap());
         }
         assert_eq!(w.counts(), [0, 0, 0, 1]);
@@ -154,7 +165,7 @@ fn redrive_starts_the_attempts_again_on_this_subscription_only(w: &World) {
         assert_eq!(w.counts(), [1, 0, 0, 0]);
     }
     assert_eq!(w.redrive(T, S, None).unwrap(), 0);
-    assert_eq!(texts(&w.drain("audit")), NONE);
+    assert!(audit.is_none_or(|audit| w.drain(audit).is_empty()));
 }
 
 fn redrive_and_discard_take_ids(w: &World) {
@@ -172,13 +183,14 @@ fn redrive_and_discard_take_ids(w: &World) {
 }
 
 fn redrive_and_discard_cover_any_number(w: &World) {
-    w.fill_with(max_attempts(1), numbers(2500));
-    w.nack_messages(w.take(2500), at_once()).unwrap();
-    assert_eq!(w.redrive(T, S, None).unwrap(), 2500);
-    let again = w.take(2500);
-    assert_eq!(texts(&again), numbers(2500));
+    let count = w.many(2500);
+    w.fill_with(max_attempts(1), numbers(count));
+    w.nack_messages(w.take(10_000), at_once()).unwrap();
+    assert_eq!(w.redrive(T, S, None).unwrap(), count);
+    let again = w.take(10_000);
+    assert_eq!(texts(&again), numbers(count));
     w.nack_messages(&again, at_once()).unwrap();
-    assert_eq!(w.discard_dead_letters(T, S, None).unwrap(), 2500);
+    assert_eq!(w.discard_dead_letters(T, S, None).unwrap(), count);
     assert_eq!(w.counts(), [0; 4]);
 }
 

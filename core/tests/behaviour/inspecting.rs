@@ -3,10 +3,10 @@
 use crate::harness::*;
 
 cases![
-    an_empty_subscription_shows_nothing [Pending],
-    stats_count_each_state [Delay],
-    stats_follow_the_clock_without_a_lease [Delay],
-    the_oldest_unsettled_message_sets_the_age_and_the_offset,
+    an_empty_subscription_shows_nothing,
+    stats_count_each_state,
+    stats_follow_the_clock_without_a_lease [Delay, ExactLeases],
+    the_oldest_unsettled_message_sets_the_age_and_the_offset [Offsets, ExactLeases],
     pending_says_why_each_message_waits [Pending, Ordered, Delay],
     pending_lists_the_oldest_up_to_its_limit [Pending],
 ];
@@ -14,16 +14,22 @@ cases![
 fn an_empty_subscription_shows_nothing(w: &World) {
     w.subscribe(T, S, SubscribeOptions::new()).unwrap();
     assert_eq!(w.state(), ackline::Stats::default());
-    assert_eq!(w.pending(T, S, 10).unwrap(), []);
+    if w.can(Capability::Pending) {
+        assert_eq!(w.pending(T, S, 10).unwrap(), []);
+    }
 }
 
 fn stats_count_each_state(w: &World) {
     w.fill(numbers(10));
     let leased = w.take(7);
     assert!(leased[0].ack().unwrap() && leased[1].reject(None).unwrap());
-    assert!(leased[2].nack(at_once()).unwrap() && leased[3].nack(after(5)).unwrap());
-    w.fill([delayed("x", 5)]);
-    assert_eq!(w.counts(), [4, 3, 2, 1]);
+    assert!(leased[2].nack(at_once()).unwrap() && leased[3].nack(after(500)).unwrap());
+    w.assert_counts([4, 3, 1, 1]);
+    if w.can(Capability::Delay) {
+        let [ready, leased, before, dead] = w.counts();
+        w.fill([delayed("x", 500)]);
+        assert_eq!(w.counts(), [ready, leased, before + 1, dead]);
+    }
     assert_eq!(w.state().expired, 0);
 }
 
@@ -40,19 +46,27 @@ fn stats_follow_the_clock_without_a_lease(w: &World) {
 }
 
 fn the_oldest_unsettled_message_sets_the_age_and_the_offset(w: &World) {
-    let oldest = || (w.state().oldest_age, w.state().committed_offset);
+    let check = |age: Option<u64>, offset| {
+        let stats = w.state();
+        assert_eq!((stats.oldest_age.is_some(), stats.committed_offset), (age.is_some(), offset));
+        if w.can(Capability::Retention) {
+            assert_eq!(stats.oldest_age, age.map(secs));
+        }
+    };
     for text in ["a", "b", "c"] {
         w.fill([text]);
         w.pass(secs(1));
     }
-    assert_eq!(oldest(), (Some(secs(3)), 0));
+    if w.can(Capability::SharedState) {
+        check(Some(3), 0);
+    }
     let [a, b, c] = w.take_exactly();
     assert!(b.ack().unwrap());
-    assert_eq!(oldest(), (Some(secs(3)), 0));
+    check(Some(3), 0);
     assert!(a.ack().unwrap());
-    assert_eq!(oldest(), (Some(secs(1)), 2));
+    check(Some(1), 2);
     assert!(c.ack().unwrap());
-    assert_eq!(oldest(), (None, 3));
+    check(None, 3);
     assert_eq!(w.state().lag, 0);
 }
 

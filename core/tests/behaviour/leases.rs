@@ -3,17 +3,17 @@
 use crate::harness::*;
 
 cases![
-    nack_returns_at_once_and_silence_at_the_deadline,
+    nack_returns_at_once_and_silence_at_the_deadline [ExactLeases],
     a_lease_takes_a_hundred_by_default,
-    small_leases_walk_through_batches_in_order,
-    a_leased_message_goes_to_nobody_else,
-    each_lease_has_its_own_deadline,
-    redeliveries_come_before_new_messages_each_oldest_first,
-    redeliveries_and_new_messages_share_the_limit,
-    one_side_fills_the_share_that_the_other_leaves,
-    they_take_turns_at_limit_one,
-    a_message_that_is_always_nacked_starves_nobody,
-    an_expired_lease_is_redelivered_in_parts,
+    small_leases_walk_through_batches_in_order [Offsets],
+    a_leased_message_goes_to_nobody_else [WorkSharing],
+    each_lease_has_its_own_deadline [ExactLeases],
+    redeliveries_come_before_new_messages_each_oldest_first [ExactLeases, Offsets],
+    redeliveries_and_new_messages_share_the_limit [Offsets],
+    one_side_fills_the_share_that_the_other_leaves [Offsets],
+    they_take_turns_at_limit_one [Offsets],
+    a_message_that_is_always_nacked_starves_nobody [Offsets],
+    an_expired_lease_is_redelivered_in_parts [ExactLeases],
 ];
 
 fn nack_returns_at_once_and_silence_at_the_deadline(w: &World) {
@@ -32,7 +32,9 @@ fn nack_returns_at_once_and_silence_at_the_deadline(w: &World) {
 
 fn a_lease_takes_a_hundred_by_default(w: &World) {
     w.fill(numbers(150));
-    assert_eq!(texts(&w.lease_topic(T, S, LeaseOptions::new()).unwrap()), numbers(100));
+    let leased = w.lease_topic(T, S, LeaseOptions::new()).unwrap();
+    assert_eq!(leased.len(), 100);
+    assert!(texts(&leased) == numbers(100) || !w.can(Capability::Offsets));
 }
 
 fn small_leases_walk_through_batches_in_order(w: &World) {
@@ -50,11 +52,12 @@ fn small_leases_walk_through_batches_in_order(w: &World) {
 }
 
 fn a_leased_message_goes_to_nobody_else(w: &World) {
-    w.fill(["a", "b"]);
+    w.fill(["a"]);
     assert_eq!(texts(&w.take(1)), ["a"]);
-    let other = w.other_client();
+    w.fill(["b"]);
+    let other = w.rival();
     assert_eq!(texts(&other.lease_topic(T, S, LeaseOptions::new()).unwrap()), ["b"]);
-    w.pass(LEASE - TICK);
+    w.idle(LEASE - TICK);
     assert_eq!(texts(&other.lease_topic(T, S, LeaseOptions::new()).unwrap()), NONE);
 }
 

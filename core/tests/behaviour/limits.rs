@@ -7,13 +7,13 @@ use bytes::Bytes;
 use crate::harness::*;
 
 cases![
-    names_are_1_to_255_bytes_without_control_characters,
+    names_are_1_to_255_bytes_without_control_characters [AutoCreate],
     keys_are_up_to_1_kib,
     headers_are_up_to_64_kib,
-    payloads_are_up_to_16_mib,
-    a_call_is_up_to_10000_messages,
-    a_call_is_up_to_64_mib,
-    a_zero_limit_or_visibility_is_refused [Cursor, Pending],
+    payloads_are_up_to_16_mib [Retention],
+    a_call_is_up_to_10000_messages [Retention],
+    a_call_is_up_to_64_mib [Retention],
+    a_zero_limit_or_visibility_is_refused,
     the_longest_durations_do_not_overflow [Delay, Retention, Dedup],
     text_that_is_no_receipt_is_refused,
 ];
@@ -103,7 +103,7 @@ fn a_zero_limit_or_visibility_is_refused(w: &World) {
         w.pending(T, S, 0).map(drop),
         w.dead_letters(T, S, 0, None).map(drop),
     ];
-    for result in results {
+    for result in results.into_iter().filter(is_offered) {
         fails(ErrorCode::InvalidArgument, result);
     }
     assert_eq!(w.counts(), [1, 1, 0, 0]);

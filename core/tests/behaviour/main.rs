@@ -1,7 +1,11 @@
 //! One suite for every back end, through the public API.
 //!
 //! Each case runs in memory, on a SQLite file, and on every URL in `.servers/urls` (or in
-//! `ACKLINE_TEST_URLS`, which replaces that file). Names are `<back end>::<file>::<case>`:
+//! `ACKLINE_TEST_URLS`, which replaces that file). A case is left out where a capability that it
+//! needs is absent, and `back_ends` shows that such calls are refused. Cases that need `Retention`
+//! or `AutoCreate` also stand for what only log stores promise: their limits, names and times.
+//!
+//! Names are `<back end>::<file>::<case>`:
 //!
 //! ```text
 //! cargo test --workspace --test behaviour -- postgres::leases
@@ -10,6 +14,7 @@
 #[macro_use]
 mod harness;
 
+mod back_ends;
 mod connecting;
 mod cursor;
 mod dead_letters;
@@ -21,22 +26,23 @@ mod model;
 mod ordering;
 mod processes;
 mod publishing;
+mod real_time;
 mod retention;
 mod settling;
 mod sqlite;
+mod table;
 mod topics;
 mod waiting;
 
 use std::process::ExitCode;
 
-use harness::{Backend, Kind, child};
+use harness::{Kind, child};
 
 fn main() -> ExitCode {
     child::play_role_if_asked(&[sqlite::ROLES, &[processes::ROLES]].concat());
-    let arguments = libtest_mimic::Arguments::from_args();
-    let mut trials = Vec::new();
-    for backend in Backend::all() {
+    harness::run(|backend| {
         let mut files = vec![
+            back_ends::cases(),
             connecting::cases(),
             cursor::cases(),
             dead_letters::cases(),
@@ -46,6 +52,7 @@ fn main() -> ExitCode {
             model::cases(),
             ordering::cases(),
             publishing::cases(),
+            real_time::cases(),
             retention::cases(),
             settling::cases(),
             topics::cases(),
@@ -58,7 +65,6 @@ fn main() -> ExitCode {
         if backend.kind == Kind::File {
             files.push(sqlite::cases());
         }
-        trials.extend(files.into_iter().flatten().map(|case| case.on(&backend)));
-    }
-    libtest_mimic::run(&arguments, trials).exit_code()
+        files.into_iter().flatten().collect()
+    })
 }

@@ -1,16 +1,19 @@
 //! Ordered subscriptions. A message's key is its first letter.
 
+use std::collections::HashSet;
+use std::sync::Mutex;
+
 use crate::harness::*;
 
 cases![
     one_message_per_key_is_out_at_a_time [Ordered],
     keys_mean_nothing_without_ordered,
-    a_key_stays_blocked_through_retries [Ordered],
-    a_delayed_message_holds_back_its_key [Ordered, Delay],
-    a_delay_still_holds_when_the_key_comes_free [Ordered, Delay],
-    a_dead_letter_frees_its_key [Ordered],
-    other_keys_get_past_a_long_blocked_queue [Ordered],
-    keys_that_resemble_each_other_are_distinct [Ordered],
+    a_key_stays_blocked_through_retries [Ordered, ExactLeases],
+    a_delayed_message_holds_back_its_key [Ordered, Delay, ExactLeases],
+    a_delay_still_holds_when_the_key_comes_free [Ordered, Delay, ExactLeases],
+    a_dead_letter_frees_its_key [Ordered, ExactLeases],
+    other_keys_get_past_a_long_blocked_queue [Ordered, Offsets],
+    keys_that_resemble_each_other_are_distinct [Ordered, Offsets],
     a_redriven_message_waits_for_the_one_that_is_out [Ordered, Redrive],
     ack_topic_frees_the_keys_that_it_settles [Ordered, Cursor],
     a_seek_starts_each_key_again [Ordered, Seek],
@@ -121,16 +124,17 @@ fn a_seek_starts_each_key_again(w: &World) {
 }
 
 fn competing_workers_keep_each_key_in_order(w: &World) {
-    w.fill_with(ordered(), (0..100).map(|n| Outgoing::new("x").key((n % 5).to_string())));
-    let done = std::sync::Mutex::new(Vec::new());
+    w.fill_with(ordered(), (0..100).map(|n| Outgoing::new(n.to_string()).key((n % 5).to_string())));
+    let (done, failed) = (Mutex::new(Vec::new()), Mutex::new(HashSet::new()));
     let work = || {
         let client = w.other_client();
         eventually("all are done", || {
             for message in client.lease_topic(T, S, LeaseOptions::new().limit(2)).unwrap() {
-                if message.attempt() == 1 && message.offset() % 3 == 0 {
+                let number: u64 = message.text().unwrap().parse().unwrap();
+                if number.is_multiple_of(3) && failed.lock().unwrap().insert(number) {
                     assert!(message.nack(at_once()).unwrap());
                 } else {
-                    done.lock().unwrap().push(message.offset());
+                    done.lock().unwrap().push(number);
                     assert!(message.ack().unwrap());
                 }
             }
@@ -139,6 +143,6 @@ fn competing_workers_keep_each_key_in_order(w: &World) {
     };
     std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
     let mut done = done.into_inner().unwrap();
-    done.sort_by_key(|offset| offset % 5);
+    done.sort_by_key(|number| number % 5);
     assert_eq!(done, Vec::from_iter((0..5).flat_map(|key| (key..100).step_by(5))));
 }

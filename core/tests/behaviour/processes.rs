@@ -7,18 +7,19 @@ use crate::harness::child::{self, Child, Roles};
 use crate::harness::*;
 
 cases![
-    four_workers_get_each_message_once,
+    four_workers_get_each_message_once [WorkSharing],
     a_reader_skips_nothing_from_four_publishers[Cursor],
-    many_can_set_up_a_store_at_once,
+    many_can_set_up_a_store_at_once [AutoCreate],
     a_killed_publisher_loses_nothing_confirmed_and_no_half_batch[AtomicBatch],
-    a_message_that_kills_each_worker_dies_alone,
-    a_receipt_works_in_another_process[Pending],
+    a_message_that_kills_each_worker_dies_alone [SharedState],
+    a_receipt_works_in_another_process [Pending, SharedState],
     a_publish_wakes_another_process,
-    a_nack_wakes_another_process,
-    an_expiry_wakes_another_process,
+    a_nack_wakes_another_process [WorkSharing],
+    an_expiry_wakes_another_process [WorkSharing],
     a_delay_that_ends_wakes_another_process[Delay],
-    a_killed_waiter_does_not_keep_others_asleep,
-    messages_and_leases_outlast_their_client,
+    a_killed_waiter_does_not_keep_others_asleep [SharedState],
+    messages_and_leases_outlast_their_client [SharedState],
+    acks_and_attempts_outlast_their_client,
 ];
 
 pub const ROLES: Roles = &[
@@ -49,19 +50,19 @@ fn worker() {
         // Work takes time, or one process could finish before another is scheduled.
         std::thread::sleep(Duration::from_millis(3));
         assert!(client.ack_messages(batch).unwrap().iter().all(|&acked| acked));
-        batch.iter().for_each(|message| println!("{}", message.offset()));
+        batch.iter().for_each(|message| println!("{}", message.text().unwrap()));
     }
 }
 
 fn four_workers_get_each_message_once(w: &World) {
     let client = subscribed(w);
-    client.publish_batch(T, numbers(2000)).unwrap();
+    client.publish_batch(T, numbers(w.many(2000))).unwrap();
     let workers = child::start_together(4, "worker", &w.url);
     let shares: Vec<_> = workers.into_iter().map(Child::finish).collect();
     assert!(shares.iter().all(|share| !share.is_empty()), "a worker got nothing");
     let mut all: Vec<u64> = shares.concat().iter().map(|line| line.parse().unwrap()).collect();
     all.sort();
-    assert_eq!(all, Vec::from_iter(0..2000));
+    assert_eq!(all, Vec::from_iter(0..w.many(2000)));
     assert_eq!(client.stats(T, S).unwrap().lag, 0);
 }
 
@@ -257,4 +258,15 @@ fn messages_and_leases_outlast_their_client(w: &World) {
     let client = Client::connect(w.options().durability(Durability::Standard)).unwrap();
     assert_eq!(attempts(&client.lease_topic(T, S, LeaseOptions::new()).unwrap()), ["waiting#1"]);
     assert!(client.ack_message(receipt).unwrap());
+}
+
+fn acks_and_attempts_outlast_their_client(w: &World) {
+    w.fill(["nacked", "acked"]);
+    let [nacked, acked] = w.take_exactly();
+    assert!(acked.ack().unwrap() && nacked.nack(at_once()).unwrap());
+    w.close();
+    let leased = w.rival().lease_topic(T, S, LeaseOptions::new().wait(PATIENCE)).unwrap();
+    assert_eq!(attempts(&leased), ["nacked#2"]);
+    assert!(leased[0].ack().unwrap());
+    assert_eq!(w.rival().stats(T, S).unwrap().lag, 0);
 }

@@ -1,6 +1,7 @@
 //! What goes into a topic, and what comes out.
 
 use std::collections::HashSet;
+use std::time::SystemTime;
 
 use crate::harness::*;
 
@@ -9,15 +10,15 @@ cases![
     any_text_and_every_byte_pass_unchanged,
     empty_values_differ_from_absent_ones,
     a_payload_that_is_not_text_fails_only_its_own_decoding,
-    offsets_start_at_zero_and_ids_are_distinct,
+    offsets_start_at_zero_and_ids_are_distinct [Offsets],
     offsets_keep_growing_after_the_topic_is_emptied [Retention],
     an_empty_batch_stores_nothing,
     a_batch_with_one_bad_item_stores_nothing [AtomicBatch],
-    a_delayed_message_arrives_when_its_delay_ends [Delay],
-    a_delay_counts_from_the_publish_for_every_subscription [Delay],
+    a_delayed_message_arrives_when_its_delay_ends [Delay, ExactLeases],
+    a_delay_counts_from_the_publish_for_every_subscription [Delay, ExactLeases, FanOut],
     a_repeated_dedup_id_stores_nothing_and_returns_the_first_id [Dedup],
     dedup_works_inside_one_batch [Dedup],
-    a_dedup_id_is_forgotten_after_the_window [Dedup],
+    a_dedup_id_is_forgotten_after_the_window [Dedup, Retention],
     a_dedup_id_outlives_its_message [Dedup, Retention],
     racing_publishers_of_one_dedup_id_store_one_message [Dedup],
 ];
@@ -28,17 +29,27 @@ fn once(text: &'static str, id: &str) -> Outgoing {
 
 fn a_message_shows_what_was_published(w: &World) {
     w.subscribe(T, S, SubscribeOptions::new()).unwrap();
-    let published_at = w.now();
+    let (virtual_time, real_time) = (w.now(), SystemTime::now());
     let id = w.publish(T, Outgoing::new("tea").key("k").header("h", "v")).unwrap();
-    w.pass(secs(5));
+    w.idle(secs(5));
     let [m] = w.take_exactly();
-    assert_eq!((m.id(), m.topic(), m.subscription()), (id, T, S));
+    assert_eq!((m.id(), m.topic(), m.subscription()), (id, T.as_str(), S.as_str()));
     assert_eq!((m.partition(), m.offset(), m.attempt()), (0, 0, 1));
     assert_eq!((m.key(), m.payload()), (Some("k"), &b"tea"[..]));
     assert_eq!(m.headers(), [("h".to_owned(), "v".to_owned())].into());
-    assert_eq!((m.published_at(), m.deadline()), (published_at, Some(w.now() + LEASE)));
-
-    w.pass(LEASE);
+    let published_at = m.published_at();
+    if w.can(Capability::Retention) {
+        assert_eq!(published_at, virtual_time);
+    } else {
+        assert!((real_time - secs(1)..=SystemTime::now()).contains(&published_at));
+    }
+    if w.can(Capability::ExactLeases) {
+        assert_eq!(m.deadline(), Some(w.now() + LEASE));
+        w.pass(LEASE);
+    } else {
+        assert!((real_time + LEASE..=SystemTime::now() + LEASE).contains(&m.deadline().unwrap()));
+        assert!(m.nack(at_once()).unwrap());
+    }
     let [again] = w.take_exactly();
     assert_eq!((again.id(), again.published_at()), (id, published_at));
     assert_ne!(again.receipt(), m.receipt());
@@ -47,10 +58,12 @@ fn a_message_shows_what_was_published(w: &World) {
 fn any_text_and_every_byte_pass_unchanged(w: &World) {
     let text = "🫖\0 שלום \u{202e}'\"\\{%}\n";
     let bytes: Vec<u8> = (0..=255).chain(text.bytes()).collect();
-    w.fill([Outgoing::new(bytes.clone()).key(text).header(text, text)]);
+    // Kafka refuses a NUL in a header's name.
+    let name = if w.kind == Kind::Broker { text.replace('\0', "") } else { text.to_owned() };
+    w.fill([Outgoing::new(bytes.clone()).key(text).header(&name, text)]);
     let check = |message: &Message| {
         assert_eq!((message.payload(), message.key()), (&bytes[..], Some(text)));
-        assert_eq!(message.headers(), [(text.to_owned(), text.to_owned())].into());
+        assert_eq!(message.headers(), [(name.clone(), text.to_owned())].into());
     };
     let [first] = w.take_exactly();
     check(&first);
@@ -141,7 +154,7 @@ fn a_repeated_dedup_id_stores_nothing_and_returns_the_first_id(w: &World) {
     let first = w.publish(T, once("first", "x")).unwrap();
     assert_eq!(w.other_client().publish(T, once("second", "x")).unwrap(), first);
     assert_ne!(w.publish(T, once("third", "y")).unwrap(), first);
-    assert_ne!(w.publish("other", once("elsewhere", "x")).unwrap(), first);
+    assert_ne!(w.publish(&w.topic("other"), once("elsewhere", "x")).unwrap(), first);
     assert_eq!(w.stored(), ["first", "third"]);
 }
 
@@ -151,7 +164,9 @@ fn dedup_works_inside_one_batch(w: &World) {
     let ids = w.publish_batch(T, batch).unwrap();
     assert_eq!((ids.len(), ids[1], ids[2]), (4, old, ids[0]));
     assert_eq!(w.stored(), ["old", "a", "d"]);
-    assert_eq!(w.list_topics().unwrap()[0].next_offset, 3);
+    if w.can(Capability::Offsets) {
+        assert_eq!(w.list_topics().unwrap()[0].next_offset, 3);
+    }
 }
 
 fn a_dedup_id_is_forgotten_after_the_window(w: &World) {

@@ -71,7 +71,7 @@ fn a_reader_and_a_leaser_must_both_settle(w: &World) {
     assert!(w.ack_topic(T, "reader", 2).unwrap());
     assert_eq!(cleaned(w), NONE);
     w.pass(LEASE);
-    for subscription in [S, "reader"] {
+    for subscription in [S.as_str(), "reader"] {
         assert_eq!(w.pending(T, subscription, 10).unwrap(), []);
         assert_eq!(w.stats(T, subscription).unwrap().committed_offset, 3);
     }

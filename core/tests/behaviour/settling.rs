@@ -3,21 +3,21 @@
 use crate::harness::*;
 
 cases![
-    a_delayed_nack_returns_after_its_delay,
-    extend_ends_the_lease_that_long_from_now,
-    extend_can_shorten_a_lease,
+    a_delayed_nack_returns_after_its_delay [ExactLeases],
+    extend_ends_the_lease_that_long_from_now [ExactLeases],
+    extend_can_shorten_a_lease [ExactLeases],
     an_extended_lease_keeps_its_receipt,
-    release_gives_the_attempt_back,
+    release_gives_the_attempt_back [FreeRelease],
     a_receipt_works_as_text,
     batch_calls_answer_for_each_message,
-    one_batch_can_span_topics_and_subscriptions,
+    one_batch_can_span_topics_and_subscriptions [FanOut],
     a_settled_delivery_refuses_every_call,
-    a_late_call_succeeds_if_nobody_took_the_message,
-    a_receipt_is_void_once_the_message_is_leased_again,
+    a_late_call_succeeds_if_nobody_took_the_message [ExactLeases],
+    a_receipt_is_void_once_the_message_is_leased_again [ExactLeases],
     a_receipt_is_void_after_a_redrive [Redrive],
     a_receipt_is_void_after_a_seek [Seek],
-    a_receipt_is_void_after_unsubscribe,
-    a_receipt_is_void_after_the_topic_is_deleted,
+    a_receipt_is_void_after_unsubscribe [Unsubscribe],
+    a_receipt_is_void_after_the_topic_is_deleted [AutoCreate],
     of_racing_settlers_exactly_one_succeeds,
     ack_and_publish_does_both [AckAndPublish],
     ack_and_publish_does_neither_if_one_receipt_is_stale [AckAndPublish],
@@ -43,7 +43,7 @@ fn assert_void_beside_a_new_lease(w: &World, stale: &Message) {
     let [current] = w.take_exactly();
     assert_eq!(current.offset(), stale.offset());
     assert_void(stale);
-    w.pass(LEASE - TICK);
+    w.idle(LEASE - TICK);
     assert_eq!(w.counts(), [0, 1, 0, 0]);
     assert!(current.ack().unwrap());
 }
@@ -85,7 +85,7 @@ fn an_extended_lease_keeps_its_receipt(w: &World) {
     w.fill(["a", "b", "c"]);
     let leased = w.take(3);
     for _ in 0..3 {
-        w.pass(secs(20));
+        w.idle(secs(20));
         assert!(leased.iter().all(|message| message.extend(LEASE).unwrap()));
     }
     assert_eq!(w.counts(), [0, 3, 0, 0]);
@@ -107,15 +107,15 @@ fn release_gives_the_attempt_back(w: &World) {
 }
 
 fn a_receipt_works_as_text(w: &World) {
-    w.fill(numbers(5));
+    w.fill(numbers(500));
     let receipts = w.take_exactly::<5>().map(|message| message.receipt().unwrap().to_string());
     let other = w.other_client();
     assert!(other.ack_message(&receipts[0]).unwrap());
-    assert!(other.nack_message(&receipts[1], after(5)).unwrap());
+    assert!(other.nack_message(&receipts[1], after(500)).unwrap());
     assert!(other.reject_message(&receipts[2], None).unwrap());
-    assert!(other.extend_message(&receipts[3], secs(5)).unwrap());
+    assert!(other.extend_message(&receipts[3], secs(500)).unwrap());
     assert!(other.release_message(&receipts[4]).unwrap());
-    assert_eq!(w.counts(), [1, 1, 1, 1]);
+    w.assert_counts([1, 1, 1, 1]);
 }
 
 fn batch_calls_answer_for_each_message(w: &World) {
@@ -123,19 +123,20 @@ fn batch_calls_answer_for_each_message(w: &World) {
     let [a, b, c, d] = w.take_exactly();
     assert!(b.ack().unwrap());
     assert_eq!(w.ack_messages([&a, &b, &a]).unwrap(), [true, false, false]);
-    assert_eq!(w.nack_messages([&d, &a, &c, &d], after(1)).unwrap(), [true, false, true, false]);
+    assert_eq!(w.nack_messages([&d, &a, &c, &d], at_once()).unwrap(), [true, false, true, false]);
     assert_eq!(w.ack_messages(NONE).unwrap(), [false; 0]);
-    w.pass(secs(1));
     assert_eq!(attempts(&w.take(10)), ["c#2", "d#2"]);
 }
 
 fn one_batch_can_span_topics_and_subscriptions(w: &World) {
-    let places = [(T, S), (T, "audit"), ("other", S)];
+    let (other, [audit, mail]) = (w.topic("other"), ["audit", "mail"].map(names::subscription));
+    let places =
+        [(&**T, &**S), (&**T, &audit), (&other, &mail)].map(|(t, s)| (t.as_str(), s.as_str()));
     for (topic, subscription) in places {
         w.subscribe(topic, subscription, SubscribeOptions::new()).unwrap();
     }
     w.publish_batch(T, ["a", "b"]).unwrap();
-    w.publish_batch("other", ["a", "b"]).unwrap();
+    w.publish_batch(&other, ["a", "b"]).unwrap();
     let [x, y, z] = places.map(|(t, s)| w.lease_topic(t, s, LeaseOptions::new()).unwrap());
     assert!(y[0].ack().unwrap());
     let answers = w.ack_messages([&z[1], &x[0], &y[0], &z[0], &y[1], &x[1]]).unwrap();
@@ -156,7 +157,7 @@ fn a_settled_delivery_refuses_every_call(w: &World) {
         assert!(a.ack().unwrap() && b.nack(after(99)).unwrap());
         assert!(c.reject(None).unwrap() && d.release().unwrap());
         [a, b, c, d].iter().for_each(assert_void);
-        assert_eq!(w.counts(), [1, 0, 1 + round, 1 + round]);
+        w.assert_counts([1, 0, 1 + round, 1 + round]);
     }
 }
 
@@ -221,7 +222,7 @@ fn of_racing_settlers_exactly_one_succeeds(w: &World) {
     let calls: [fn(&Client, &Message) -> ackline::Result<bool>; 4] = [
         |client, message| client.ack_message(message),
         |client, message| client.release_message(message),
-        |client, message| client.nack_message(message, after(9)),
+        |client, message| client.nack_message(message, after(900)),
         |client, message| client.reject_message(message, None),
     ];
     let wins = std::thread::scope(|scope| {
@@ -232,7 +233,7 @@ fn of_racing_settlers_exactly_one_succeeds(w: &World) {
         threads.map(|thread| thread.join().unwrap())
     });
     assert_eq!(wins.iter().sum::<u64>(), 40);
-    assert_eq!(w.counts(), [wins[1], 0, wins[2], wins[3]]);
+    w.assert_counts([wins[1], 0, wins[2], wins[3]]);
 }
 
 fn published_next(w: &World) -> Vec<String> {

@@ -3,21 +3,22 @@
 use crate::harness::*;
 
 cases![
-    a_new_topic_and_subscription_have_the_defaults,
-    publish_and_subscribe_each_create_the_topic,
+    a_new_topic_and_subscription_have_the_defaults [Retention],
+    publish_and_subscribe_each_create_the_topic [AutoCreate],
     repeating_create_topic_updates_only_what_is_given [Retention],
     repeating_subscribe_updates_only_what_is_given,
-    repeating_subscribe_never_moves_the_position,
-    changing_ordered_is_refused [Ordered],
-    every_subscription_gets_every_message,
-    start_takes_what_seek_takes [Seek],
-    unsubscribe_removes_all_of_its_state,
-    delete_topic_removes_everything_and_spares_other_topics [Dedup],
+    repeating_subscribe_never_moves_the_position [Offsets],
+    changing_ordered_is_refused [Ordered, FanOut],
+    every_subscription_gets_every_message [FanOut],
+    start_takes_what_seek_takes [Offsets, FanOut],
+    unsubscribe_removes_all_of_its_state [Unsubscribe],
+    delete_topic_removes_everything_and_spares_other_topics [Dedup, AutoCreate],
     a_paused_subscription_leases_nothing_and_accumulates [Pause],
     leases_can_be_settled_while_paused [Pause],
-    listings_are_sorted_by_name,
-    unknown_topics_and_subscriptions_are_not_found [Cursor, Seek, Pause, Pending, Redrive],
-    awkward_names_work_and_do_not_collide,
+    listings_are_sorted_by_name [AutoCreate],
+    unknown_topics_and_subscriptions_are_not_found,
+    awkward_names_work_and_do_not_collide [AutoCreate],
+    a_topic_is_listed_from_its_creation_to_its_deletion,
 ];
 
 fn topic_names(w: &World) -> Vec<String> {
@@ -29,9 +30,12 @@ fn a_new_topic_and_subscription_have_the_defaults(w: &World) {
     w.subscribe(T, S, SubscribeOptions::new()).unwrap();
     let topic = w.list_topics().unwrap().remove(0);
     assert_eq!((topic.retention, topic.max_age, topic.dedup_window), (secs(3600), None, secs(300)));
-    assert_eq!((topic.name.as_str(), topic.next_offset), (T, 0));
+    assert_eq!((topic.name.as_str(), topic.next_offset), (T.as_str(), 0));
     let s = w.list_subscriptions(T).unwrap().remove(0);
-    assert_eq!((s.name.as_str(), s.max_attempts, s.ordered, s.paused), (S, 10, false, false));
+    assert_eq!(
+        (s.name.as_str(), s.max_attempts, s.ordered, s.paused),
+        (S.as_str(), 10, false, false)
+    );
 }
 
 fn publish_and_subscribe_each_create_the_topic(w: &World) {
@@ -78,42 +82,46 @@ fn repeating_subscribe_never_moves_the_position(w: &World) {
 }
 
 fn changing_ordered_is_refused(w: &World) {
-    w.subscribe(T, "plain", SubscribeOptions::new()).unwrap();
-    w.subscribe(T, "strict", ordered()).unwrap();
-    fails(ErrorCode::InvalidArgument, w.subscribe(T, "plain", ordered().max_attempts(1)));
-    fails(ErrorCode::InvalidArgument, w.subscribe(T, "strict", ordered().ordered(false)));
-    w.subscribe(T, "strict", ordered()).unwrap();
-    w.subscribe(T, "strict", SubscribeOptions::new()).unwrap();
+    let [plain, strict] = ["plain", "strict"].map(names::subscription);
+    w.subscribe(T, &plain, SubscribeOptions::new()).unwrap();
+    w.subscribe(T, &strict, ordered()).unwrap();
+    fails(ErrorCode::InvalidArgument, w.subscribe(T, &plain, ordered().max_attempts(1)));
+    fails(ErrorCode::InvalidArgument, w.subscribe(T, &strict, ordered().ordered(false)));
+    w.subscribe(T, &strict, ordered()).unwrap();
+    w.subscribe(T, &strict, SubscribeOptions::new()).unwrap();
     let listed = w.list_subscriptions(T).unwrap();
     let settings: Vec<_> = listed.iter().map(|s| (s.ordered, s.max_attempts)).collect();
     assert_eq!(settings, [(false, 10), (true, 10)]);
 }
 
 fn every_subscription_gets_every_message(w: &World) {
+    let audit = names::subscription("audit");
     w.fill(["a", "b"]);
-    w.subscribe(T, "audit", SubscribeOptions::new()).unwrap();
+    w.subscribe(T, &audit, SubscribeOptions::new()).unwrap();
     let [a, b] = w.take_exactly();
     assert!(a.ack().unwrap() && b.reject(None).unwrap());
-    assert_eq!(attempts(&w.drain("audit")), ["a#1", "b#1"]);
-    assert_eq!(w.stats(T, "audit").unwrap().dead, 0);
+    assert_eq!(attempts(&w.drain(&audit)), ["a#1", "b#1"]);
+    assert_eq!(w.stats(T, &audit).unwrap().dead, 0);
 }
 
 fn start_takes_what_seek_takes(w: &World) {
-    w.publish_batch(T, ["a", "b"]).unwrap();
+    w.fill(["a", "b"]);
     w.pass(secs(1));
+    // Kafka stamps records in real milliseconds.
+    std::thread::sleep(std::time::Duration::from_millis(2));
     w.publish(T, "c").unwrap();
     let starts = [
         (Position::Earliest, "abcd"),
         (Position::Offset(1), "bcd"),
-        (Position::Time(w.now()), "cd"),
+        (Position::Time(w.drain(S)[2].published_at()), "cd"),
         (Position::Latest, "d"),
     ];
     for (start, name) in starts {
-        w.subscribe(T, name, SubscribeOptions::new().start(start)).unwrap();
+        w.subscribe(T, &names::subscription(name), SubscribeOptions::new().start(start)).unwrap();
     }
     w.publish(T, "d").unwrap();
     for (_, name) in starts {
-        assert_eq!(texts(&w.drain(name)).concat(), name);
+        assert_eq!(texts(&w.drain(&names::subscription(name))).concat(), name);
     }
 }
 
@@ -186,12 +194,14 @@ fn listings_are_sorted_by_name(w: &World) {
     }
     assert_eq!(topic_names(w), ["B", "a", "b", "é"]);
     let names: Vec<_> = w.list_subscriptions("b").unwrap().into_iter().map(|s| s.name).collect();
-    assert_eq!(names, ["B", "a", "b", S, "é"]);
+    assert_eq!(names, ["B", "a", "b", S.as_str(), "é"]);
 }
 
 fn unknown_topics_and_subscriptions_are_not_found(w: &World) {
     w.fill(["a"]);
-    for (topic, subscription, misspelt) in [(T, "biling", "biling"), ("order", S, "order")] {
+    for (topic, subscription, misspelt) in
+        [(T.as_str(), "biling", "biling"), ("order", S.as_str(), "order")]
+    {
         let results = [
             w.lease_topic(topic, subscription, LeaseOptions::new()).map(drop),
             w.lease_topic(topic, subscription, LeaseOptions::new().wait(PATIENCE)).map(drop),
@@ -206,14 +216,16 @@ fn unknown_topics_and_subscriptions_are_not_found(w: &World) {
             w.redrive(topic, subscription, None).map(drop),
             w.discard_dead_letters(topic, subscription, None).map(drop),
         ];
-        for result in results {
+        for result in results.into_iter().filter(is_offered) {
             let text = fails(ErrorCode::NotFound, result);
             assert!(text.contains(misspelt), "{text}");
         }
     }
     fails(ErrorCode::NotFound, w.list_subscriptions("order"));
-    fails(ErrorCode::NotFound, w.clean_up("order"));
-    assert_eq!(topic_names(w), [T]);
+    if w.can(Capability::Retention) {
+        fails(ErrorCode::NotFound, w.clean_up("order"));
+    }
+    assert!(!topic_names(w).contains(&"order".to_owned()));
     assert_eq!(w.list_subscriptions(T).unwrap().len(), 1);
 }
 
@@ -242,4 +254,21 @@ fn awkward_names_work_and_do_not_collide(w: &World) {
     }
     assert_eq!(topic_names(w).len(), names.len() + 1 - 4);
     assert_eq!(w.list_subscriptions("t").unwrap().len(), names.len() - 4);
+}
+
+fn a_topic_is_listed_from_its_creation_to_its_deletion(w: &World) {
+    (0..2).for_each(|_| w.create_topic(T, TopicOptions::new()).unwrap());
+    w.fill(["a"]);
+    assert!(topic_names(w).contains(T));
+    let s = w.list_subscriptions(T).unwrap().remove(0);
+    assert_eq!(
+        (s.name.as_str(), s.max_attempts, s.ordered, s.paused),
+        (S.as_str(), 10, false, false)
+    );
+    let [a] = w.take_exactly();
+    assert!(w.delete_topic(T).unwrap());
+    assert!(!a.ack().unwrap());
+    eventually("it is no longer listed", || !topic_names(w).contains(T));
+    assert!(!w.delete_topic(T).unwrap());
+    fails(ErrorCode::NotFound, w.stats(T, S));
 }

@@ -14,7 +14,7 @@ cases![
     resume_ends_the_wait[Pause],
     a_seek_ends_the_wait[Seek],
     a_redrive_ends_the_wait[Redrive],
-    unsubscribe_ends_the_wait_as_not_found,
+    unsubscribe_ends_the_wait_as_not_found[Unsubscribe],
     close_ends_the_wait,
     every_waiter_gets_a_message_of_its_own,
 ];
@@ -65,7 +65,8 @@ fn a_release_ends_the_wait(w: &World) {
     let client = subscribed(w, SubscribeOptions::new());
     client.publish(T, "a").unwrap();
     let a = hold_one(&client);
-    assert_eq!(wait_during(&client, || a.release().unwrap()).unwrap(), ["a#1"]);
+    let again = if w.can(Capability::FreeRelease) { "a#1" } else { "a#2" };
+    assert_eq!(wait_during(&client, || a.release().unwrap()).unwrap(), [again]);
 }
 
 fn a_delay_that_ends_ends_the_wait(w: &World) {

@@ -9,8 +9,8 @@ cases![
     a_consumer_leaves_the_outcome_to_the_branches,
     a_handler_that_fails_is_nacked_whatever_its_branches_do,
     branches_that_outlive_their_consumer_still_settle,
-    a_failed_join_spares_last_attempts,
-    misuse_is_an_error_and_settles_nothing,
+    a_failed_join_spares_last_attempts[AttemptAlone],
+    misuse_is_an_error_and_settles_nothing[Cursor],
     on_complete_runs_once_whichever_thread_is_last,
     long_chains_do_not_overflow_the_stack,
 ];
@@ -41,11 +41,11 @@ fn a_failed_branch_nacks_once_after_all_have_ended(w: &World) {
     }
     assert_eq!(w.state().leased, 1);
     pages.done();
-    let pending = w.pending(T, S, 1).unwrap().remove(0);
-    assert_eq!(
-        (w.state().ready, pending.attempt, pending.reason.unwrap()),
-        (1, 1, "row 99".into())
-    );
+    assert_eq!(w.state().ready, 1);
+    if w.can(Capability::Pending) {
+        assert_eq!(w.pending(T, S, 1).unwrap()[0].reason.as_deref(), Some("row 99"));
+    }
+    assert_eq!(w.take()[0].attempt(), 2);
 }
 
 fn a_branch_that_is_lost_fails(w: &World) {
@@ -85,7 +85,7 @@ fn a_handler_that_fails_is_nacked_whatever_its_branches_do(w: &World) {
     let note = open.writer();
     let report = finish(w.consume(T, S, draining(), move |message| {
         let ack = Ack::of(&message)?;
-        match message.offset() {
+        match message.number() {
             0 => assert!(ack.done()),
             _ => note(ack)?,
         }

@@ -20,7 +20,7 @@ cases![
 
 fn request(kind: &str, mut options: serde_json::Value) -> String {
     (options["kind"], options["topic"], options["subscription"]) =
-        (kind.into(), T.into(), S.into());
+        (kind.into(), T.as_str().into(), S.as_str().into());
     options.to_string()
 }
 
@@ -47,7 +47,7 @@ impl Facade {
     fn call(&mut self, call: u32, input: Input) -> Outcome {
         match (call, input) {
             (0, Input::Message(message)) => {
-                self.rows = message.offset() * 10..message.offset() * 10 + 10;
+                self.rows = message.number() * 10..message.number() * 10 + 10;
                 self.pull()
             }
             (1, row) if self.read(&row).is_multiple_of(2) => Outcome::Keep,
@@ -81,7 +81,8 @@ impl Facade {
 
 fn an_event_loop_runs_a_pipeline_and_forgets_every_value(w: &World) {
     w.fill(100);
-    let publish = json!({"kind": "publish", "call": 3, "topic": "out"});
+    let out = w.topic("out");
+    let publish = json!({"kind": "publish", "call": 3, "topic": out});
     let stages = json!([
         {"kind": "call", "call": 0},
         {"kind": "call", "call": 1, "concurrency": 2},
@@ -108,9 +109,7 @@ fn an_event_loop_runs_a_pipeline_and_forgets_every_value(w: &World) {
         }
     }
     assert_eq!((counts(report.unwrap()), facade.values.len()), ([100, 0, 0], 0));
-    w.subscribe("out", S, SubscribeOptions::new()).unwrap();
-    let out = w.lease_topic("out", S, ackline::LeaseOptions::new().limit(10_000)).unwrap();
-    let mut rows: Vec<u64> = out.iter().map(|row| row.text().unwrap().parse().unwrap()).collect();
+    let mut rows: Vec<_> = w.published(&out).iter().map(Message::number).collect();
     rows.sort_unstable();
     assert_eq!(rows, Vec::from_iter(0..1000));
 }
@@ -131,7 +130,7 @@ fn an_unawaited_nack_is_not_overtaken_by_the_ack(w: &World) {
     consumer.next(0, Outcome::Done, Duration::ZERO).unwrap();
     consumer.stop(None).unwrap();
     assert_eq!(counts(consumer.join(PATIENCE).unwrap().unwrap()), [0, 0, 0]);
-    assert_eq!(w.state().delayed, 1);
+    assert!(w.has_only_one_nacked());
 }
 
 fn a_turn_packs_its_message_as_a_lease_does(w: &World) {

@@ -16,24 +16,25 @@ cases![
     eager_acks_first_and_only_reports_errors,
     a_blocked_handler_keeps_its_lease,
     a_hung_handler_sees_its_lease_lost_at_max_processing,
-    a_lease_that_is_taken_away_is_seen_as_lost,
-    a_nack_amid_renewals_keeps_its_own_delay,
-    keys_stay_in_order_through_retries,
-    a_message_that_fails_every_batch_dies_alone,
-    a_batchs_reject_finds_the_message_to_blame,
-    an_attempt_alone_has_nothing_beside_it,
+    a_lease_that_is_taken_away_is_seen_as_lost[Seek],
+    a_nack_amid_renewals_keeps_its_own_delay[Pause],
+    keys_stay_in_order_through_retries[Ordered],
+    a_message_that_fails_every_batch_dies_alone[AttemptAlone],
+    a_batchs_reject_finds_the_message_to_blame[AttemptAlone],
+    an_attempt_alone_has_nothing_beside_it[AttemptAlone],
     messages_renews_and_never_acks,
-    four_consumers_share_slow_work,
+    four_consumers_share_slow_work[Pause],
     bad_options_are_refused,
 ];
 
 fn each_message_is_handled_once_and_acked(w: &World) {
-    w.fill(5000);
+    let count = w.many(5000);
+    w.fill(count);
     let seen = Log::new();
     let report = finish(w.consume(T, S, draining().concurrency(4), seen.writer()));
-    let mut offsets: Vec<_> = seen.take().iter().map(Message::offset).collect();
-    offsets.sort_unstable();
-    assert_eq!((offsets, report.acked, w.state().lag), (Vec::from_iter(0..5000), 5000, 0));
+    let mut numbers: Vec<_> = seen.take().iter().map(Message::number).collect();
+    numbers.sort_unstable();
+    assert_eq!((numbers, report.acked, w.state().lag), (Vec::from_iter(0..count), count, 0));
 }
 
 fn a_waiting_consumer_gets_what_is_published_later(w: &World) {
@@ -42,7 +43,8 @@ fn a_waiting_consumer_gets_what_is_published_later(w: &World) {
     let consumer = w.consume(T, S, options(), seen.writer()).unwrap();
     assert!(!consumer.join(millis(200)).unwrap());
     w.other_client().publish(T, "late").unwrap();
-    eventually("it is acked", || w.state().committed_offset == 1);
+    seen.await_len(1);
+    eventually("it is acked", || w.state().lag == 0);
     assert_eq!(seen.take()[0].text().unwrap(), "late");
 }
 
@@ -51,9 +53,9 @@ fn on_success_commits_nothing_until_the_handler_returns(w: &World) {
     let gate = Gate::new();
     let consumer = w.consume(T, S, draining(), gate.handler());
     gate.arrivals.await_len(1);
-    assert_eq!((w.state().leased, w.state().committed_offset), (1, 0));
+    assert_eq!((w.state().leased, w.state().lag, w.state().committed_offset), (1, 1, 0));
     gate.open();
-    assert_eq!((counts(finish(consumer)), w.state().committed_offset), ([1, 0, 0], 1));
+    assert_eq!((counts(finish(consumer)), w.state().lag), ([1, 0, 0], 0));
 }
 
 fn errors_and_panics_back_off_and_reject_makes_a_dead_letter(w: &World) {
@@ -61,9 +63,9 @@ fn errors_and_panics_back_off_and_reject_makes_a_dead_letter(w: &World) {
     let (errors, began) = (Log::new(), Instant::now());
     let log = errors.clone();
     let options = draining().backoff(millis(300)).on_error(move |error, messages| {
-        log.push(format!("{}#{} {error}", messages[0].offset(), messages[0].attempt()));
+        log.push(format!("{}#{} {error}", messages[0].number(), messages[0].attempt()));
     });
-    let report = finish(w.consume(T, S, options, |message| match message.offset() {
+    let report = finish(w.consume(T, S, options, |message| match message.number() {
         0 => Err("refused".into()),
         1 if message.attempt() == 1 => std::panic::resume_unwind(Box::new("oops")),
         2 => Err(Reject::new("hopeless").into()),
@@ -79,19 +81,19 @@ fn errors_and_panics_back_off_and_reject_makes_a_dead_letter(w: &World) {
 
 fn a_handler_that_settles_is_not_acked_after_it(w: &World) {
     w.fill(4);
-    let client = Client::clone(w);
+    let (client, is_atomic) = (Client::clone(w), w.can(Capability::AckAndPublish));
     let consumer = w.consume(T, S, options(), move |message| {
-        let settled = match message.offset() {
+        let settled = match message.number() {
             0 => message.nack(NackOptions::new().delay(HOUR))?,
             1 => client.reject_message(message.receipt().unwrap().to_string(), Some("no"))?,
-            2 => client.ack_and_publish([&message], "next", ["made"])?,
+            2 if is_atomic => client.ack_and_publish([&message], "next", ["made"])?,
             _ => message.ack()? && !message.ack()?,
         };
         if settled { Ok(()) } else { Err("not settled".into()) }
     });
-    eventually("all are settled", || (w.state().lag, w.state().delayed) == (1, 1));
+    eventually("all are settled", || w.has_only_one_nacked());
     assert_eq!(counts(consumer.unwrap().stop(None).unwrap()), [2, 0, 0]);
-    assert_eq!((w.state().delayed, w.dead()), (1, vec![(1, "no".into())]));
+    assert_eq!((w.has_only_one_nacked(), w.dead()), (true, vec![(1, "no".into())]));
 }
 
 fn manual_commits_nothing_without_an_ack(w: &World) {
@@ -117,7 +119,7 @@ fn eager_acks_first_and_only_reports_errors(w: &World) {
     let options =
         draining().ack_mode(AckMode::Eager).on_error(move |error, _| log.push(error.to_string()));
     let report = finish(w.consume(T, S, options, move |message| {
-        note(client.stats(T, S)?.committed_offset)?;
+        note(20 - client.stats(T, S)?.lag)?;
         Ack::of(&message).map(drop).map_err(Into::into)
     }));
     assert_eq!((committed.take(), report.acked), (Vec::from_iter(1..=20), 20));
@@ -179,13 +181,14 @@ fn a_nack_amid_renewals_keeps_its_own_delay(w: &World) {
 
 fn keys_stay_in_order_through_retries(w: &World) {
     w.subscribe(T, S, SubscribeOptions::new().ordered(true)).unwrap();
-    w.publish_batch(T, (0..120).map(|n| Outgoing::new("").key((n % 3).to_string()))).unwrap();
+    w.publish_batch(T, (0..120).map(|n| Outgoing::new(n.to_string()).key((n % 3).to_string())))
+        .unwrap();
     let seen = Log::new();
     let note = seen.writer();
     finish(w.consume(T, S, draining().concurrency(4), move |message| {
-        match (message.offset() % 7, message.attempt()) {
+        match (message.number() % 7, message.attempt()) {
             (0, 1) => Err("not yet".into()),
-            _ => note(message.offset()),
+            _ => note(message.number()),
         }
     }));
     let seen = seen.take();
@@ -197,7 +200,7 @@ fn keys_stay_in_order_through_retries(w: &World) {
 fn poisoned_by_17(w: &World, error: fn() -> ackline::HandlerError) {
     let options = draining().batch_wait(millis(20));
     let report = finish(w.consume_batches(T, S, 10, options, move |batch| {
-        if batch.iter().any(|message| message.offset() == 17) { Err(error()) } else { Ok(()) }
+        if batch.iter().any(|message| message.number() == 17) { Err(error()) } else { Ok(()) }
     }));
     assert_eq!((report.acked, w.dead()), (49, vec![(17, "poison".into())]));
 }
@@ -238,7 +241,7 @@ fn messages_renews_and_never_acks(w: &World) {
     assert_eq!((w.state().leased, w.take().len()), (2, 0));
     assert!(first.ack().unwrap() && second.nack(NackOptions::new()).unwrap());
     let again = messages.next().unwrap().unwrap();
-    assert_eq!((again.offset(), again.attempt(), again.ack().unwrap()), (1, 2, true));
+    assert_eq!((again.number(), again.attempt(), again.ack().unwrap()), (second.number(), 2, true));
     assert!(messages.next().is_none());
 }
 

@@ -1,8 +1,8 @@
 //! Consumers, acks and pipelines through the public API, in real time.
 //!
 //! Each case runs on a SQLite file and on every URL in `.servers/urls` (or in
-//! `ACKLINE_TEST_URLS`, which replaces that file). What depends on exact timing is tested on
-//! virtual time, beside the scheduler.
+//! `ACKLINE_TEST_URLS`, which replaces that file), if it has the capabilities listed beside the
+//! case. What depends on exact timing is tested on virtual time, beside the scheduler.
 
 #[macro_use]
 mod harness;
@@ -17,15 +17,11 @@ mod stopping;
 
 use std::process::ExitCode;
 
-use harness::{Backend, Kind, child};
+use harness::{Kind, child};
 
 fn main() -> ExitCode {
     child::play_role_if_asked(&[processes::ROLES]);
-    let mut arguments = libtest_mimic::Arguments::from_args();
-    // The cases mostly wait.
-    arguments.test_threads.get_or_insert(4);
-    let mut trials = Vec::new();
-    for backend in Backend::all().iter().filter(|backend| backend.kind != Kind::Memory) {
+    harness::run(|backend| {
         let files = [
             acks::cases(),
             bridge::cases(),
@@ -35,7 +31,6 @@ fn main() -> ExitCode {
             processes::cases(),
             stopping::cases(),
         ];
-        trials.extend(files.into_iter().flatten().map(|case| case.on(backend)));
-    }
-    libtest_mimic::run(&arguments, trials).exit_code()
+        files.into_iter().flatten().filter(|_| backend.kind != Kind::Memory).collect()
+    })
 }

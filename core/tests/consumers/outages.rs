@@ -1,6 +1,7 @@
 //! A back end that stops answering: a locked SQLite file, or a server behind a proxy that hangs up.
 
 use std::collections::BTreeSet;
+use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread::{sleep, spawn};
@@ -21,13 +22,15 @@ impl Switch {
     /// With a client that it can cut off.
     fn new(w: &World) -> (Self, Client) {
         let (switch, url) = match w.kind {
-            Kind::Server => start_proxy(&w.url),
+            Kind::Server | Kind::Broker => start_proxy(&w.url),
             _ => (Self::Lock(rusqlite::Connection::open(&w.url).unwrap()), w.url.clone()),
         };
         let mut client = None;
         eventually("the client connects", || {
             client = Client::connect(quick(&url).timeout(millis(500))).ok();
-            client.as_ref().is_some_and(|client| client.stats(T, S).is_ok())
+            client
+                .as_ref()
+                .is_some_and(|client| w.introduce(client).and(client.stats(T, S)).is_ok())
         });
         (switch, client.unwrap())
     }
@@ -50,32 +53,50 @@ impl Switch {
 }
 
 fn start_proxy(url: &str) -> (Switch, String) {
-    let mut url = url::Url::parse(url).unwrap();
-    let server = url.socket_addrs(|| None).unwrap()[0];
+    let mut address = url::Url::parse(url).unwrap();
+    if let Some((_, endpoint)) = address.query_pairs().find(|(name, _)| name == "endpoint") {
+        address = endpoint.parse().unwrap();
+    }
+    let server = address.socket_addrs(|| None).unwrap()[0];
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    url.set_host(Some("127.0.0.1")).unwrap();
-    url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+    let (host, port) = (address.host_str().unwrap(), listener.local_addr().unwrap().port());
+    let proxied = url.replace(&format!("{host}:{}", server.port()), &format!("127.0.0.1:{port}"));
+    assert_ne!(proxied, url);
+    // Kafka's answers name its host and port, where the client would go next instead of here.
+    let advert = |port: u16| [host.as_bytes(), &u32::from(port).to_be_bytes()].concat();
+    let swap = url.starts_with("kafka").then(|| [server.port(), port].map(advert));
     let links = Arc::new(Mutex::new(Some(Vec::new())));
     let switch = Switch::Proxy(links.clone());
     spawn(move || {
         for client in listener.incoming().flatten() {
             if let Some(links) = &mut *links.lock().unwrap() {
                 let server = TcpStream::connect(server).unwrap();
-                relay(&client, &server);
-                relay(&server, &client);
+                relay(&client, &server, None);
+                relay(&server, &client, swap.clone());
                 links.extend([client, server]);
             }
         }
     });
-    (switch, url.into())
+    (switch, proxied)
 }
 
-fn relay(from: &TcpStream, to: &TcpStream) {
+fn relay(from: &TcpStream, to: &TcpStream, swap: Option<[Vec<u8>; 2]>) {
     let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
     to.set_nodelay(true).unwrap();
     spawn(move || {
-        // Either end going away is the point.
-        let _ = std::io::copy(&mut from, &mut to);
+        let mut buffer = vec![0; 1 << 20];
+        while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if let Some([old, new]) = &swap {
+                while let Some(at) =
+                    buffer[..length].windows(old.len()).position(|part| part == old)
+                {
+                    buffer[at..at + new.len()].copy_from_slice(new);
+                }
+            }
+            if to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
         hang_up(&to);
     });
 }
@@ -87,17 +108,17 @@ fn hang_up(link: &TcpStream) {
 
 fn a_pipeline_rides_out_an_outage(w: &World) {
     w.fill_with_attempts(300, 0);
-    w.subscribe("copies", S, SubscribeOptions::new()).unwrap();
+    let copies = w.topic("copies");
     let ((switch, client), gate) = (Switch::new(w), Gate::new());
     let inside = gate.clone();
     let consumer = client
         .pipeline(T, S, draining().visibility(millis(1000)))
         .filter(
             move |message| {
-                if message.offset() == 100 { inside.pass().map(|()| true) } else { Ok(true) }
+                if message.number() == 100 { inside.pass().map(|()| true) } else { Ok(true) }
             },
         )
-        .publish_to("copies");
+        .publish_to(&copies);
     gate.arrivals.await_len(1);
     switch.cut();
     gate.open();
@@ -105,9 +126,7 @@ fn a_pipeline_rides_out_an_outage(w: &World) {
     assert_eq!(client.publish(T, "refused").unwrap_err().code(), ErrorCode::Unavailable);
     switch.mend();
     finish(consumer);
-    let copies = w.lease_topic("copies", S, ackline::LeaseOptions::new().limit(10_000)).unwrap();
-    let numbers: BTreeSet<u64> =
-        copies.iter().map(|copy| copy.text().unwrap().parse().unwrap()).collect();
+    let numbers: BTreeSet<_> = w.published(&copies).iter().map(Message::number).collect();
     assert_eq!((numbers, w.state().lag), ((0..300).collect(), 0));
 }
 

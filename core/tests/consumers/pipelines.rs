@@ -8,24 +8,24 @@ use ackline::Pipeline;
 use crate::harness::*;
 
 cases![
-    a_failing_last_row_nacks_its_message_once,
+    a_failing_last_row_nacks_its_message_once[ExactLeases],
     an_iterator_that_fails_midway_nacks_its_message,
     branches_merge_into_full_batches,
     a_pipeline_can_begin_by_branching_and_batch_batches,
     a_short_batch_flushes_at_its_wait,
     a_batch_that_waits_for_the_end_outlives_the_lease,
-    one_key_stays_in_order_through_a_batch,
+    one_key_stays_in_order_through_a_batch[Ordered],
     a_batch_larger_than_max_in_flight_does_not_hang,
     one_failing_record_costs_no_other,
     every_ending_settles_its_sources,
     an_endless_iterator_is_held_back_and_then_cancelled,
-    publish_to_keeps_order_keys_and_headers,
+    publish_to_keeps_order_keys_and_headers[Offsets],
     an_unpublishable_record_fails_only_its_own_source,
 ];
 
 /// Makes `count` numbers of each message, all different.
 fn rows(w: &World, options: ConsumeOptions, count: u64) -> Pipeline<u64> {
-    w.pipeline(T, S, options).flat_map(move |m| Ok(m.offset() * count..(m.offset() + 1) * count))
+    w.pipeline(T, S, options).flat_map(move |m| Ok(m.number() * count..(m.number() + 1) * count))
 }
 
 fn a_failing_last_row_nacks_its_message_once(w: &World) {
@@ -33,8 +33,10 @@ fn a_failing_last_row_nacks_its_message_once(w: &World) {
     let sink = |row| if row == 99 { Err("row 99".into()) } else { Ok(()) };
     let consumer = rows(w, options().backoff(HOUR), 100).sink(sink).unwrap();
     eventually("it is nacked", || w.state().delayed == 1);
-    let pending = w.pending(T, S, 1).unwrap().remove(0);
-    assert_eq!((pending.attempt, pending.reason.unwrap()), (1, "row 99".into()));
+    if w.can(Capability::Pending) {
+        let pending = w.pending(T, S, 1).unwrap().remove(0);
+        assert_eq!((pending.attempt, pending.reason.unwrap()), (1, "row 99".into()));
+    }
     assert_eq!(counts(consumer.stop(None).unwrap()), [0, 0, 0]);
 }
 
@@ -69,7 +71,7 @@ fn a_pipeline_can_begin_by_branching_and_batch_batches(w: &World) {
         .pipeline(T, S, draining())
         .branch(|p| p.map(|message| Ok(vec![message])), |p| p.batch(2, None))
         .batch(4, None)
-        .flat_map(|batches| Ok(batches.concat().into_iter().map(|message| message.offset())));
+        .flat_map(|batches| Ok(batches.concat().into_iter().map(|message| message.number())));
     assert_eq!(finish(pipeline.sink(written.writer())).acked, 6);
     assert_eq!(written.sorted(), Vec::from_iter((0..12).map(|n| n / 2)));
 }
@@ -88,17 +90,21 @@ fn a_batch_that_waits_for_the_end_outlives_the_lease(w: &World) {
     let batches = Log::new();
     let pipeline = w.pipeline(T, S, draining().visibility(millis(1500))).map(|message| {
         std::thread::sleep(millis(500));
-        Ok(message.offset())
+        Ok(message.number())
     });
     assert_eq!(finish(pipeline.batch(None, None).sink(batches.writer())).acked, 9);
-    assert_eq!(batches.take(), [Vec::from_iter(0..9)]);
+    let [mut batch] = batches.take().try_into().unwrap();
+    if !w.can(Capability::Offsets) {
+        batch.sort_unstable();
+    }
+    assert_eq!(batch, Vec::from_iter(0..9));
 }
 
 fn one_key_stays_in_order_through_a_batch(w: &World) {
     w.subscribe(T, S, SubscribeOptions::new().ordered(true)).unwrap();
-    w.publish_batch(T, vec![Outgoing::new("").key("only"); 40]).unwrap();
+    w.publish_batch(T, (0..40).map(|n| Outgoing::new(n.to_string()).key("only"))).unwrap();
     let batches = Log::new();
-    let pipeline = w.pipeline(T, S, options()).concurrency(4).map(|message| Ok(message.offset()));
+    let pipeline = w.pipeline(T, S, options()).concurrency(4).map(|message| Ok(message.number()));
     let consumer = pipeline.batch(None, None).concurrency(4).sink(batches.writer()).unwrap();
     eventually("only the last is left", || (w.state().lag, w.state().leased) == (1, 1));
     consumer.stop(None).unwrap();
@@ -116,13 +122,14 @@ fn a_batch_larger_than_max_in_flight_does_not_hang(w: &World) {
 }
 
 fn one_failing_record_costs_no_other(w: &World) {
-    w.fill_with_attempts(2000, 1);
+    let count = w.many(2000);
+    w.fill_with_attempts(count, 1);
     let written = Log::new();
-    let check = |row| if row == 777 { Err("bad row".into()) } else { Ok(row) };
+    let check = |row| if row == 177 { Err("bad row".into()) } else { Ok(row) };
     let report = finish(rows(w, draining(), 1).concurrency(4).map(check).sink(written.writer()));
     assert_eq!(
-        (report.acked, written.len(), w.dead()),
-        (1999, 1999, vec![(777, "bad row".into())])
+        (report.acked, written.len() as u64, w.dead()),
+        (count - 1, count - 1, vec![(177, "bad row".into())])
     );
 }
 
@@ -155,18 +162,14 @@ fn an_endless_iterator_is_held_back_and_then_cancelled(w: &World) {
     assert!(pulled.load(SeqCst) <= 3);
 }
 
-fn published(w: &World) -> Vec<Message> {
-    w.subscribe("clean", S, SubscribeOptions::new()).unwrap();
-    w.lease_topic("clean", S, ackline::LeaseOptions::new().limit(10_000)).unwrap()
-}
-
 fn publish_to_keeps_order_keys_and_headers(w: &World) {
+    let clean = w.topic("clean");
     w.fill(0);
     let item = |n: u32| Outgoing::new(n.to_string()).key("k").header("n", n.to_string());
     w.publish_batch(T, (0..3000).map(item)).unwrap();
-    let pipeline = w.pipeline(T, S, draining()).filter(|message| Ok(message.offset() % 2 == 0));
-    assert_eq!(finish(pipeline.publish_to("clean")).acked, 3000);
-    let copies = published(w);
+    let pipeline = w.pipeline(T, S, draining()).filter(|message| Ok(message.number() % 2 == 0));
+    assert_eq!(finish(pipeline.publish_to(&clean)).acked, 3000);
+    let copies = w.published(&clean);
     assert!(
         copies.iter().map(|copy| copy.text().unwrap().parse()).eq((0..3000).step_by(2).map(Ok))
     );
@@ -174,9 +177,10 @@ fn publish_to_keeps_order_keys_and_headers(w: &World) {
 }
 
 fn an_unpublishable_record_fails_only_its_own_source(w: &World) {
+    let clean = w.topic("clean");
     w.fill_with_attempts(20, 1);
     let item = |row| Ok(Outgoing::new("").key("k".repeat(if row == 5 { 2000 } else { 1 })));
-    assert_eq!(finish(rows(w, draining(), 1).map(item).publish_to("clean")).acked, 19);
+    assert_eq!(finish(rows(w, draining(), 1).map(item).publish_to(&clean)).acked, 19);
     assert!(matches!(&w.dead()[..], [(5, reason)] if reason.contains("a key has 2000 bytes")));
-    assert_eq!(published(w).len(), 19);
+    assert_eq!(w.published(&clean).len(), 19);
 }

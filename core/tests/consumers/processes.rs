@@ -11,10 +11,10 @@ cases![
     a_killed_manual_worker_loses_nothing,
     a_killed_eager_worker_repeats_nothing,
     a_killed_pipeline_misses_no_output,
-    a_message_that_kills_each_worker_dies_alone,
+    a_message_that_kills_each_worker_dies_alone[AttemptAlone],
     run_drains_on_the_first_signal,
     run_gives_up_on_the_second_signal,
-    open_messages_take_no_threads_and_little_memory,
+    open_messages_take_no_threads_and_little_memory[SharedState],
     a_forked_child_leaves_the_consumer_alone,
 ];
 
@@ -37,7 +37,7 @@ fn print_each(mode: AckMode) {
     let options = short_leases().ack_mode(mode).concurrency(4);
     finish(child::connect().consume(T, S, options, move |message| {
         sleep(millis(2));
-        println!("{}", message.offset());
+        println!("{}", message.number());
         if mode == AckMode::Manual {
             message.ack()?;
         }
@@ -46,7 +46,7 @@ fn print_each(mode: AckMode) {
 }
 
 fn print_rows() {
-    let rows = |message: Message| Ok(message.offset() * 10..message.offset() * 10 + 10);
+    let rows = |message: Message| Ok(message.number() * 10..message.number() * 10 + 10);
     let pipeline = child::connect().pipeline(T, S, short_leases()).flat_map(rows);
     finish(pipeline.batch(7, None).concurrency(2).sink(|rows| {
         sleep(millis(2));
@@ -89,8 +89,10 @@ fn a_killed_pipeline_misses_no_output(w: &World) {
 
 fn die_at_17() {
     let options = draining().visibility(millis(1000)).concurrency(4);
-    finish(child::connect().consume(T, S, options, |message| {
-        if message.offset() == 17 {
+    let client = child::connect();
+    client.subscribe(T, S, SubscribeOptions::new().max_attempts(2)).unwrap();
+    finish(client.consume(T, S, options, |message| {
+        if message.number() == 17 {
             println!("dying");
             // SAFETY: the process ends here.
             unsafe { libc::_exit(0) };

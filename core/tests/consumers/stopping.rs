@@ -5,14 +5,14 @@ use std::sync::{Arc, OnceLock};
 use crate::harness::*;
 
 cases![
-    stop_acks_the_running_and_releases_the_prefetched,
+    stop_acks_the_running_and_releases_the_prefetched [Offsets, FreeRelease],
     stop_flushes_a_batch,
     stop_gives_up_on_a_hung_handler,
     a_handler_can_stop_its_own_consumer,
     a_handler_can_close_the_client,
     close_drains_consumers_and_later_acks_fail,
     dropping_messages_releases_what_it_has_not_yielded,
-    losing_the_subscription_ends_the_consumer_with_the_error,
+    losing_the_subscription_ends_the_consumer_with_the_error [Unsubscribe],
     the_longest_durations_are_fine,
 ];
 
@@ -22,7 +22,7 @@ fn stop_acks_the_running_and_releases_the_prefetched(w: &World) {
     let (inside, stopper) = (gate.clone(), own.clone());
     let consumer = w.consume(T, S, options().concurrency(3), move |message| {
         // Stopping from inside makes sure that all three are running when it begins.
-        if message.offset() >= 500 {
+        if message.number() >= 500 {
             inside.pass()?;
             stopper.wait().stop(PATIENCE)?;
         }
@@ -104,7 +104,9 @@ fn dropping_messages_releases_what_it_has_not_yielded(w: &World) {
     w.fill(300);
     let messages = w.messages(T, S, options().visibility(HOUR)).unwrap();
     let yielded: Vec<_> = messages.take(200).map(Result::unwrap).collect();
-    assert_eq!(w.take().iter().map(Message::attempt).collect::<Vec<_>>(), [1; 100]);
+    let left = w.take();
+    assert_eq!(left.len(), 100);
+    assert!(left.iter().all(|message| message.attempt() == 1) || !w.can(Capability::FreeRelease));
     assert_eq!(w.ack_messages(yielded).unwrap(), [true; 200]);
 }
 
@@ -122,10 +124,13 @@ fn the_longest_durations_are_fine(w: &World) {
     w.fill(2);
     let ever = std::time::Duration::MAX;
     let options = options().visibility(ever).max_processing(ever).backoff(ever).max_backoff(ever);
-    let consumer = w
-        .pipeline(T, S, options.max_in_flight(u32::MAX))
-        .batch(1, ever)
-        .sink(|batch| if batch[0].offset() == 0 { Err("later".into()) } else { Ok(()) });
-    eventually("both are settled", || (w.state().lag, w.state().delayed) == (1, 1));
+    let ran = Log::new();
+    let note = ran.writer();
+    let consumer =
+        w.pipeline(T, S, options.max_in_flight(u32::MAX)).batch(1, ever).sink(move |batch| {
+            if batch[0].number() == 0 { note(()).and(Err("later".into())) } else { Ok(()) }
+        });
+    ran.await_len(1);
+    eventually("both are settled", || w.has_only_one_nacked());
     assert_eq!(counts(consumer.unwrap().stop(ever).unwrap()), [1, 0, 0]);
 }

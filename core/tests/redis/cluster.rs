@@ -95,6 +95,13 @@ fn topics_spread_over_the_nodes() {
 }
 
 #[test]
+fn the_docs_table_is_true() {
+    let cluster = Cluster::start();
+    let client = Client::connect(options(&cluster.url())).unwrap();
+    crate::table::check(&client, "Redis Cluster", "t", "s");
+}
+
+#[test]
 fn calls_follow_a_slot_that_moves() {
     let cluster = Cluster::start();
     let client = subscribed(&cluster.url());

@@ -14,4 +14,6 @@ mod server;
 mod settings;
 mod stored;
 mod support;
+#[path = "../behaviour/table.rs"]
+mod table;
 mod urls;

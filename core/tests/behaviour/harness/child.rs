@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{ChildStdout, Command, Stdio};
 
-use super::world::quick;
-use super::{Client, PATIENCE};
+use super::backend::with_parameter;
+use super::{Capability, Client, PATIENCE, S, SubscribeOptions, T, quick};
 
 const ROLE: &str = "ACKLINE_TEST_ROLE";
 const URL: &str = "ACKLINE_TEST_ROLE_URL";
@@ -29,9 +29,18 @@ pub fn url() -> String {
     std::env::var(URL).unwrap()
 }
 
-/// The child's client, on the store's own clock.
+/// The child's client, on the store's own clock, with its parent's usual subscription.
 pub fn connect() -> Client {
-    Client::connect(quick(&url())).unwrap()
+    let mut url = url();
+    if url.starts_with("kafka") {
+        // The group waits this long for a member that was killed.
+        url = with_parameter(&url, "session.timeout.ms=3000&heartbeat.interval.ms=200");
+    }
+    let client = Client::connect(quick(&url)).unwrap();
+    if !client.capabilities().unwrap().contains(&Capability::SharedState) {
+        client.subscribe(T, S, SubscribeOptions::new()).unwrap();
+    }
+    client
 }
 
 /// The parent's next line.

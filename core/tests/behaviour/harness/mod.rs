@@ -1,7 +1,11 @@
 //! Turns cases into trials, and gives each a fresh store.
 
+#[macro_use]
+mod trials;
+
 mod backend;
 pub mod child;
+pub mod names;
 mod world;
 
 use std::fmt::Debug;
@@ -11,14 +15,11 @@ pub use ackline::{
     Capability, Client, ConnectOptions, Durability, ErrorCode, LeaseOptions, Message, NackOptions,
     Outgoing, PendingState, Position, SubscribeOptions, TopicOptions,
 };
-use libtest_mimic::Trial;
 
 pub use self::backend::{Backend, Kind};
-pub use self::world::World;
-
-/// The topic and subscription of every case that needs only one.
-pub const T: &str = "orders";
-pub const S: &str = "billing";
+pub use self::names::{S, T};
+pub use self::trials::{Case, run};
+pub use self::world::{World, quick};
 
 /// The default visibility.
 pub const LEASE: Duration = secs(30);
@@ -32,61 +33,9 @@ pub const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-pub struct Case {
-    pub name: String,
-    pub needs: &'static [Capability],
-    pub run: fn(&World),
-}
-
-/// Lists a file's cases, each with the capabilities it needs.
-macro_rules! cases {
-    ($($case:ident $([$($need:ident),+])?),+ $(,)?) => {
-        pub fn cases() -> Vec<$crate::harness::Case> {
-            let file = module_path!().rsplit("::").next().unwrap();
-            vec![$($crate::harness::Case {
-                name: format!("{file}::{}", stringify!($case)),
-                needs: &[$($(ackline::Capability::$need),+)?],
-                run: $case,
-            }),+]
-        }
-    };
-}
-
-impl Case {
-    /// A back end that lacks a needed capability must refuse it instead.
-    pub fn on(self, backend: &Backend) -> Trial {
-        let backend = backend.clone();
-        Trial::test(format!("{}::{}", backend.name, self.name), move || {
-            let world = World::new(&backend);
-            let lacking: Vec<_> = self.needs.iter().filter(|&&need| !world.can(need)).collect();
-            if lacking.is_empty() {
-                (self.run)(&world);
-            }
-            for &capability in lacking {
-                fails(ErrorCode::Unsupported, use_capability(&world, capability));
-            }
-            Ok(())
-        })
-    }
-}
-
-/// Makes the simplest call that needs `capability`.
-pub fn use_capability(w: &World, capability: Capability) -> ackline::Result<()> {
-    w.fill(["a"]);
-    match capability {
-        Capability::AckAndPublish => w.ack_and_publish(w.take(1), "next", ["b"]).map(drop),
-        Capability::AtomicBatch => w.publish_batch(T, ["b", "c"]).map(drop),
-        Capability::Cursor => w.read_topic(T, S, 1).map(drop),
-        Capability::Dedup => w.publish(T, Outgoing::new("b").dedup_id("b")).map(drop),
-        Capability::Delay => w.publish(T, delayed("b", 1)).map(drop),
-        Capability::Ordered => w.subscribe(T, "in order", ordered()),
-        Capability::Pause => w.pause(T, S).and_then(|()| w.resume(T, S)),
-        Capability::Pending => w.pending(T, S, 1).map(drop),
-        Capability::Redrive => w.redrive(T, S, None).map(drop),
-        Capability::Retention => w.clean_up(T).map(drop),
-        Capability::Seek => w.seek(T, S, Position::Earliest),
-        other => panic!("the suite does not know how to use {other:?}"),
-    }
+/// Whether the back end has the call at all. `back_ends` checks which ones it refuses.
+pub fn is_offered(result: &ackline::Result<()>) -> bool {
+    result.as_ref().err().is_none_or(|error| error.code() != ErrorCode::Unsupported)
 }
 
 /// Returns the error's text.

@@ -1,9 +1,10 @@
 //! One case's store, with a client on virtual time and shorthand for the usual subscription.
 
 use std::ops::Deref;
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ackline::{DeadLetter, ManualClock, Stats};
+use ackline::{DeadLetter, ManualClock, MessageId, Stats};
 use tempfile::TempDir;
 
 use super::*;
@@ -11,8 +12,10 @@ use super::*;
 pub struct World {
     pub kind: Kind,
     pub url: String,
+    backend: Backend,
     client: Client,
     clock: ManualClock,
+    filled: Mutex<Vec<MessageId>>,
     pub folder: TempDir,
 }
 
@@ -23,21 +26,32 @@ impl World {
         // All sixteen digits matter, so a store that rounds times is caught.
         let start = UNIX_EPOCH + Duration::from_micros(1_700_000_000_123_457);
         let clock = ManualClock::starting_at(start);
-        let client = Client::connect(quick(&url).clock(clock.clone())).unwrap();
-        Self { kind: backend.kind, url, client, clock, folder }
+        let client = Client::connect(on_clock(backend, &url, &clock)).unwrap();
+        backend.topic(&client, "orders");
+        let (kind, backend, filled) = (backend.kind, backend.clone(), Mutex::default());
+        Self { kind, url, backend, client, clock, filled, folder }
     }
 
     /// Options for another client of this store, on the same virtual time.
     pub fn options(&self) -> ConnectOptions {
-        quick(&self.url).clock(self.clock.clone())
+        on_clock(&self.backend, &self.url, &self.clock)
     }
 
-    /// A second client. Memory is private, so there it is the same one.
+    /// A second client, where two share receipts and subscriptions. Elsewhere it is the same one.
     pub fn other_client(&self) -> Client {
-        match self.kind {
-            Kind::Memory => self.client.clone(),
-            _ => Client::connect(self.options()).unwrap(),
+        if self.can(Capability::SharedState) { self.rival() } else { self.client.clone() }
+    }
+
+    /// A second client that can lease. Memory is private, so there it is the same one.
+    pub fn rival(&self) -> Client {
+        if self.kind == Kind::Memory {
+            return self.client.clone();
         }
+        let client = Client::connect(self.options()).unwrap();
+        if !self.can(Capability::SharedState) {
+            client.subscribe(T, S, SubscribeOptions::new()).unwrap();
+        }
+        client
     }
 
     /// A client on the store's own clock. A case that uses one makes no calls on virtual time.
@@ -46,7 +60,17 @@ impl World {
     }
 
     pub fn can(&self, capability: Capability) -> bool {
-        self.capabilities().unwrap().contains(&capability)
+        self.backend.can(capability)
+    }
+
+    /// This case's name for another topic, which can then be published to.
+    pub fn topic(&self, stem: &str) -> String {
+        self.backend.topic(&self.client, stem)
+    }
+
+    /// A size for bulk work. Each step is a round trip on a broker, so it gets a tenth.
+    pub fn many(&self, count: u64) -> u64 {
+        if self.kind == Kind::Broker { count / 10 } else { count }
     }
 
     pub fn now(&self) -> SystemTime {
@@ -54,7 +78,15 @@ impl World {
     }
 
     pub fn pass(&self, time: Duration) {
+        assert!(self.can(Capability::ExactLeases), "this back end has no virtual time");
         self.clock.advance(time);
+    }
+
+    /// Lets time pass where it is virtual, for a case that means something without that too.
+    pub fn idle(&self, time: Duration) {
+        if self.can(Capability::ExactLeases) {
+            self.pass(time);
+        }
     }
 
     /// Subscribes if need be, and publishes as one batch.
@@ -68,7 +100,21 @@ impl World {
         items: impl IntoIterator<Item = impl Into<Outgoing>>,
     ) {
         self.subscribe(T, S, options).unwrap();
-        self.publish_batch(T, items).unwrap();
+        let ids = self.publish_batch(T, items).unwrap();
+        self.filled.lock().unwrap().extend(ids);
+    }
+
+    /// With no offsets a back end promises no order, so this restores that of publishing.
+    fn put_in_order<V>(&self, mut found: Vec<V>, message: impl Fn(&V) -> &Message) -> Vec<V> {
+        if !self.can(Capability::Offsets) {
+            let filled = self.filled.lock().unwrap();
+            found.sort_by_cached_key(|one| {
+                let message = message(one);
+                let place = filled.iter().position(|&id| id == message.id());
+                (place, message.published_at(), message.payload().to_vec())
+            });
+        }
+        found
     }
 
     #[track_caller]
@@ -78,7 +124,8 @@ impl World {
 
     #[track_caller]
     pub fn take_from(&self, subscription: &str, limit: u32) -> Vec<Message> {
-        self.lease_topic(T, subscription, LeaseOptions::new().limit(limit)).unwrap()
+        let leased = self.lease_topic(T, subscription, LeaseOptions::new().limit(limit)).unwrap();
+        self.put_in_order(leased, |message| message)
     }
 
     /// Leases all that is available, which must be `N` messages.
@@ -114,9 +161,16 @@ impl World {
         [stats.ready, stats.leased, stats.delayed, stats.dead]
     }
 
+    /// Compares with [`counts`](Self::counts). Without exact leases, a delayed nack is a lease.
+    #[track_caller]
+    pub fn assert_counts(&self, [ready, leased, nacked, dead]: [u64; 4]) {
+        let delayed = if self.can(Capability::ExactLeases) { nacked } else { 0 };
+        assert_eq!(self.counts(), [ready, leased + nacked - delayed, delayed, dead]);
+    }
+
     #[track_caller]
     pub fn dead(&self) -> Vec<DeadLetter> {
-        self.dead_letters(T, S, 100, None).unwrap()
+        self.put_in_order(self.dead_letters(T, S, 100, None).unwrap(), |letter| &letter.message)
     }
 
     /// Each dead letter as `text#attempt`.
@@ -128,11 +182,19 @@ impl World {
     /// The texts still in the topic, as a newcomer would find them.
     #[track_caller]
     pub fn stored(&self) -> Vec<String> {
+        if !self.can(Capability::FanOut) {
+            self.subscribe(T, S, SubscribeOptions::new()).unwrap();
+            return texts(&self.take(10_000));
+        }
         self.subscribe(T, "newcomer", SubscribeOptions::new()).unwrap();
         let found = self.take_from("newcomer", 10_000);
         assert!(self.unsubscribe(T, "newcomer").unwrap());
         texts(&found)
     }
+}
+
+fn on_clock(backend: &Backend, url: &str, clock: &ManualClock) -> ConnectOptions {
+    if backend.can(Capability::ExactLeases) { quick(url).clock(clock.clone()) } else { quick(url) }
 }
 
 /// No case cuts the power, so none needs to wait for the disk.
@@ -153,10 +215,7 @@ impl Drop for World {
     fn drop(&mut self) {
         self.client.close();
         if self.kind == Kind::Server && !std::thread::panicking() {
-            let client = self.other_client();
-            for topic in client.list_topics().unwrap() {
-                client.delete_topic(&topic.name).unwrap();
-            }
+            backend::delete_topics(&self.url, "");
         }
     }
 }

@@ -135,7 +135,7 @@ fn a_deleted_topics_space_is_used_again(w: &World) {
         client.subscribe(T, "runs", SubscribeOptions::new()).unwrap();
         let item = |id: String| Outgoing::new(vec![7; 500]).key(&id).dedup_id(id);
         client.publish_batch(T, numbers(500).into_iter().map(item)).unwrap();
-        for subscription in [S, "runs"] {
+        for subscription in [S.as_str(), "runs"] {
             for message in client.lease_topic(T, subscription, LeaseOptions::new()).unwrap() {
                 assert!(message.offset() % 2 == 0 || message.reject(None).unwrap());
             }

@@ -1,26 +1,31 @@
 //! Turns cases into trials, and gives each a fresh store.
 
+#[macro_use]
+#[path = "../../behaviour/harness/trials.rs"]
+mod trials;
+
 #[path = "../../behaviour/harness/backend.rs"]
 mod backend;
 #[allow(dead_code, reason = "shared with the behaviour suite")]
 #[path = "../../behaviour/harness/child.rs"]
 pub mod child;
+#[path = "../../behaviour/harness/names.rs"]
+mod names;
 mod world;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use ackline::{
-    Ack, AckMode, Client, ConsumeOptions, Consumer, ErrorCode, HandlerResult, Message, NackOptions,
-    Outgoing, Reject, StopReport, SubscribeOptions,
+    Ack, AckMode, Capability, Client, ConsumeOptions, Consumer, ErrorCode, HandlerResult, Message,
+    NackOptions, Outgoing, Reject, StopReport, SubscribeOptions,
 };
-use libtest_mimic::Trial;
 
 pub use self::backend::{Backend, Kind};
+pub use self::names::{S, T};
+pub use self::trials::{Case, run};
 pub use self::world::{World, quick};
 
-pub const T: &str = "orders";
-pub const S: &str = "billing";
 /// How long anything may take, on however busy a machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -29,30 +34,14 @@ pub const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-pub struct Case {
-    pub name: String,
-    pub run: fn(&World),
+/// Tells messages apart by what `fill` put in them, since not every back end has offsets.
+pub trait Numbered {
+    fn number(&self) -> u64;
 }
 
-macro_rules! cases {
-    ($($case:ident),+ $(,)?) => {
-        pub fn cases() -> Vec<$crate::harness::Case> {
-            let file = module_path!().rsplit("::").next().unwrap();
-            vec![$($crate::harness::Case {
-                name: format!("{file}::{}", stringify!($case)),
-                run: $case,
-            }),+]
-        }
-    };
-}
-
-impl Case {
-    pub fn on(self, backend: &Backend) -> Trial {
-        let backend = backend.clone();
-        Trial::test(format!("{}::{}", backend.name, self.name), move || {
-            (self.run)(&World::new(&backend));
-            Ok(())
-        })
+impl Numbered for Message {
+    fn number(&self) -> u64 {
+        self.text().unwrap().parse().unwrap()
     }
 }
 
