@@ -51,11 +51,11 @@ enum Stage {
 }
 
 /// A function that the host runs.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct HostCall {
     pub call: u32,
-    /// It turns records into messages to publish.
-    pub publishes: bool,
+    /// It turns records into messages to publish to this topic.
+    pub publishes_to: Option<String>,
 }
 
 pub struct Parsed {
@@ -99,14 +99,14 @@ pub fn parse(request: &str) -> Result<Parsed> {
 }
 
 fn specs(stages: Vec<Stage>) -> Result<Vec<Spec<HostCall>>> {
-    let host = |call, publishes, concurrency| {
+    let host = |call, publishes_to, concurrency| {
         let concurrency = whole("concurrency", concurrency)?;
-        Ok(Spec::Call { function: HostCall { call, publishes }, concurrency })
+        Ok(Spec::Call { function: HostCall { call, publishes_to }, concurrency })
     };
     let mut all = Vec::new();
     for stage in stages {
         match stage {
-            Stage::Call { call, concurrency } => all.push(host(call, false, concurrency)?),
+            Stage::Call { call, concurrency } => all.push(host(call, None, concurrency)?),
             Stage::Branch { branches } => {
                 all.push(Spec::Branch(branches.into_iter().map(specs).collect::<Result<_>>()?));
             }
@@ -114,7 +114,10 @@ fn specs(stages: Vec<Stage>) -> Result<Vec<Spec<HostCall>>> {
                 all.push(Spec::Batch { size: whole("size", size)?, wait: seconds("wait", wait)? });
             }
             Stage::Publish { call, topic, concurrency } => {
-                all.extend([host(call, true, concurrency)?, Spec::Publish { topic }]);
+                all.extend([
+                    host(call, Some(topic.clone()), concurrency)?,
+                    Spec::Publish { topic },
+                ]);
             }
         }
     }

@@ -64,7 +64,7 @@ pub struct Consumer {
 struct Worker {
     /// The engine numbers its own workers too.
     number: usize,
-    publishes: bool,
+    publishes_to: Option<String>,
     /// Keeps the handles of a running task from being forgotten.
     input: Mutex<Option<Value<Message>>>,
 }
@@ -113,9 +113,9 @@ impl Consumer {
             });
             let (engine, roster) = Engine::start(client, address, resolved, listener)?;
             *lock(&numbers) = roster.iter().map(|&(number, _)| number).collect();
-            let workers = roster.iter().map(|&(number, function)| Worker {
-                number,
-                publishes: function.publishes,
+            let workers = roster.iter().map(|(number, function)| Worker {
+                number: *number,
+                publishes_to: function.publishes_to.clone(),
                 input: Mutex::new(None),
             });
             Ok(Self {
@@ -184,9 +184,11 @@ impl Consumer {
 
     fn report_of(&self, worker: &Worker, outcome: Outcome) -> Result<Report<Message>> {
         let value = |id| {
-            let unused = self.unused.clone().filter(|_| !worker.publishes).ok_or_else(misuse)?;
+            let unused =
+                self.unused.clone().filter(|_| worker.publishes_to.is_none()).ok_or_else(misuse)?;
             Ok(Value::item(Handle { id, unused }))
         };
+        let topic = worker.publishes_to.as_deref().unwrap_or_default();
         let ends_task = !matches!(outcome, Outcome::None | Outcome::Yield(_));
         let input = (ends_task && self.unused.is_some()).then(|| lock(&worker.input).take());
         Ok(match outcome {
@@ -194,14 +196,16 @@ impl Consumer {
             Outcome::Done => Report::Done(None),
             Outcome::Value(id) => Report::Done(Some(value(id)?)),
             Outcome::Yield(id) => Report::Yield(value(id)?),
-            Outcome::Keep if !worker.publishes => Report::Done(input.flatten()),
-            Outcome::Publish(items) if worker.publishes => match publishable(items) {
-                Ok(items) => Report::Done(Some(items)),
-                Err(error) => {
-                    tracing::warn!("{} cannot publish a record: {error}", self.engine);
-                    Report::Failed(Failure::because(&error.to_string()))
+            Outcome::Keep if worker.publishes_to.is_none() => Report::Done(input.flatten()),
+            Outcome::Publish(items) if worker.publishes_to.is_some() => {
+                match publishable(&self.engine.client, topic, items) {
+                    Ok(items) => Report::Done(Some(items)),
+                    Err(error) => {
+                        tracing::warn!("{} cannot publish a record: {error}", self.engine);
+                        Report::Failed(Failure::because(&error.to_string()))
+                    }
                 }
-            },
+            }
             Outcome::Failed { reason, reject } => {
                 Report::Failed(Failure { reject, ..Failure::because(&reason) })
             }
@@ -210,7 +214,7 @@ impl Consumer {
     }
 
     fn hand_out(&self, worker: &Worker, mut value: Value<Message>) -> Input {
-        if worker.publishes {
+        if worker.publishes_to.is_some() {
             let mut leaves = Vec::new();
             value.for_each_leaf(&mut |leaf| leaves.push(leaf.clone()));
             value = Value::List(leaves);

@@ -88,9 +88,13 @@ impl Client {
     fn begin_publish(&self, topic: &str, items: &[Outgoing]) -> Result<(Session, usize)> {
         let session = self.shared.enter()?;
         limits::check_name("topic", topic)?;
+        Ok((session, self.check_items(topic, items)?))
+    }
+
+    /// Refuses what this back end cannot take, with no I/O. Returns the items' size.
+    pub(crate) fn check_items(&self, topic: &str, items: &[Outgoing]) -> Result<usize> {
         let bytes = limits::check_batch(items)?;
-        session.broker().map_or(Ok(()), |broker| broker.check(topic, items))?;
-        Ok((session, bytes))
+        self.shared.check_with_broker(topic, items).map(|()| bytes)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::process::PerProcess;
 use crate::store::{self, Scope, Settings, Store, Write};
 use crate::sync::{lock, wait_while};
 use crate::time::{CENTURY, ManualClock};
-use crate::{Capabilities, ConnectOptions, Error, Result, limits};
+use crate::{Capabilities, ConnectOptions, Error, Outgoing, Result, limits};
 
 enum Backend {
     Store(Box<dyn Store>),
@@ -64,6 +64,14 @@ impl Shared {
 
     pub fn local(&self) -> &Local {
         self.local.get_or_init(Local::default)
+    }
+
+    /// It does no I/O, so it needs no session.
+    pub fn check_with_broker(&self, topic: &str, items: &[Outgoing]) -> Result<()> {
+        match &self.backend {
+            Backend::Store(_) => Ok(()),
+            Backend::Broker(broker) => broker.check(topic, items),
+        }
     }
 
     pub fn enter(self: &Arc<Self>) -> Result<Session> {

@@ -99,8 +99,8 @@ fn send(engine: &Engine, job: &Job) -> Result<Vec<bool>> {
 
 /// What a stage passes to a publishing one. Checking here keeps a bad item from failing the
 /// others that would share its call.
-pub fn publishable(items: Vec<Outgoing>) -> Result<Value<Message>> {
-    items.chunks(1).try_for_each(|item| check_batch(item).map(drop))?;
+pub fn publishable(client: &Client, topic: &str, items: Vec<Outgoing>) -> Result<Value<Message>> {
+    items.chunks(1).try_for_each(|item| client.check_items(topic, item).map(drop))?;
     Ok(Value::item(items))
 }
 

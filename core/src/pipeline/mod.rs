@@ -164,7 +164,11 @@ impl<T: Clone + Send + Sync + 'static> Pipeline<T> {
     where
         T: Into<Outgoing>,
     {
-        let mut pipeline = self.call::<()>(|record, _| Ok(Some(publishable(vec![record.into()])?)));
+        let Some((client, ..)) = &self.draft.source else { return self.start() };
+        let (client, target) = (client.clone(), topic.to_owned());
+        let mut pipeline = self.call::<()>(move |record, _| {
+            Ok(Some(publishable(&client, &target, vec![record.into()])?))
+        });
         pipeline.draft.stages.push(Spec::Publish { topic: topic.into() });
         pipeline.start()
     }

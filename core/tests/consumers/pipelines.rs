@@ -21,6 +21,7 @@ cases![
     an_endless_iterator_is_held_back_and_then_cancelled,
     publish_to_keeps_order_keys_and_headers[Offsets],
     an_unpublishable_record_fails_only_its_own_source,
+    a_record_that_only_a_broker_refuses_fails_only_its_own_source,
 ];
 
 /// Makes `count` numbers of each message, all different.
@@ -183,4 +184,17 @@ fn an_unpublishable_record_fails_only_its_own_source(w: &World) {
     assert_eq!(finish(rows(w, draining(), 1).map(item).publish_to(&clean)).acked, 19);
     assert!(matches!(&w.dead()[..], [(5, reason)] if reason.contains("a key has 2000 bytes")));
     assert_eq!(w.published(&clean).len(), 19);
+}
+
+fn a_record_that_only_a_broker_refuses_fails_only_its_own_source(w: &World) {
+    let clean = w.topic("clean");
+    w.fill_with_attempts(20, 1);
+    let item = |row| {
+        let item = Outgoing::new("");
+        Ok(if row == 5 { item.dedup_id("once") } else { item })
+    };
+    finish(rows(w, draining(), 1).map(item).publish_to(&clean));
+    let refused = if w.can(Capability::Dedup) { vec![] } else { vec![5] };
+    assert_eq!(w.published(&clean).len(), 20 - refused.len());
+    assert_eq!(Vec::from_iter(w.dead().into_iter().map(|(number, _)| number)), refused);
 }
