@@ -80,7 +80,10 @@ fn other_keys_get_past_a_long_blocked_queue(w: &World) {
     w.fill(vec![keyed("a"); 2000]);
     w.fill([keyed("b")]);
     let a = w.take(1);
-    assert_eq!(texts(&w.take(1)), ["b"]);
+    // On a broker, the end of the queue may still be on its way to the client.
+    let wait = if w.kind == Kind::Broker { PATIENCE } else { secs(0) };
+    let b = w.lease_topic(T, S, LeaseOptions::new().limit(1).wait(wait)).unwrap();
+    assert_eq!(texts(&b), ["b"]);
     assert!(a[0].ack().unwrap());
     assert_eq!(offsets(&w.take(10)), [1]);
     assert_eq!(w.counts(), [11_998, 2, 0, 0]);

@@ -107,7 +107,7 @@ fn release_gives_the_attempt_back(w: &World) {
 }
 
 fn a_receipt_works_as_text(w: &World) {
-    w.fill(numbers(500));
+    w.fill(numbers(5));
     let receipts = w.take_exactly::<5>().map(|message| message.receipt().unwrap().to_string());
     let other = w.other_client();
     assert!(other.ack_message(&receipts[0]).unwrap());

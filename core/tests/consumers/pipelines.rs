@@ -102,8 +102,9 @@ fn a_batch_that_waits_for_the_end_outlives_the_lease(w: &World) {
 }
 
 fn one_key_stays_in_order_through_a_batch(w: &World) {
+    let count = w.many(40);
     w.subscribe(T, S, SubscribeOptions::new().ordered(true)).unwrap();
-    w.publish_batch(T, (0..40).map(|n| Outgoing::new(n.to_string()).key("only"))).unwrap();
+    w.publish_batch(T, (0..count).map(|n| Outgoing::new(n.to_string()).key("only"))).unwrap();
     let batches = Log::new();
     let pipeline = w.pipeline(T, S, options()).concurrency(4).map(|message| Ok(message.number()));
     let consumer = pipeline.batch(None, None).concurrency(4).sink(batches.writer()).unwrap();
@@ -111,7 +112,7 @@ fn one_key_stays_in_order_through_a_batch(w: &World) {
     consumer.stop(None).unwrap();
     // The stop may have come before the last one started.
     finish(rows(w, draining(), 1).batch(None, None).sink(batches.writer()));
-    assert_eq!(batches.take().concat(), Vec::from_iter(0..40));
+    assert_eq!(batches.take().concat(), Vec::from_iter(0..count));
 }
 
 fn a_batch_larger_than_max_in_flight_does_not_hang(w: &World) {

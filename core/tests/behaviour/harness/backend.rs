@@ -101,9 +101,19 @@ impl Backend {
 /// Deletes every topic whose name holds `mark`.
 pub fn delete_topics(url: &str, mark: &str) {
     let client = Client::connect(quick(url)).unwrap();
-    for topic in client.list_topics().unwrap().iter().filter(|t| t.name.contains(mark)) {
-        client.delete_topic(&topic.name).unwrap();
-    }
+    let mut topics = client.list_topics().unwrap();
+    topics.retain(|topic| topic.name.contains(mark));
+    // A broker takes a while over each.
+    std::thread::scope(|scope| {
+        for share in topics.chunks(16) {
+            let client = &client;
+            scope.spawn(move || {
+                for topic in share {
+                    client.delete_topic(&topic.name).unwrap();
+                }
+            });
+        }
+    });
 }
 
 pub fn with_parameter(url: &str, parameter: &str) -> String {
