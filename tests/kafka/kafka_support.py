@@ -30,8 +30,8 @@ def shared_broker():
     pytest.fail("no Kafka broker: run `make servers` at the repository's root")
 
 
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
+def until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)

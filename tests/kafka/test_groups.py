@@ -27,6 +27,16 @@ def test_the_first_lease_joins_the_group_and_closing_leaves_it(topic, join):
 
 
 @protocols
+def test_a_member_without_a_partition_also_leaves_when_it_closes(query, topic, join):
+    assert join(topic, query).lease_topic(*topic.address) == []
+    with join(topic, query, timeout=5) as spare:
+        assert spare.lease_topic(*topic.address) == []
+        until(lambda: topic.members() == [0, 1])
+    # Sooner than its session would time out.
+    until(lambda: topic.members() == [1], patience=30)
+
+
+@protocols
 def test_an_ack_after_its_partition_left_is_false(query, new_topic, join):
     topic = new_topic(2)
     topic.fill(2)

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use percent_encoding::percent_decode_str;
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 
 use crate::store::Settings;
 use crate::time::{ManualClock, Micros, since_epoch};
@@ -131,6 +132,11 @@ impl Config {
             config.set(key, value);
         }
         config.set("bootstrap.servers", &self.servers);
+        // The crate takes the level from the `log` crate's logger, and without one drops warnings.
+        config.set_log_level(match self.value_of("debug") {
+            Some(_) => RDKafkaLogLevel::Debug,
+            None => RDKafkaLogLevel::Warning,
+        });
         config
     }
 }

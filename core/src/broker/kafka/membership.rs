@@ -50,6 +50,10 @@ fn stay(group: &Arc<Group>) {
                 fetcher::run(group, &consumer)
             });
         });
+        // librdkafka forgets to leave when it closes a cooperative member that has no partition.
+        if consumer.assignment().is_ok_and(|partitions| partitions.count() == 0) {
+            consumer.unsubscribe();
+        }
         Ok(())
     });
     let mut state = group.lock();
