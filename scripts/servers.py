@@ -192,6 +192,8 @@ def end(servers: Servers, name: str) -> None:
 def run(command: list[str]) -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    # A shell's background job ignores SIGINT and passes that on, which defeats the Ctrl-C tests.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     started = start()
     try:
         # Open descriptors are passed on for make's job server.
