@@ -88,11 +88,11 @@
     - {client.subscribe: [t, s], with: {ordered: true}}
     - client.publish_batch: [t, !keyed [k, !numbers [1, 40]]]
     - {client.pipeline: [t, s], as: p}
-    - {p.map: [!function {does: prefix}], with: {concurrency: 4}, as: p}
+    - {p.map: [!function {name: first, does: prefix}], with: {concurrency: 4}, as: p}
     - {p.batch: [], as: p}
     - {p.sink: [!function {name: write}], as: consumer}
-    - {runner.look: $write.passed, gives: !contains 39, eventually: true}
-    - {client.stats: [t, s], gives: {ready: 0}, eventually: true}
+    # Stopping would release the last message unless its work had begun.
+    - {runner.look: $first.passed, gives: !contains 40, eventually: true}
     - consumer.stop: []
     - {runner.look: $write.passed, gives: !numbers [1, 40]}
 
