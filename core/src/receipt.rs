@@ -29,7 +29,7 @@ impl Address {
     }
 }
 
-/// One delivery of one message. Its text works from any process and language.
+/// One delivery of one message. On a log store its text works from any process and language.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Receipt {
     pub(crate) address: Arc<Address>,

@@ -6,7 +6,7 @@
   <artifactId>ackline</artifactId>
   <version>0.1.0</version>
   <name>Ackline</name>
-  <description>At-least-once messaging as a library, on SQLite, PostgreSQL or Redis</description>
+  <description>At-least-once messaging as a library, on SQLite, PostgreSQL, Redis, Kafka or SQS</description>
 
   <licenses>
     <license><name>MIT</name></license>

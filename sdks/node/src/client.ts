@@ -136,7 +136,7 @@ export class Client implements AsyncDisposable {
     return (await this.#publish(topic, packOne(payload, given), given)).slice(0, -1);
   }
 
-  /** Stores all of the items or none, and gives their ids. */
+  /** Stores the items and gives their ids. On a log store it is all or none. */
   async publishBatch(
     topic: string,
     items: Iterable<Payload | Outgoing>,

@@ -93,7 +93,7 @@ export class Message {
     return deadline === 0 ? null : date(deadline);
   }
 
-  /** Names this delivery, in any process and language. `null` if it is not leased. */
+  /** Names this delivery; on a log store, to any process. `null` if it is not leased. */
   get receipt(): string | null {
     return this.#batch.receipt(this.#start);
   }

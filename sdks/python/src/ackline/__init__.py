@@ -1,4 +1,4 @@
-"""At-least-once messaging as a library, on SQLite, PostgreSQL or Redis.
+"""At-least-once messaging as a library, on SQLite, PostgreSQL, Redis, Kafka or SQS.
 
 Start with `connect`. `ackline.aio` has the same calls for asyncio.
 """

@@ -24,7 +24,7 @@ def connect(
     """Opens a back end, and sets it up on first use.
 
     Args:
-        url: A SQLite file's path, or a `sqlite:`, `memory:`, `postgres:` or `redis:` URL.
+        url: A SQLite file's path, or a URL such as `postgres:`, `redis:`, `kafka:` or `sqs:`.
             By default `ACKLINE_URL`, else the file `ackline.db`.
         durability: What survives a power loss. `"standard"` by default.
         timeout: How long a call waits for the back end. 30 s by default.
@@ -157,7 +157,7 @@ class Client:
         return self._connection.publish(topic, payload, key, headers, delay, dedup_id)
 
     def publish_batch(self, topic: str, items: Iterable[object]) -> list[str]:
-        """Stores all the items or none, and returns their ids. Each is a payload or `Outgoing`."""
+        """Stores payloads or `Outgoing`s and returns their ids. On a log store, all or none."""
         return self._connection.publish_batch(topic, items)
 
     # Leasing and settling

@@ -44,7 +44,7 @@ class BaseMessage:
         """When the lease ends, as granted or last extended. `None` if it is not leased."""
     @property
     def receipt(self) -> str | None:
-        """Names this delivery to any process. `None` if it is not leased."""
+        """Names this delivery; on a log store, to any process. `None` if it is not leased."""
     def text(self) -> str:
         """The payload as text. Raises `InvalidArgumentError` if it is not UTF-8."""
     def json(self) -> Any:

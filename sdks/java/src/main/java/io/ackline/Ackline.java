@@ -27,12 +27,12 @@ public final class Ackline {
     return open(new Fields().setAll(options.fields));
   }
 
-  /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL or Redis URL. */
+  /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL, Redis, Kafka or SQS URL. */
   public static Client connect(String url) {
     return open(new Fields().set("url", url));
   }
 
-  /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL or Redis URL. */
+  /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL, Redis, Kafka or SQS URL. */
   public static Client connect(String url, ConnectOptions options) {
     return open(new Fields().set("url", url).setAll(options.fields));
   }

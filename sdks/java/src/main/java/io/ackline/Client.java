@@ -106,18 +106,18 @@ public final class Client implements AutoCloseable {
     return run(MessageCalls.publish(topic, item));
   }
 
-  /** Stores all of the messages or none, and returns their ids in order. */
+  /** Stores the messages and returns their ids in order. On a log store, all or none. */
   public List<String> publishBatch(String topic, Collection<Outgoing> items) {
     return run(MessageCalls.publishBatch(topic, items));
   }
 
-  /** Stores all of the byte payloads or none, and returns their ids in order. */
+  /** Stores the byte payloads and returns their ids in order. On a log store, all or none. */
   public List<String> publishBatch(String topic, byte[]... payloads) {
     return run(
         MessageCalls.publishBatch(topic, Arrays.stream(payloads).map(Outgoing::of).toList()));
   }
 
-  /** Stores all of the text payloads or none, and returns their ids in order. */
+  /** Stores the text payloads and returns their ids in order. On a log store, all or none. */
   public List<String> publishBatch(String topic, String... payloads) {
     return run(
         MessageCalls.publishBatch(topic, Arrays.stream(payloads).map(Outgoing::of).toList()));

@@ -152,7 +152,7 @@ public sealed class Message permits DeadLetter {
     return micros == 0 ? Optional.empty() : Optional.of(Times.instant(micros));
   }
 
-  /** Names this delivery to any process and language. Empty for a message that was only read. */
+  /** Names this delivery; on a log store, to any process. Empty if it was only read. */
   public Optional<String> receipt() {
     return Optional.ofNullable(blob(RECEIPT_SUFFIX).text())
         .map(suffix -> new String(batch.receiptPrefix(), US_ASCII) + suffix);
