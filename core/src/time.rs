@@ -28,6 +28,15 @@ pub fn since_epoch(time: SystemTime) -> Micros {
     elapsed.as_micros().min(NEVER as u128) as Micros
 }
 
+pub fn now() -> Micros {
+    since_epoch(SystemTime::now())
+}
+
+/// What `clock` shows, or with none the system's.
+pub fn now_on(clock: Option<&ManualClock>) -> Micros {
+    clock.map_or_else(now, ManualClock::micros)
+}
+
 pub fn system_time(micros: Micros) -> SystemTime {
     UNIX_EPOCH + duration(micros)
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::SystemTime;
 
 use super::Client;
 use super::combiner::{Combinable, Combiner};
@@ -16,7 +15,7 @@ use crate::delivery::settle::Action;
 use crate::delivery::view::TopicChanges;
 use crate::receipt::Address;
 use crate::store::{Scope, Write};
-use crate::time::since_epoch;
+use crate::time;
 use crate::{
     Capability, Error, ErrorCode, MessageId, Outgoing, Receipt, Result, ToReceipt, limits, process,
 };
@@ -188,7 +187,7 @@ fn ack_and_publish(
 /// Ids that ascend within this process, so that dead letters list in publish order.
 fn new_ids(count: usize) -> Vec<MessageId> {
     static LAST: AtomicI64 = AtomicI64::new(0);
-    let now = since_epoch(SystemTime::now());
+    let now = time::now();
     let next = |last: i64| now.max(last + 1);
     let (Ok(last) | Err(last)) =
         LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));

@@ -2,13 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
 
 use super::shared::Session;
 use crate::delivery::clean_up::{self, Step, Sweep};
 use crate::store::{Bell, Scope, Write};
 use crate::sync::lock;
-use crate::time::{Micros, SECOND, since_epoch};
+use crate::time::{Micros, SECOND, now_on};
 use crate::{ErrorCode, Result};
 
 const LONGEST_PAUSE: Micros = 5 * SECOND;
@@ -113,11 +112,7 @@ impl Session {
     }
 
     fn visit<T>(&self, topic: &str, visit: impl FnOnce(&mut Visit, Micros) -> T) -> T {
-        let now = self
-            .shared
-            .clock
-            .as_ref()
-            .map_or_else(|| since_epoch(SystemTime::now()), |clock| clock.micros());
+        let now = now_on(self.shared.clock.as_ref());
         self.shared.local().visits.with(topic, now, |known| visit(known, now))
     }
 }

@@ -1,13 +1,13 @@
 //! From a `kafka://` URL to librdkafka's settings.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
 use crate::store::Settings;
-use crate::time::{ManualClock, Micros, since_epoch};
+use crate::time::{ManualClock, Micros, now_on};
 use crate::{Error, Result};
 
 /// Changing any of these could lose messages.
@@ -92,7 +92,7 @@ impl Config {
 
     /// Leases live in this process, so its clock is theirs.
     pub fn now(&self) -> Micros {
-        self.clock.as_ref().map_or_else(|| since_epoch(SystemTime::now()), ManualClock::micros)
+        now_on(self.clock.as_ref())
     }
 
     pub fn producer(&self) -> ClientConfig {

@@ -15,7 +15,7 @@ mod receiver;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use self::api::Api;
 use self::location::Location;
@@ -33,7 +33,7 @@ use crate::process::PerProcess;
 use crate::receipt::Address;
 use crate::store::Settings;
 use crate::sync::lock;
-use crate::time::{Micros, since_epoch};
+use crate::time::{Micros, now};
 use crate::{
     Capabilities, Capability, Error, ErrorCode, MessageId, Outgoing, Position, Result, Stats,
     SubscribeOptions, SubscriptionInfo, TopicInfo,
@@ -49,10 +49,6 @@ pub fn open(location: &str, settings: &Settings) -> Result<Arc<dyn Broker>> {
     };
     sqs.api()?;
     Ok(Arc::new(sqs))
-}
-
-fn now() -> Micros {
-    since_epoch(SystemTime::now())
 }
 
 struct Sqs {

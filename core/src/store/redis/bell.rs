@@ -14,7 +14,7 @@ use redis::{Value, cmd};
 use super::config::Address;
 use super::net::{Attempt, Backoff, Connection, Failure, Sender, Servers};
 use super::reply::Reply;
-use crate::store::Bell;
+use crate::store::{Bell, LocalBell};
 use crate::sync::{lock, wait_while};
 use crate::{Error, ErrorCode, Result};
 
@@ -23,24 +23,22 @@ const ROUND: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct TopicBell {
-    rings: Mutex<u64>,
-    rung: Condvar,
+    bell: LocalBell,
     /// Whether it was asked for in this round. A lease in a loop must not subscribe each time.
     asked_for: AtomicBool,
 }
 
 impl Bell for TopicBell {
     fn rings(&self) -> u64 {
-        *lock(&self.rings)
+        self.bell.rings()
     }
 
     fn wait(&self, seen: u64, timeout: Duration) {
-        drop(wait_while(&self.rung, lock(&self.rings), timeout, |rings| *rings == seen));
+        self.bell.wait(seen, timeout);
     }
 
     fn ring(&self) {
-        *lock(&self.rings) += 1;
-        self.rung.notify_all();
+        self.bell.ring();
     }
 }
 

@@ -18,7 +18,6 @@ mod watch;
 mod writeback;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use rusqlite::Connection;
 
@@ -29,7 +28,7 @@ use self::view::Snapshot;
 use super::{Bell, Claim, Claimed, Decide, Scope, Settings, Store, Write};
 use crate::delivery::rows::{Delivery, NewChunk};
 use crate::report::log_store_capabilities;
-use crate::time::{ManualClock, Micros, since_epoch};
+use crate::time::{Micros, now_on};
 use crate::{Capabilities, Result};
 
 pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>> {
@@ -44,8 +43,7 @@ struct Sqlite {
 
 impl Sqlite {
     fn now(&self) -> Micros {
-        let clock = self.settings.clock.as_ref();
-        clock.map_or_else(|| since_epoch(SystemTime::now()), ManualClock::micros)
+        now_on(self.settings.clock.as_ref())
     }
 
     fn write<T>(&self, write: Write, work: impl FnMut(&Connection) -> Outcome<T>) -> Result<T> {

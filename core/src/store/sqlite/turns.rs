@@ -3,11 +3,12 @@
 //! SQLite's lock has no queue, so a process that commits back to back would keep it for ever.
 //! A writer that has waited a while therefore books the next turn in the sidecar, and the others
 //! stand back. A booking is a time, and lapses unless renewed, in case its process was killed.
+//! It uses the wall clock, which unlike the monotonic one is the same in every container.
 
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use crate::time::{Micros, since_epoch};
+use crate::time::{Micros, now};
 
 const BOOK_AFTER: Duration = Duration::from_millis(2);
 const BOOKING_LASTS: u64 = 10_000;
@@ -72,11 +73,6 @@ impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         self.finish();
     }
-}
-
-/// The wall clock, which unlike the monotonic one is the same in every container.
-fn now() -> Micros {
-    since_epoch(SystemTime::now())
 }
 
 #[cfg(test)]
