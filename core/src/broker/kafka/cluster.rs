@@ -124,7 +124,7 @@ impl Cluster {
             Position::Time(_) => self.offsets_of(topic, partitions, Position::Latest)?,
             _ => Offsets::new(),
         };
-        let failed = |error| fault::of(&format!("list the offsets of {topic:?}"), &error);
+        let failed = |error| self.offsets_failure(topic, &error);
         self.retrying(|left| {
             let mut list = TopicPartitionList::new();
             partitions
@@ -150,13 +150,25 @@ impl Cluster {
 
     /// Where a partition ends, with the records of open transactions.
     pub fn written_end(&self, topic: &str, partition: i32) -> Result<Offset> {
-        let failed = |error| fault::of(&format!("list the offsets of {topic:?}"), &error);
+        let failed = |error| self.offsets_failure(topic, &error);
         let mut config = self.config.outsider("");
         config.remove("group.id").set("isolation.level", "read_uncommitted");
         let asker: BaseConsumer<_> = config.create_with_context(Quiet).map_err(failed)?;
         let marks =
             self.retrying(|left| asker.fetch_watermarks(topic, partition, left).map_err(failed));
         marks.map(|(_, end)| end as Offset)
+    }
+
+    /// librdkafka also calls a partition unknown when an outage has emptied its cache, so only the
+    /// broker's answer makes that `not_found`.
+    fn offsets_failure(&self, topic: &str, error: &rdkafka::error::KafkaError) -> Error {
+        let doing = format!("list the offsets of {topic:?}");
+        let failure = fault::of(&doing, error);
+        if failure.code() != ErrorCode::NotFound {
+            return failure;
+        }
+        let leaderless = || fault::of_code(&doing, Code::LeaderNotAvailable);
+        self.partitions(topic).err().unwrap_or_else(leaderless)
     }
 
     fn exact_offset(&self, topic: &str, partitions: &[i32], offset: Offset) -> Result<Offsets> {
