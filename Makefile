@@ -11,7 +11,7 @@ export AWS_SECRET_ACCESS_KEY := dummy
 
 VENV := .venv/bin
 SERVERS := python3 scripts/servers.py
-CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release) $(CARGO_TARGETS)
+CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release --features ackline/vendored-openssl) $(CARGO_TARGETS)
 PYTHON_FOLDERS := scripts sdks/parity examples bench tests
 
 # The steps share one target folder, one virtual environment and one set of servers.

@@ -1,0 +1,1 @@
+//! The `ackline` command.
