@@ -95,14 +95,14 @@ pub extern "system" fn Java_io_ackline_Native_join<'a>(
     })
 }
 
-/// Replies with the counts so far.
+/// Replies with the counters, as JSON.
 #[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_report<'a>(
+pub extern "system" fn Java_io_ackline_Native_stats<'a>(
     env: EnvUnowned<'a>,
     _: JClass<'a>,
     consumer: jlong,
 ) -> JByteArray<'a> {
-    answer(env, |_| Ok(counts(CONSUMERS.get(consumer)?.report())))
+    answer(env, |_| Ok(CONSUMERS.get(consumer)?.stats().into_bytes()))
 }
 
 /// Replies with one flag.

@@ -87,10 +87,9 @@ impl Consumer {
         guarded(|| self.inner.stop(timeout))
     }
 
-    /// The counts so far.
     #[napi]
-    pub fn report(&self) -> Result<Report, &'static str> {
-        guarded(|| Ok(self.inner.report().into()))
+    pub fn stats(&self) -> Result<String, &'static str> {
+        guarded(|| Ok(self.inner.stats()))
     }
 }
 

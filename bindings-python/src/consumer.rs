@@ -66,9 +66,8 @@ impl Engine {
         self.core.in_handler()
     }
 
-    fn report(&self) -> (u64, u64, u64) {
-        let report = self.core.report();
-        (report.acked, report.released, report.unconfirmed)
+    fn stats(&self) -> String {
+        self.core.stats()
     }
 }
 

@@ -42,8 +42,8 @@ mod time;
 pub use ack::Ack;
 pub use client::{Client, connect};
 pub use consumer::{
-    AckMode, ConsumeOptions, Consumer, HandlerError, HandlerResult, Messages, OffsetTracker,
-    Reject, StopReport,
+    AckMode, ConsumeOptions, Consumer, ConsumerStats, HandlerError, HandlerResult, Messages,
+    OffsetTracker, Reject, StopReport,
 };
 pub use delivery::record::MessageId;
 pub use error::{Error, ErrorCode, Result};

@@ -170,9 +170,9 @@ impl Consumer {
         self.engine.in_handler()
     }
 
-    /// The counts so far.
-    pub fn report(&self) -> StopReport {
-        self.engine.report()
+    /// Its counters as JSON, so that a new one needs no change in any binding.
+    pub fn stats(&self) -> String {
+        serde_json::json!(self.engine.stats()).to_string()
     }
 
     /// What all its messages share, as a [`wire::messages`] batch of none.

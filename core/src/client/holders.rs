@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use super::Client;
 use crate::consumer::Engine;
 use crate::delivery::rows::Delivery;
+use crate::delivery::settle::Action;
 use crate::process::PerProcess;
 use crate::sync::lock;
 use crate::time::{CENTURY, Micros};
@@ -123,12 +124,12 @@ impl Holders {
 }
 
 impl Claim {
-    /// The back end has answered, so the consumers let go. `acked` is asked by receipt's index.
-    pub fn settle(mut self, acked: impl Fn(usize) -> bool) {
+    /// The back end has answered, so the consumers let go. `ours` is asked by receipt's index.
+    pub fn settle(mut self, action: &Action, ours: impl Fn(usize) -> bool) {
         for (consumer, claimed) in self.0.drain(..) {
             consumer.update(|scheduler| {
                 for (index, delivery) in claimed {
-                    scheduler.ledger.settled_by_application(delivery, acked(index));
+                    scheduler.ledger.settled_by_application(delivery, action, ours(index));
                 }
             });
         }

@@ -55,7 +55,7 @@ impl Client {
         let claim = self.holders().claim(&receipts);
         match ack_and_publish(&session, &receipts, topic, &items) {
             Err(error) if error.code() == ErrorCode::NotFound => Ok(false),
-            outcome => outcome.inspect(|()| claim.settle(|_| true)).map(|()| true),
+            outcome => outcome.inspect(|()| claim.settle(&Action::Ack, |_| true)).map(|()| true),
         }
     }
 

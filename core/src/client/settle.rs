@@ -80,7 +80,7 @@ impl Client {
         }
         let claim = self.holders().claim(receipts);
         let outcomes = self.settle_unseen(receipts, action)?;
-        claim.settle(|index| *action == Action::Ack && outcomes[index].is_some());
+        claim.settle(action, |index| outcomes[index].is_some());
         Ok(outcomes)
     }
 
@@ -119,7 +119,7 @@ impl Client {
         let claim = self.holders().claim(&receipts);
         let done = |outcomes: Result<_>| {
             let acked = outcomes.map(confirmed);
-            done(acked.inspect(|acked| claim.settle(|index| acked[index])));
+            done(acked.inspect(|acked| claim.settle(&Action::Ack, |index| acked[index])));
         };
         match (self.shared.enter(), only_address(&receipts)) {
             (Err(error), _) => done(Err(error)),
@@ -150,8 +150,8 @@ impl Client {
         let session = self.shared.enter();
         pool::spawn(move || {
             done(bridge::guard(|| {
-                settle_all(&session?, &receipt.address, &[receipt.delivery], &nack)?;
-                claim.settle(|_| false);
+                let outcomes = settle_all(&session?, &receipt.address, &[receipt.delivery], &nack)?;
+                claim.settle(&nack, |index| outcomes[index].is_some());
                 Ok(())
             }));
         });

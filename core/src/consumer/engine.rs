@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::options::Settings;
 use super::protocol::{Leasable, Report, Step};
 use super::scheduler::{STOP_TIMEOUT, Scheduler};
-use super::{StopReport, chores};
+use super::{ConsumerStats, StopReport, chores};
 use crate::ack::tree::Failure;
 use crate::bridge::guard;
 use crate::client::Interrupt;
@@ -205,10 +205,10 @@ impl Engine {
         SERVING.get() == self.id
     }
 
-    pub fn report(&self) -> StopReport {
+    pub fn stats(&self) -> ConsumerStats {
         match self.is_inherited() {
-            true => StopReport::default(),
-            false => lock(&self.state).scheduler.report(),
+            true => ConsumerStats::default(),
+            false => lock(&self.state).scheduler.stats(),
         }
     }
 

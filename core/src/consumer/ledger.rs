@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasherDefault, Hasher};
 
-use super::StopReport;
+use super::ConsumerStats;
 use super::options::{AckMode, Settings};
 use super::outbox::{Job, Outbox, Verdict};
 use crate::ack::tree::Failure;
 use crate::delivery::rows::Delivery;
+use crate::delivery::settle::Action;
 use crate::time::{Micros, NEVER, SECOND};
 use crate::{Error, Result};
 
@@ -75,7 +76,8 @@ pub struct Ledger {
     pub renew_at: Micros,
     pub sweep_at: Micros,
     pub outbox: Outbox,
-    pub report: StopReport,
+    /// Only the counters are kept up to date here.
+    pub counts: ConsumerStats,
     /// Taken away since the flow was last told, so that their records are unwanted.
     pub withdrawn: HashSet<Delivery>,
     /// Those of them on which work had started, until the driver has recorded them.
@@ -92,7 +94,7 @@ impl Ledger {
             renew_at: NEVER,
             sweep_at: NEVER,
             outbox: Outbox::new(),
-            report: StopReport::default(),
+            counts: ConsumerStats::default(),
             withdrawn: HashSet::new(),
             lost: Vec::new(),
         }
@@ -130,6 +132,7 @@ impl Ledger {
         };
         self.held.insert(delivery, held);
         self.bytes += size;
+        self.counts.received += 1;
         self.renew_within(visibility);
         self.sweep_at = self.sweep_at.min(self.now + STALE.min(visibility).min(max_processing));
     }
@@ -213,9 +216,15 @@ impl Ledger {
     }
 
     /// Ends a claim whose call was answered, whether or not the delivery was still ours.
-    pub fn settled_by_application(&mut self, delivery: Delivery, acked: bool) {
-        let was_held = self.remove(delivery).is_some();
-        self.report.acked += u64::from(acked && was_held);
+    pub fn settled_by_application(&mut self, delivery: Delivery, action: &Action, ours: bool) {
+        if self.remove(delivery).is_some() && ours {
+            match action {
+                Action::Ack => self.counts.acked += 1,
+                Action::Release => self.counts.released += 1,
+                Action::Nack { .. } | Action::Reject { .. } => self.counts.failed += 1,
+                Action::Extend { .. } => {}
+            }
+        }
     }
 
     /// Makes sure that leases with `left` to run are renewed with two thirds of that to spare.
@@ -245,15 +254,15 @@ impl Ledger {
             match (&job.verdict, ours) {
                 (Verdict::Renew, _) => self.renewed(delivery, ours, job.sent_at),
                 (Verdict::Ack, true) => {
-                    self.report.acked += 1;
+                    self.counts.acked += 1;
                     if eager && let Some(held) = self.held.get_mut(&delivery) {
                         held.phase = Phase::Acked;
                     }
                 }
-                (Verdict::Release, true) => self.report.released += 1,
-                (_, true) => {}
+                (Verdict::Release, true) => self.counts.released += 1,
+                (Verdict::Overdue | Verdict::Fail { .. }, true) => self.counts.failed += 1,
                 (_, false) => {
-                    self.report.unconfirmed += 1;
+                    self.counts.unconfirmed += 1;
                     self.remove(delivery);
                 }
             }
@@ -298,7 +307,7 @@ impl Ledger {
     pub fn abandon(&mut self) {
         let unsettled = |held: &Held| !matches!(held.phase, Phase::Confirming | Phase::Acked);
         for delivery in self.select(unsettled) {
-            self.report.unconfirmed += 1;
+            self.counts.unconfirmed += 1;
             match self.held[&delivery].phase {
                 // The application can still settle it, and may extend it by itself.
                 Phase::Handed => _ = self.remove(delivery),
@@ -334,6 +343,7 @@ impl Ledger {
         self.withdrawn.insert(delivery);
         if self.remove(delivery).is_some_and(|phase| phase != Phase::Waiting) {
             self.lost.push(delivery);
+            self.counts.lost += 1;
         }
     }
 

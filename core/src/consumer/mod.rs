@@ -14,6 +14,7 @@ mod outbox;
 pub(crate) mod protocol;
 mod scheduler;
 mod signals;
+mod stats;
 #[cfg(test)]
 mod tests;
 
@@ -29,23 +30,11 @@ pub use self::messages::Messages;
 pub use self::offsets::OffsetTracker;
 use self::options::Shape;
 pub use self::options::{AckMode, ConsumeOptions};
+pub use self::stats::{ConsumerStats, StopReport};
 use crate::pipeline::record::Value;
 use crate::receipt::Address;
 use crate::time::CENTURY;
 use crate::{Client, Message, Result};
-
-/// What a consumer did with its messages, from its start.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct StopReport {
-    /// Acked, by it or by the application while it held them.
-    pub acked: u64,
-    /// Given back unstarted, with no attempt spent.
-    pub released: u64,
-    /// Left unsettled at the end, or settled without the back end's confirmation. They may be
-    /// delivered again.
-    pub unconfirmed: u64,
-}
 
 /// A running consumer or pipeline. Clones are the same consumer.
 ///
@@ -124,7 +113,12 @@ impl Consumer {
     /// Called from one of its own handlers, it does not wait for handlers.
     pub fn stop(&self, timeout: impl Into<Option<Duration>>) -> Result<StopReport> {
         self.engine.stop(timeout.into());
-        self.engine.wait_for_drain(CENTURY).unwrap_or_else(|| Ok(self.engine.report()))
+        self.engine.wait_for_drain(CENTURY).unwrap_or_else(|| Ok(self.stats().report()))
+    }
+
+    /// Its counters so far. It does no I/O, and works after the end too.
+    pub fn stats(&self) -> ConsumerStats {
+        self.engine.stats()
     }
 
     /// Waits until it ends, draining it on the first SIGINT or SIGTERM and giving up on the

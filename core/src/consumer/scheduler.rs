@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use super::StopReport;
 use super::ledger::Ledger;
 use super::options::{AckMode, Settings};
 use super::outbox::{Job, Verdict};
 use super::protocol::{Backlog, Fetch, Fetched, Leasable, Report, Retry, Step};
+use super::{ConsumerStats, StopReport};
 use crate::Error;
 use crate::ack::tree::Branch;
 use crate::pipeline::flow::{Change, Flow};
@@ -201,6 +201,7 @@ impl<M: Leasable> Scheduler<M> {
 
     pub fn fetch_failed(&mut self, error: Error) {
         self.fetching = None;
+        self.ledger.counts.errors += 1;
         match Retry::can_cure(&error) {
             true => self.fetch_retry.postpone(self.flow.now),
             false => self.fail(error),
@@ -242,6 +243,7 @@ impl<M: Leasable> Scheduler<M> {
     pub fn settle_failed(&mut self, jobs: impl IntoIterator<Item = Job>, error: Error) {
         let retries = Retry::can_cure(&error) && !self.gave_up;
         self.settle_retry.postpone(self.flow.now);
+        self.ledger.counts.errors += 1;
         for job in jobs {
             match job.verdict {
                 Verdict::Renew => self.ledger.renew_within(0),
@@ -295,14 +297,18 @@ impl<M: Leasable> Scheduler<M> {
         self.fetching.is_none() && self.ledger.outbox.unconfirmed() == 0
     }
 
-    pub fn report(&self) -> StopReport {
-        let pending = if self.ended { self.ledger.outbox.unconfirmed() as u64 } else { 0 };
-        StopReport { unconfirmed: self.ledger.report.unconfirmed + pending, ..self.ledger.report }
+    pub fn stats(&self) -> ConsumerStats {
+        let mut stats = ConsumerStats { running: self.flow.running() as u64, ..self.ledger.counts };
+        match self.ended {
+            true => stats.unconfirmed += self.ledger.outbox.unconfirmed() as u64,
+            false => stats.in_flight = self.in_flight() as u64,
+        }
+        stats
     }
 
     /// How it ended, if it has.
     pub fn outcome(&self) -> Option<Result<StopReport, Error>> {
-        self.ended.then(|| self.error.clone().map_or(Ok(self.report()), Err))
+        self.ended.then(|| self.error.clone().map_or(Ok(self.stats().report()), Err))
     }
 
     fn advance(&mut self) {

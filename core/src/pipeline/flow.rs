@@ -78,6 +78,13 @@ impl<M: Clone> Flow<M> {
         self.stages[0].queue.len()
     }
 
+    /// How many workers have a task.
+    pub fn running(&self) -> usize {
+        let busy =
+            |stage: &Stage<M>| if let Role::Work(crew) = &stage.role { crew.busy } else { 0 };
+        self.stages.iter().map(busy).sum()
+    }
+
     /// How many more messages the stages could use.
     pub fn appetite(&self) -> usize {
         self.demand(0).max(0) as usize

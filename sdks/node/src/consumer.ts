@@ -3,12 +3,13 @@ import * as check from "./check.js";
 import type { Connection } from "./connection.js";
 import { abortable } from "./dispatch.js";
 import { natively, Reject } from "./errors.js";
+import * as json from "./json.js";
 import { logTo, notify, show } from "./logging.js";
 import { Message } from "./message.js";
 import { native } from "./native.js";
 import type { JoinOptions, StopOptions } from "./options.js";
 import type { Plan, Task } from "./plan.js";
-import type { StopReport } from "./reports.js";
+import type { ConsumerStats, StopReport } from "./reports.js";
 import { Turns } from "./turns.js";
 import { type OnFailure, work } from "./worker.js";
 
@@ -77,7 +78,14 @@ export class Consumer implements AsyncDisposable {
   async stop(options?: StopOptions): Promise<StopReport> {
     const { timeoutMs } = check.known(options, ["timeoutMs"]);
     this.#turns.stop(check.optional(check.seconds, "timeoutMs", timeoutMs));
-    return isCalledFrom(this.#frame) ? natively(() => this.#turns.native.report()) : this.#end();
+    if (!isCalledFrom(this.#frame)) return this.#end();
+    const { acked, released, unconfirmed } = this.stats();
+    return { acked, released, unconfirmed };
+  }
+
+  /** Its counters so far. It does no I/O, and works after the end too. */
+  stats(): ConsumerStats {
+    return json.reply(natively(() => this.#turns.native.stats()));
   }
 
   /** Waits until it ends. The first SIGINT or SIGTERM drains it, and the second gives up. */

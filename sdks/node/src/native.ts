@@ -2,7 +2,6 @@
 
 import { existsSync } from "node:fs";
 import { UnsupportedError } from "./errors.js";
-import type { StopReport } from "./reports.js";
 
 /** The core's client. */
 export type Handle = { readonly opaque: unique symbol };
@@ -66,7 +65,8 @@ export interface NativeConsumer {
   stageFailure(worker: number, reason: string, reject: boolean): void;
   stagePublish(worker: number, items: Buffer): void;
   stop(timeout?: number): void;
-  report(): StopReport;
+  /** As JSON. */
+  stats(): string;
 }
 
 export interface NativeBranch {

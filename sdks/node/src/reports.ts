@@ -88,3 +88,19 @@ export interface StopReport {
   /** Messages that it still held at the end. Unless they are settled, they are delivered again. */
   unconfirmed: number;
 }
+
+/** One consumer's counters, from its start, and what it is doing now. */
+export interface ConsumerStats extends StopReport {
+  /** Deliveries that it leased, repeats included. */
+  received: number;
+  /** Messages nacked or rejected, by it or by the application while it held them. */
+  failed: number;
+  /** Leases that it lost after their work had started. */
+  lost: number;
+  /** Its leasing and settling calls that failed, as in an outage. */
+  errors: number;
+  /** Messages that it holds now, or whose outcome is on its way to the back end. */
+  inFlight: number;
+  /** Handlers and stages that are at work now. */
+  running: number;
+}

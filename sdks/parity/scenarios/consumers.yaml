@@ -33,6 +33,56 @@
       gives: {lag: 0, committed_offset: 1}
       eventually: true
 
+- name: a consumer counts its own work
+  every_flavour: true
+  steps:
+    - client.subscribe: [t, s]
+      with: {max_attempts: 2}
+    - client.publish_batch: [t, [good, failing, rejected]]
+    - client.consume:
+        [t, s, !function {name: handler, gated: true, fails_on: [failing], rejects_on: [rejected]}]
+      with: {concurrency: 3, backoff: 0s, exit_on_empty: true}
+      as: consumer
+    - consumer.stats: []
+      gives: {received: 3, in_flight: 3, running: 3, acked: 0, failed: 0}
+      eventually: true
+    - runner.open: handler
+    - consumer.run: []
+    - consumer.stats: []
+      gives: {received: 4, acked: 1, failed: 3, released: 0, unconfirmed: 0, lost: 0, errors: 0,
+              in_flight: 0, running: 0}
+
+- name: a consumer counts what the application settles
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish_batch: [t, [a, b, c]]
+    - client.consume: [t, s, !function {name: handler}]
+      with: {ack_mode: manual}
+      as: consumer
+    - {runner.look: $handler.passed, gives: !count 3, eventually: true}
+    - {handler.messages.0.ack: [], gives: true}
+    - {handler.messages.1.reject: [], gives: true}
+    - {handler.messages.2.release: [], gives: true}
+    - consumer.stats: []
+      gives: {received: 4, acked: 1, failed: 1, released: 1, in_flight: 1}
+      eventually: true
+
+- name: a consumer counts a lost lease and a failed call
+  needs: [seek]
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish: [t, a]
+    - client.consume: [t, s, !function {name: handler, gated: true}]
+      with: {visibility: 1s, concurrency: 2}
+      as: consumer
+    - {runner.look: $handler.seen, gives: [a], eventually: true}
+    - client.seek: [t, s, latest]
+    - {consumer.stats: [], gives: {lost: 1, errors: 0}, eventually: true}
+    - runner.open: handler
+    - client.unsubscribe: [t, s]
+    - {consumer.join: [], raises: not_found}
+    - {consumer.stats: [], gives: {errors: !between [1, 3], in_flight: 0}}
+
 - name: a failure is retried after the backoff and a Reject is not
   steps:
     - client.subscribe: [t, s]

@@ -23,7 +23,7 @@ final class Values {
   private static final AtomicLong LAST_REF = new AtomicLong();
   private static final Map<Object, Object> TABLE = new ConcurrentHashMap<>();
   private static final Set<String> RESULT_TYPES =
-      Set.of("Stats", "Pending", "TopicInfo", "SubscriptionInfo", "StopReport");
+      Set.of("Stats", "Pending", "TopicInfo", "SubscriptionInfo", "StopReport", "ConsumerStats");
   private static final String MESSAGE_FIELDS =
       "id topic subscription partition offset key headers payload published_at attempt deadline"
           + " receipt raw_key raw_headers is_tombstone";

@@ -29,7 +29,15 @@ if TYPE_CHECKING:
     from ackline._ack import Ack
     from ackline._consumer import Consumer, MessageIterator
     from ackline._pipeline import Pipeline
-    from ackline._values import Outgoing, Pending, Stats, StopReport, SubscriptionInfo, TopicInfo
+    from ackline._values import (
+        ConsumerStats,
+        Outgoing,
+        Pending,
+        Stats,
+        StopReport,
+        SubscriptionInfo,
+        TopicInfo,
+    )
 else:
     # These load on first use. With asyncio, dataclasses and inspect, which they need, importing
     # the package would take several times as long.
@@ -38,6 +46,7 @@ else:
         "Consumer": "_consumer",
         "MessageIterator": "_consumer",
         "Pipeline": "_pipeline",
+        "ConsumerStats": "_values",
         "Outgoing": "_values",
         "Pending": "_values",
         "Stats": "_values",
@@ -66,6 +75,7 @@ __all__ = [
     "Client",
     "ClosedError",
     "Consumer",
+    "ConsumerStats",
     "DeadLetter",
     "IncompatibleError",
     "InternalError",

@@ -17,7 +17,7 @@ from ackline._errors import AcklineError
 from ackline._native import Engine, Message, Worker
 from ackline._signals import draining_on_signals
 from ackline._types import Duration
-from ackline._values import StopReport, stop_report
+from ackline._values import ConsumerStats, StopReport, consumer_stats, stop_report
 from ackline._work import (
     CONTINUE,
     END,
@@ -74,6 +74,10 @@ class Consumer:
         if not self._engine.in_handler():
             self.join()
         return stop_report(self._engine)
+
+    def stats(self) -> ConsumerStats:
+        """Its counters so far. It does no I/O, and works after the end too."""
+        return consumer_stats(self._engine)
 
     def run(self) -> StopReport:
         """Joins, draining on the first SIGINT or SIGTERM and giving up on the second.

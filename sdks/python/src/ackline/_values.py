@@ -1,5 +1,6 @@
 """The dataclasses that calls take and return."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
@@ -87,11 +88,39 @@ class StopReport:
 
     acked: int
     released: int
-    """Given back unstarted, with no attempt spent."""
+    """Given back with no attempt spent."""
     unconfirmed: int
     """Still unsettled at the end. They are delivered again when their leases expire."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ConsumerStats:
+    """One consumer's counters, from its start, and what it is doing now."""
+
+    received: int
+    """Deliveries that it leased, repeats included."""
+    acked: int
+    """Acked, by it or by the application while it held them."""
+    failed: int
+    """Nacked or rejected, likewise."""
+    released: int
+    """Given back with no attempt spent."""
+    unconfirmed: int
+    """Left unsettled at the end, or settled without the back end's confirmation."""
+    lost: int
+    """Leases that it lost after their work had started."""
+    errors: int
+    """Its leasing and settling calls that failed, as in an outage."""
+    in_flight: int
+    """Messages that it holds now, or whose outcome is on its way to the back end."""
+    running: int
+    """Handlers and stages that are at work now."""
+
+
+def consumer_stats(engine: Engine) -> ConsumerStats:
+    return ConsumerStats(**json.loads(engine.stats()))
+
+
 def stop_report(engine: Engine) -> StopReport:
-    acked, released, unconfirmed = engine.report()
-    return StopReport(acked=acked, released=released, unconfirmed=unconfirmed)
+    stats = consumer_stats(engine)
+    return StopReport(acked=stats.acked, released=stats.released, unconfirmed=stats.unconfirmed)

@@ -13,7 +13,7 @@ from ackline._convert import request
 from ackline._native import AsyncMessage, Engine, Worker
 from ackline._signals import draining_on_signals
 from ackline._types import Duration
-from ackline._values import StopReport, stop_report
+from ackline._values import ConsumerStats, StopReport, consumer_stats, stop_report
 from ackline._work import (
     CONTINUE,
     END,
@@ -97,6 +97,10 @@ class Consumer:
         if asyncio.current_task() not in self._workers:
             await self.join()
         return stop_report(self._engine)
+
+    def stats(self) -> ConsumerStats:
+        """Its counters so far. It does no I/O, and works after the end too."""
+        return consumer_stats(self._engine)
 
     async def run(self) -> StopReport:
         """Joins, draining on the first SIGINT or SIGTERM and giving up on the second.

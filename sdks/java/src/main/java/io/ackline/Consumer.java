@@ -11,7 +11,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * A running handler or pipeline. It leases, renews and settles by itself. Its threads are daemons,
  * so keep the program alive with {@link #run} or {@link #join}.
  *
- * <p>If an error ends it, such as its subscription being deleted, every method here throws that.
+ * <p>If an error ends it, such as its subscription being deleted, joining and stopping throw that.
  */
 public final class Consumer implements AutoCloseable {
   private final Scheduler scheduler;
@@ -101,6 +101,11 @@ public final class Consumer implements AutoCloseable {
     }
   }
 
+  /** Its counters so far. It does no I/O, and works after the end too. */
+  public ConsumerStats stats() {
+    return scheduler.stats();
+  }
+
   /** The same as {@link #stop()}. */
   @Override
   public void close() {
@@ -110,7 +115,7 @@ public final class Consumer implements AutoCloseable {
   private StopReport drain(Duration timeout) {
     scheduler.stop(timeout);
     return threads.contains(Thread.currentThread())
-        ? scheduler.reportSoFar()
+        ? StopReport.of(stats())
         : scheduler.awaitEnd();
   }
 }

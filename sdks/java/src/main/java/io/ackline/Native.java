@@ -35,7 +35,7 @@ final class Native {
 
   static native byte[] join(long consumer, double seconds);
 
-  static native byte[] report(long consumer);
+  static native byte[] stats(long consumer);
 
   static native byte[] leaseLost(long client, byte[] request, int length);
 

@@ -4,6 +4,7 @@ import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 
 /** One consumer of the core, which makes every decision for it. See core/src/bridge/consumer.rs. */
@@ -95,8 +96,8 @@ final class Scheduler {
     return report.get();
   }
 
-  StopReport reportSoFar() {
-    return StopReport.read(open(Native.report(handle)));
+  ConsumerStats stats() {
+    return new ConsumerStats((Map<?, ?>) Json.read(open(Native.stats(handle)).rest()));
   }
 
   private Reply open(byte[] reply) {

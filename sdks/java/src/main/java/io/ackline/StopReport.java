@@ -1,19 +1,20 @@
 package io.ackline;
 
-import java.util.LinkedHashMap;
-import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 
 /** What a consumer has done since it started. */
 public final class StopReport extends Report {
-  private StopReport(Map<?, ?> fields) {
-    super(fields);
+  private StopReport(long acked, long released, long unconfirmed) {
+    super(new TreeMap<>(Map.of("acked", acked, "released", released, "unconfirmed", unconfirmed)));
   }
 
   static StopReport read(Reply reply) {
-    Map<String, Long> fields = new LinkedHashMap<>();
-    List.of("acked", "released", "unconfirmed").forEach(name -> fields.put(name, reply.int64()));
-    return new StopReport(fields);
+    return new StopReport(reply.int64(), reply.int64(), reply.int64());
+  }
+
+  static StopReport of(ConsumerStats stats) {
+    return new StopReport(stats.acked(), stats.released(), stats.unconfirmed());
   }
 
   /** Messages whose ack the back end confirmed. */
