@@ -16,6 +16,9 @@ PROCESSES.set_forkserver_preload(["queues"])
 
 T = TypeVar("T")
 
+# The lines of all tables so far.
+printed: list[str] = []
+
 
 @dataclass
 class Settings:
@@ -23,6 +26,7 @@ class Settings:
     profile: str
     rounds: int
     scale: float
+    record: bool
     matched: bool = False
 
     def wants(self, *label: str) -> bool:
@@ -65,8 +69,13 @@ def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> Non
     """Prints each row as soon as it is measured, and nothing if there are none."""
     for number, row in enumerate(rows):
         if number == 0:
-            print(f"\n## {title}\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-        print(f"| {' | '.join(row)} |", flush=True)
+            show(f"\n## {title}\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
+        show(f"| {' | '.join(row)} |")
+
+
+def show(line: str) -> None:
+    printed.append(f"{line}\n")
+    print(line, flush=True)
 
 
 def verdict(goal: str, met: bool) -> str:

@@ -7,10 +7,12 @@ from statistics import median
 
 import workloads
 from common import BATCH, Settings, print_table, verdict
-from places import MATCHED_DURABILITY, STORES
+from places import MATCHED_DURABILITY, STORES, TITLES
 from queues import PEERS, STANDARD, Contender, matched
 
 SECONDS_PER_RUN = 0.3
+# Several processes take a while to get going and to agree that they are done.
+SECONDS_IN_PARALLEL = 1.0
 WARM_UP_COUNT = 1000
 MAX_COUNT = 200_000
 WAKE_UPS = 100
@@ -24,6 +26,7 @@ class Row:
     measure: Callable[[Contender, str, int], float]
     goals: tuple[float | None, float | None, float | None]
     is_latency: bool = False
+    seconds: float = SECONDS_PER_RUN
 
 
 ROWS = [
@@ -75,6 +78,7 @@ ROWS = [
         "ack_each",
         workloads.parallel_consume_rate,
         (15, 15, 8),
+        seconds=SECONDS_IN_PARALLEL,
     ),
     Row(
         "publish-eight",
@@ -82,6 +86,7 @@ ROWS = [
         "publish_each",
         workloads.parallel_publish_rate,
         (None, 1, None),
+        seconds=SECONDS_IN_PARALLEL,
     ),
     Row(
         "wake-up",
@@ -97,9 +102,10 @@ ROWS = [
 def run(settings: Settings) -> None:
     for index, store in enumerate(STORES):
         header = ["Work", f"Ackline `{MATCHED_DURABILITY[store]}`", "Best peer", "Times as fast"]
+        header += ["Goal", *("Ackline `standard`" for _ in unmatched(store))]
         print_table(
-            f"Beside the peers on {store} (messages a second)",
-            [*header, "Goal", "Ackline `standard`", "Other peers"],
+            f"Beside the peers on {TITLES[store]} (messages a second)",
+            header + (["Other peers"] if len(PEERS[store]) > 1 else []),
             (
                 table_row(row, store, goal, settings)
                 for row in ROWS
@@ -108,10 +114,15 @@ def run(settings: Settings) -> None:
         )
 
 
+def unmatched(store: str) -> list[Contender]:
+    """Ackline at its default durability, where the peers call for another."""
+    return [] if MATCHED_DURABILITY[store] == "standard" else [STANDARD]
+
+
 def table_row(row: Row, store: str, goal: float, settings: Settings) -> list[str]:
     ours = matched(store)
     peers = [peer for peer in PEERS[store] if hasattr(peer.kind, row.needs)]
-    results, failures = alternate(row, store, [ours, *peers, STANDARD], settings)
+    results, failures = alternate(row, store, [ours, *peers, *unmatched(store)], settings)
 
     def show(contender: Contender) -> str:
         value = median(results[contender])
@@ -129,7 +140,8 @@ def table_row(row: Row, store: str, goal: float, settings: Settings) -> list[str
         best = ranked[0]
         outcome = verdict(f"{goal:.2g}x", ratio(best) >= goal)
         comparison = [f"{show(best)} {best.name}", f"{ratio(best):.2f}x", outcome]
-    return [row.title, show(ours), *comparison, show(STANDARD), ", ".join(others)]
+    cells = [row.title, show(ours), *comparison, *map(show, unmatched(store))]
+    return cells + ([", ".join(others)] if len(PEERS[store]) > 1 else [])
 
 
 def alternate(
@@ -158,9 +170,9 @@ def calibrate(row: Row, store: str, contender: Contender, settings: Settings) ->
         return settings.scaled(WAKE_UPS, least=10)
     count = settings.scaled(WARM_UP_COUNT)
     while True:
-        fits = row.measure(contender, store, count) * SECONDS_PER_RUN * settings.scale
+        fits = row.measure(contender, store, count) * row.seconds * settings.scale
         fits = min(MAX_COUNT, max(BATCH, int(fits) // BATCH * BATCH))
         # A much shorter run than the real one mostly measures starting and stopping.
-        if fits <= count * 8:
+        if fits <= count * 2:
             return int(fits)
-        count = fits // 4
+        count = int(fits)

@@ -25,6 +25,7 @@ from queues import GROUP, TOPIC
 import ackline
 
 BACKLOGS = (1_000, 100_000, 1_000_000)
+STEADY_SAMPLES = 40
 HOUR = 3600
 MEGABYTE = 1_000_000
 # Tiny payloads, because these rows are about the number of messages.
@@ -50,10 +51,10 @@ def run(settings: Settings) -> None:
         ),
     )
     print_table(
-        "Steady load with `retention=0`: messages so far, stored MB, process MB",
-        ["Store", "A quarter in", "Halfway", "At the end"],
+        "Steady load with `retention=0`: peak MB in the first half, then in the second",
+        ["Store", "Messages", "Stored", "In the process", "Goal"],
         (
-            [store, *at_fresh_place(store, steady_load, 8 * settings.scale)]
+            [store, *at_fresh_place(store, steady_load, 12 * settings.scale)]
             for store in STORES
             if settings.wants("growth", store, "steady")
         ),
@@ -121,18 +122,23 @@ def lease_seconds(client: ackline.Client) -> float:
 
 
 def steady_load(place: Place, seconds: float) -> list[str]:
-    batch, total, samples = random_payloads(BATCH), 0, []
+    batch, total, stored, memory = random_payloads(BATCH), 0, [], []
     with ackline.connect(place.url) as client:
         client.create_topic(TOPIC, retention=0)
         client.subscribe(TOPIC, GROUP)
-        began = time.monotonic()
-        for share in (0.25, 0.5, 1):
-            while time.monotonic() < began + seconds * share:
+        for _ in range(STEADY_SAMPLES):
+            until = time.monotonic() + seconds / STEADY_SAMPLES
+            while time.monotonic() < until:
                 client.publish_batch(TOPIC, batch)
                 total += sum(client.ack_messages(client.lease_topic(TOPIC, GROUP)))
-            stored, memory = place.stored_bytes() / MEGABYTE, resident_bytes() / MEGABYTE
-            samples.append(f"{total:,}: {stored:.1f}, {memory:.1f}")
-    return samples
+            stored.append(place.stored_bytes() / MEGABYTE)
+            memory.append(resident_bytes() / MEGABYTE)
+    half = STEADY_SAMPLES // 2
+    peaks = [(max(samples[:half]), max(samples[half:])) for samples in (stored, memory)]
+    # What grows with the load doubles. Clean-up comes in steps, which a megabyte allows for.
+    is_flat = all(later <= earlier * 1.25 + 1 for earlier, later in peaks)
+    cells = (f"{earlier:.1f}, {later:.1f}" for earlier, later in peaks)
+    return [f"{total:,}", *cells, verdict("flat", is_flat)]
 
 
 def footprint_rows(settings: Settings) -> Iterator[list[str]]:

@@ -12,6 +12,7 @@ import redis
 
 ROOT = Path(__file__).resolve().parent.parent
 STORES = ("sqlite", "postgres", "redis")
+TITLES = {"sqlite": "SQLite", "postgres": "PostgreSQL", "redis": "Redis"}
 # What each store's peers promise: synchronous=NORMAL, synchronous commits, the server's settings.
 MATCHED_DURABILITY = {"sqlite": "relaxed", "postgres": "strict", "redis": "standard"}
 
