@@ -40,6 +40,7 @@ mod sync;
 mod time;
 
 pub use ack::Ack;
+pub use bytes::Bytes;
 pub use client::{Client, connect};
 pub use consumer::{
     AckMode, ConsumeOptions, Consumer, ConsumerStats, HandlerError, HandlerResult, Messages,

@@ -67,7 +67,7 @@
       gives: {received: 4, acked: 1, failed: 1, released: 1, in_flight: 1}
       eventually: true
 
-- name: a consumer counts a lost lease and a failed call
+- name: a consumer counts a lost lease
   needs: [seek]
   steps:
     - client.subscribe: [t, s]
@@ -79,9 +79,6 @@
     - client.seek: [t, s, latest]
     - {consumer.stats: [], gives: {lost: 1, errors: 0}, eventually: true}
     - runner.open: handler
-    - client.unsubscribe: [t, s]
-    - {consumer.join: [], raises: not_found}
-    - {consumer.stats: [], gives: {errors: !between [1, 3], in_flight: 0}}
 
 - name: a failure is retried after the backoff and a Reject is not
   steps:

@@ -114,8 +114,6 @@ public final class Consumer implements AutoCloseable {
 
   private StopReport drain(Duration timeout) {
     scheduler.stop(timeout);
-    return threads.contains(Thread.currentThread())
-        ? StopReport.of(stats())
-        : scheduler.awaitEnd();
+    return threads.contains(Thread.currentThread()) ? StopReport.of(stats()) : scheduler.awaitEnd();
   }
 }
