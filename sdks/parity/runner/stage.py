@@ -69,7 +69,9 @@ class BrokerStage(Stage):
 
     def prepare(self, on: Handle, call: str, args: list[Any]) -> list[Any]:
         args = list(args)
-        for index, rename in zip(NAMES.get(call, ()), (self.topic, self.group), strict=False):
+        # A consumer has a `stats` too, which takes no names.
+        names = NAMES.get(call, ()) if args else ()
+        for index, rename in zip(names, (self.topic, self.group), strict=False):
             if PLAIN_NAME.fullmatch(args[index]):
                 args[index] = rename(args[index])
         creates = call in ("subscribe", "publish", "publish_batch")

@@ -191,8 +191,11 @@ fn an_outage_is_ridden_out_and_lapsed_prefetch_is_not_started() {
     run.is_down = true;
     run.run_until(60 * SECOND);
     assert_eq!(calls.times().len(), 102);
+    let errors = run.update(|scheduler| scheduler.stats().errors);
+    assert!(errors >= 60 * 10 / 16, "retries are at most 1.6 s apart, yet only {errors} count");
     run.is_down = false;
     run.finish();
+    assert_eq!(run.update(|scheduler| scheduler.stats().errors), errors);
     assert_eq!(run.subscription.acked(), 200);
 }
 
