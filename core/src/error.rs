@@ -87,6 +87,14 @@ impl Error {
         Self::new(ErrorCode::Storage, message)
     }
 
+    /// `place` reads on from "there is no Ackline data".
+    pub(crate) fn not_set_up(place: &str) -> Self {
+        let message = format!(
+            "there is no Ackline data {place}; check the URL, or subscribe or publish to create it"
+        );
+        Self::new(ErrorCode::NotFound, message)
+    }
+
     pub(crate) fn closed() -> Self {
         Self::new(ErrorCode::Closed, "the client is closed; connect again")
     }

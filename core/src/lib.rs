@@ -25,11 +25,14 @@ mod client;
 mod consumer;
 mod delivery;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod limits;
 mod message;
 mod open_offsets;
 mod options;
 mod outgoing;
+mod pace;
 mod pipeline;
 mod pool;
 mod process;

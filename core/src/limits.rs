@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::{Error, ErrorCode, Outgoing, Result};
 
 const NAME_BYTES: usize = 255;
-const PAYLOAD_BYTES: usize = 16 << 20;
+/// The largest payload.
+pub const PAYLOAD_BYTES: usize = 16 << 20;
 const KEY_BYTES: usize = 1 << 10;
 const HEADERS_BYTES: usize = 64 << 10;
 pub const CALL_MESSAGES: usize = 10_000;
@@ -56,39 +57,60 @@ pub fn check_visibility(visibility: Duration) -> Result<()> {
 
 /// Returns the bytes that count toward [`CALL_BYTES`].
 pub fn check_batch(items: &[Outgoing]) -> Result<usize> {
-    const SPLIT: &str = "publish it in several calls";
-    const ELSEWHERE: &str = "store the data elsewhere and publish a reference to it";
-    at_most("the batch", items.len(), CALL_MESSAGES, "messages", SPLIT)?;
-    let mut total = 0;
-    for item in items {
-        let key = item.key.as_ref().map_or(0, String::len);
-        let headers = item.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
-        at_most("a payload", item.payload.len(), PAYLOAD_BYTES, "bytes", ELSEWHERE)?;
-        at_most("a key", key, KEY_BYTES, "bytes", "use a hash of it")?;
-        at_most(
-            "a message's header set",
-            headers,
-            HEADERS_BYTES,
-            "bytes",
-            "move the data to the payload",
-        )?;
-        if let Some(id) = &item.dedup_id {
-            at_most("a dedup_id", id.len(), KEY_BYTES, "bytes", "use a hash of it")?;
-            if id.is_empty() {
-                // Most likely a missing value, which would silently drop every later message.
-                return Err(Error::invalid("dedup_id is empty; give an id, or leave it out"));
-            }
-        }
-        total += item.payload.len() + key + headers;
-    }
-    at_most("the batch", total, CALL_BYTES, "bytes", SPLIT)?;
-    Ok(total)
+    let mut size = BatchSize::default();
+    items.iter().try_for_each(|item| size.add(item))?;
+    Ok(size.bytes)
 }
 
-fn at_most(what: &str, size: usize, limit: usize, unit: &str, remedy: &str) -> Result<()> {
+/// Checks a batch item by item, so that a binding can stop before it has copied a hopeless one.
+#[derive(Default)]
+pub struct BatchSize {
+    messages: usize,
+    bytes: usize,
+}
+
+impl BatchSize {
+    /// Fails if the item, or the batch with it, is over a limit.
+    pub fn add(&mut self, item: &Outgoing) -> Result<()> {
+        self.messages += 1;
+        self.bytes += check_item(item)?;
+        let (limit, unit) = match (self.messages > CALL_MESSAGES, self.bytes > CALL_BYTES) {
+            (false, false) => return Ok(()),
+            (true, _) => (CALL_MESSAGES, "messages"),
+            (_, true) => (CALL_BYTES, "bytes"),
+        };
+        let message =
+            format!("the batch has more than {limit} {unit}; publish it in several calls");
+        Err(Error::new(ErrorCode::TooLarge, message))
+    }
+}
+
+/// Fails if no message can have a payload of this size.
+pub fn check_payload(bytes: usize) -> Result<()> {
+    let remedy = "store the data elsewhere and publish a reference to it";
+    at_most("a payload", bytes, PAYLOAD_BYTES, remedy)
+}
+
+fn check_item(item: &Outgoing) -> Result<usize> {
+    let key = item.key.as_ref().map_or(0, String::len);
+    let headers = item.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+    check_payload(item.payload.len())?;
+    at_most("a key", key, KEY_BYTES, "use a hash of it")?;
+    at_most("a message's header set", headers, HEADERS_BYTES, "move the data to the payload")?;
+    if let Some(id) = &item.dedup_id {
+        at_most("a dedup_id", id.len(), KEY_BYTES, "use a hash of it")?;
+        if id.is_empty() {
+            // Most likely a missing value, which would silently drop every later message.
+            return Err(Error::invalid("dedup_id is empty; give an id, or leave it out"));
+        }
+    }
+    Ok(item.payload.len() + key + headers)
+}
+
+fn at_most(what: &str, size: usize, limit: usize, remedy: &str) -> Result<()> {
     if size <= limit {
         return Ok(());
     }
-    let message = format!("{what} has {size} {unit} and the limit is {limit}; {remedy}");
+    let message = format!("{what} has {size} bytes and the limit is {limit}; {remedy}");
     Err(Error::new(ErrorCode::TooLarge, message))
 }

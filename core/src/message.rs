@@ -138,7 +138,7 @@ impl Message {
     }
 
     /// The payload as a buffer that can outlive the message.
-    pub fn to_bytes(&self) -> Bytes {
+    pub fn payload_bytes(&self) -> Bytes {
         self.stored.record.shared_payload()
     }
 

@@ -28,12 +28,13 @@ pub struct ConnectOptions {
     pub(crate) durability: Durability,
     pub(crate) timeout: Duration,
     pub(crate) clock: Option<ManualClock>,
+    pub(crate) create: bool,
 }
 
 impl Default for ConnectOptions {
     fn default() -> Self {
         let timeout = Duration::from_secs(30);
-        Self { url: None, durability: Durability::default(), timeout, clock: None }
+        Self { url: None, durability: Durability::default(), timeout, clock: None, create: true }
     }
 }
 
@@ -69,7 +70,7 @@ impl ConnectOptions {
 }
 
 /// For [`Client::create_topic`](crate::Client::create_topic). What is not set stays as it is.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct TopicOptions {
     pub(crate) retention: Option<Duration>,
@@ -121,7 +122,7 @@ pub enum Position {
 }
 
 /// For [`Client::subscribe`](crate::Client::subscribe). What is not set stays as it is.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct SubscribeOptions {
     pub(crate) start: Position,
@@ -160,7 +161,7 @@ impl SubscribeOptions {
 pub(crate) const DEFAULT_LIMIT: u32 = 100;
 
 /// For [`Client::lease_topic`](crate::Client::lease_topic).
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct LeaseOptions {
     pub(crate) limit: u32,

@@ -50,10 +50,7 @@ impl Receipt {
             };
             let mut bytes = [0; DELIVERY_DIGITS / 2];
             hex::decode_to_slice(digits, &mut bytes).ok()?;
-            let both = u128::from_be_bytes(bytes);
-            let delivery = Delivery { token: (both >> 64) as u64, offset: both as u64 };
-            // The stores hold both as signed numbers.
-            ((delivery.token | delivery.offset) >> 63 == 0).then_some(Self { address, delivery })
+            Some(Self { address, delivery: Delivery::from_bytes(bytes)? })
         };
         let mut parse = parse;
         texts.into_iter().map(|text| parse(text).ok_or_else(|| refusal(text))).collect()
@@ -92,9 +89,16 @@ pub(crate) fn missing() -> Error {
 }
 
 impl Delivery {
-    /// What a receipt's text ends with.
-    pub(crate) fn digits(self) -> [u8; DELIVERY_DIGITS] {
-        hex_digits((u128::from(self.token) << 64 | u128::from(self.offset)).to_be_bytes())
+    /// What the digits at the end of a receipt's text spell.
+    pub(crate) fn to_bytes(self) -> [u8; 16] {
+        (u128::from(self.token) << 64 | u128::from(self.offset)).to_be_bytes()
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Option<Self> {
+        let both = u128::from_be_bytes(bytes);
+        let (token, offset) = ((both >> 64) as u64, both as u64);
+        // The stores hold both as signed numbers.
+        ((token | offset) >> 63 == 0).then_some(Self { token, offset })
     }
 }
 
@@ -107,7 +111,7 @@ pub(crate) fn hex_digits(bytes: [u8; 16]) -> [u8; 32] {
 impl fmt::Display for Receipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.address.receipt_prefix())?;
-        f.write_str(&String::from_utf8_lossy(&self.delivery.digits()))
+        f.write_str(&String::from_utf8_lossy(&hex_digits(self.delivery.to_bytes())))
     }
 }
 

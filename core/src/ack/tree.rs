@@ -44,7 +44,6 @@ struct Node<S> {
 
 enum Origin<S> {
     Source(S),
-    /// Never exactly one parent.
     Joined(Vec<Branch<S>>),
 }
 
@@ -75,6 +74,23 @@ impl<S> Branch<S> {
             Ok([only]) => only,
             Err(parents) => Self::from(Origin::Joined(parents)),
         }
+    }
+
+    /// Like [`join`](Self::join), but keeps the branches' places for [`blame`](Self::blame).
+    pub fn line_up(branches: Vec<Self>) -> Self {
+        let is_one_source = branches.first().is_some_and(|first| {
+            first.source().is_some() && branches.iter().all(|each| Arc::ptr_eq(&each.0, &first.0))
+        });
+        if is_one_source { Self::join(branches) } else { Self::from(Origin::Joined(branches)) }
+    }
+
+    /// Fails one of the branches that were [lined up](Self::line_up), and none of the others.
+    pub fn blame(&self, place: usize, failure: Failure) {
+        let culprit = match &self.0.origin {
+            Origin::Source(_) => self,
+            Origin::Joined(parents) => &parents[place],
+        };
+        failure.merge_into(&mut lock(&culprit.0.failure));
     }
 
     /// Its source, if it has exactly one.
@@ -122,6 +138,17 @@ mod tests {
         let source = Branch::new(1);
         let joined = Branch::join(vec![source.clone(), source.clone(), source]);
         assert_eq!(end(joined, Some(Failure::default())), [(1, Some(Failure::default()))]);
+    }
+
+    #[test]
+    fn blame_falls_on_the_sources_of_one_place() {
+        let (a, pair) = (Branch::new(1), Branch::join(vec![Branch::new(2), Branch::new(3)]));
+        let line = Branch::line_up(vec![a.clone(), a, pair, Branch::new(4), Branch::new(5)]);
+        let own = Failure::because("too large");
+        let shared = Some(Failure { together: true, ..own.clone() });
+        [2, 3].into_iter().for_each(|place| line.blame(place, own.clone()));
+        let expected = [(1, None), (2, shared.clone()), (3, shared), (4, Some(own)), (5, None)];
+        assert_eq!(end(line, None), expected);
     }
 
     #[test]

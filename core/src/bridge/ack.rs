@@ -29,9 +29,7 @@ impl Ack {
     }
 
     pub fn fail(&self, reason: Option<String>) -> Ended {
-        contain(|| {
-            self.0.end(Some(Failure { reason: reason.map(Into::into), ..Failure::default() }))
-        })
+        contain(|| self.0.end(Some(Failure::because(&reason.unwrap_or_default()))))
     }
 
     /// For the host's finalizer: fails the branch, with a warning, if it is open. It never blocks.

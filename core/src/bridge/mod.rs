@@ -23,8 +23,10 @@ pub use self::consumer::{Consumer, Input, Outcome, Step, Turn, lease_lost};
 pub use self::offsets::Offsets;
 pub use self::queue::{Event, Queue};
 pub use crate::ack::Ended;
-pub use crate::client::Interrupt;
+pub use crate::client::{Interrupt, tooling};
 use crate::delivery::settle::Action;
+pub use crate::limits::{BatchSize, check_payload};
+pub use crate::pace::{Pace, can_spin, spin_until};
 use crate::time::{CENTURY, micros, system_time};
 use crate::{
     Client, ConnectOptions, DeadLetter, Durability, Error, ErrorCode, LeaseOptions, Message,

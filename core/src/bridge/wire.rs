@@ -6,9 +6,10 @@
 //!
 //! ```text
 //! outgoing  count:u32, then for each: delay:f64 (seconds) key:blob dedup_id:blob headers payload:blob
+//! receipts  count:u32, then for each: text:blob delivery:blob
 //! messages  count:u32 topic:blob subscription:blob receipt_prefix:blob, then for each:
 //!           size:u32 (of the rest) offset:f64 published_at:f64 deadline:f64 dead_at:f64
-//!           attempt:u32 partition:u32 id:blob receipt_suffix:blob key:blob headers payload:blob
+//!           attempt:u32 partition:u32 id:16 delivery:16 payload:blob key:blob headers
 //!           reason:blob native:blob
 //! native    is_tombstone:u8 key:blob headers (a value may be none)
 //! turn      step:u32 (0 idle, 1 run, 2 continue, 3 cancel, 4 end) count:u32 forget:u32 for each,
@@ -16,12 +17,18 @@
 //! input     0:u32 and one message as above, or 1:u32 handle:u32, or 2:u32 count:u32 and its inputs
 //! ```
 //!
-//! A receipt is the prefix followed by the suffix. Ids and receipts are ASCII. `native` is there
-//! only for a broker's message that is a tombstone, or whose key or headers are not all text.
+//! An id's text is its 16 bytes in lower-case hexadecimal. A message with a deadline has a receipt:
+//! the prefix, followed by its delivery in hexadecimal. `native` is there only for a broker's
+//! message that is a tombstone, or whose key or headers are not all text.
+//!
+//! In `receipts`, a message's receipt goes as its prefix and its delivery, and a `text` of none
+//! repeats the prefix before. A user's text has no delivery. Nor has a message that is not leased,
+//! whose text is empty.
 
 use bytes::{Buf, BufMut, Bytes};
 
 use super::{Input, Step, Turn};
+use crate::delivery::rows::Delivery;
 use crate::receipt::Address;
 use crate::time::since_epoch;
 use crate::{DeadLetter, Error, ErrorCode, Message, MessageId, Outgoing, Receipt, Result};
@@ -29,19 +36,29 @@ use crate::{DeadLetter, Error, ErrorCode, Message, MessageId, Outgoing, Receipt,
 const NONE: u32 = u32::MAX;
 
 /// Unpacks what a facade packed. The payloads share `packed`.
-pub fn outgoing(mut packed: Bytes) -> Result<Vec<Outgoing>> {
-    let count = packed.try_get_u32_le().map_err(|_| malformed())?;
-    (0..count).map(|_| take_outgoing(&mut packed)).collect()
+pub fn outgoing(packed: Bytes) -> Result<Vec<Outgoing>> {
+    take_all(&mut &packed[..], |rest, _| take_outgoing(rest, &packed))
 }
 
-/// Parses receipts that are each followed by a newline. An empty one is a message that has none.
-pub fn receipts(lines: &str) -> Result<Vec<Receipt>> {
-    super::receipts(lines.split_terminator('\n'))
+/// Takes receipts from the front of `packed`.
+pub fn receipts(packed: &mut &[u8]) -> Result<Vec<Receipt>> {
+    take_all(packed, |rest, previous| match (take_blob(rest)?, take_blob(rest)?) {
+        (Some(text), delivery) => {
+            let digits = hex::encode(delivery.unwrap_or_default());
+            (utf8("a receipt", text)?.to_owned() + &digits).parse()
+        }
+        (None, delivery) => beside(previous, delivery).ok_or_else(malformed),
+    })
 }
 
-/// Each id followed by a newline.
-pub fn ids(ids: &[MessageId]) -> String {
-    ids.iter().map(|id| format!("{id}\n")).collect()
+/// The 32 digits of each id, with nothing between them.
+pub fn ids(ids: &[MessageId]) -> Vec<u8> {
+    ids.iter().map(|id| id.digits()).collect::<Vec<_>>().into_flattened()
+}
+
+/// Reads the argument called `name`.
+pub fn utf8<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str> {
+    std::str::from_utf8(bytes).map_err(|_| super::lone_surrogate(name))
 }
 
 /// Packs messages of one subscription.
@@ -98,7 +115,7 @@ pub(super) fn put_header(out: &mut Vec<u8>, count: usize, address: Option<&Addre
 fn pack<'a>(
     all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone,
 ) -> Vec<u8> {
-    const FIXED_PART: usize = 136;
+    const FIXED_PART: usize = 96;
     let sizes = all.clone().map(|(message, _)| FIXED_PART + message.stored.record.len());
     let mut out = Vec::with_capacity(sizes.sum::<usize>() + 256);
     let address = all.clone().next().map(|(message, _)| &*message.origin.address);
@@ -110,14 +127,18 @@ fn pack<'a>(
 }
 
 fn put_message(out: &mut Vec<u8>, message: &Message, letter: Option<&DeadLetter>) {
-    out.put_f64_le(message.offset() as f64);
-    out.put_f64_le(message.stored.published_at as f64);
-    out.put_f64_le(message.lease.map_or(0, |lease| lease.deadline) as f64);
-    out.put_f64_le(letter.map_or(0, |letter| since_epoch(letter.dead_at)) as f64);
-    out.put_u32_le(message.attempt());
-    out.put_u32_le(message.partition());
-    put_blob(out, Some(message.id().digits()));
-    put_blob(out, message.delivery().map(|delivery| delivery.digits()));
+    let mut fixed = [0; 72];
+    let mut rest = &mut fixed[..];
+    rest.put_f64_le(message.offset() as f64);
+    rest.put_f64_le(message.stored.published_at as f64);
+    rest.put_f64_le(message.lease.map_or(0, |lease| lease.deadline) as f64);
+    rest.put_f64_le(letter.map_or(0, |letter| since_epoch(letter.dead_at)) as f64);
+    rest.put_u32_le(message.attempt());
+    rest.put_u32_le(message.partition());
+    rest.put_slice(&message.id().0);
+    rest.put_slice(&message.delivery().map(Delivery::to_bytes).unwrap_or_default());
+    out.extend_from_slice(&fixed);
+    put_blob(out, Some(message.payload()));
     put_blob(out, message.key());
     put_sized(out, |out| {
         for (name, value) in message.stored.record.headers() {
@@ -125,7 +146,6 @@ fn put_message(out: &mut Vec<u8>, message: &Message, letter: Option<&DeadLetter>
             put_blob(out, Some(value));
         }
     });
-    put_blob(out, Some(message.payload()));
     put_blob(out, letter.and_then(|letter| letter.reason.as_ref()));
     match &message.provenance.native {
         None => out.put_u32_le(NONE),
@@ -156,12 +176,30 @@ fn put_sized(out: &mut Vec<u8>, put: impl FnOnce(&mut Vec<u8>)) {
     out[start - 4..start].copy_from_slice(&size.to_le_bytes());
 }
 
-fn take_outgoing(packed: &mut Bytes) -> Result<Outgoing> {
-    let delay = super::duration("delay", packed.try_get_f64_le().map_err(|_| malformed())?)?;
-    let key = take_text(packed, "key")?;
-    let dedup_id = take_text(packed, "dedup_id")?;
-    let mut pairs = take_blob(packed)?.unwrap_or_default();
-    let payload = take_blob(packed)?.ok_or_else(malformed)?;
+/// `take` is also given the item before.
+fn take_all<T>(
+    rest: &mut &[u8],
+    take: impl Fn(&mut &[u8], Option<&T>) -> Result<T>,
+) -> Result<Vec<T>> {
+    let count = rest.try_get_u32_le().map_err(|_| malformed())? as usize;
+    let mut all = Vec::with_capacity(count.min(rest.len()));
+    for _ in 0..count {
+        all.push(take(rest, all.last())?);
+    }
+    Ok(all)
+}
+
+fn beside(previous: Option<&Receipt>, delivery: Option<&[u8]>) -> Option<Receipt> {
+    let delivery = Delivery::from_bytes(delivery?.try_into().ok()?)?;
+    Some(Receipt { address: previous?.address.clone(), delivery })
+}
+
+fn take_outgoing(rest: &mut &[u8], whole: &Bytes) -> Result<Outgoing> {
+    let delay = super::duration("delay", rest.try_get_f64_le().map_err(|_| malformed())?)?;
+    let key = take_text(rest, "key")?;
+    let dedup_id = take_text(rest, "dedup_id")?;
+    let mut pairs = take_blob(rest)?.unwrap_or_default();
+    let payload = whole.slice_ref(take_blob(rest)?.ok_or_else(malformed)?);
     let mut item = Outgoing { payload, key, delay, dedup_id, ..Outgoing::default() };
     while !pairs.is_empty() {
         let name = take_text(&mut pairs, "a header")?.ok_or_else(malformed)?;
@@ -170,17 +208,15 @@ fn take_outgoing(packed: &mut Bytes) -> Result<Outgoing> {
     Ok(item)
 }
 
-fn take_blob(packed: &mut Bytes) -> Result<Option<Bytes>> {
-    match packed.try_get_u32_le().map_err(|_| malformed())? {
+fn take_blob<'a>(rest: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {
+    match rest.try_get_u32_le().map_err(|_| malformed())? {
         NONE => Ok(None),
-        length if length as usize <= packed.len() => Ok(Some(packed.split_to(length as usize))),
-        _ => Err(malformed()),
+        length => rest.split_off(..length as usize).map(Some).ok_or_else(malformed),
     }
 }
 
-fn take_text(packed: &mut Bytes, name: &str) -> Result<Option<String>> {
-    let text = take_blob(packed)?.map(|blob| String::from_utf8(blob.to_vec()));
-    text.transpose().map_err(|_| super::lone_surrogate(name))
+fn take_text(rest: &mut &[u8], name: &str) -> Result<Option<String>> {
+    take_blob(rest)?.map(|blob| utf8(name, blob).map(str::to_owned)).transpose()
 }
 
 fn malformed() -> Error {

@@ -65,6 +65,11 @@ pub trait Broker: Send + Sync {
     /// In any order.
     fn topics(&self) -> Result<Vec<TopicInfo>>;
 
+    /// The sum of the partitions' ends. `None` if the broker has no offsets.
+    fn next_offset(&self, _topic: &str) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     fn subscribe(&self, address: &Address, options: SubscribeOptions) -> Result<()>;
 
     /// Those that this client has made, by name.

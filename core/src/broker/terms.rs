@@ -15,8 +15,8 @@ impl Terms {
     /// Adds the subscription, or applies the options that were given.
     pub fn agree(&self, address: &Address, options: SubscribeOptions) -> Result<SubscriptionState> {
         let mut all = lock(&self.0);
-        let state = all.entry(address.clone()).or_insert_with(|| SubscriptionState::new(options));
-        state.configure(&address.subscription, options)?;
+        let state = all.entry(address.clone()).or_insert_with(|| SubscriptionState::new(&options));
+        state.configure(&address.subscription, &options)?;
         Ok(state.clone())
     }
 

@@ -27,7 +27,7 @@ impl Client {
         }
         self.with_whole_topic(topic, |view| {
             let mut topic = Topic::find_or_new(view, topic)?;
-            topic.configure(options);
+            topic.configure(&options);
             Ok((topic.changes().into_changes(), ()))
         })?;
         self.shared.enter().inspect(|session| session.hasten_clean_up(topic)).ok();
@@ -59,7 +59,7 @@ impl Client {
             return broker.subscribe(&address, options);
         }
         self.with_whole_topic(topic, |view| {
-            Ok((subscription::subscribe(view, topic, subscription, options)?.into_changes(), ()))
+            Ok((subscription::subscribe(view, topic, subscription, &options)?.into_changes(), ()))
         })
     }
 

@@ -9,6 +9,7 @@ use std::sync::{Mutex, mpsc};
 use super::shared::{Local, Session};
 use crate::bridge::guard;
 use crate::limits::{CALL_BYTES, CALL_MESSAGES};
+use crate::store::patience;
 use crate::sync::lock;
 use crate::{Result, pool};
 
@@ -51,6 +52,9 @@ impl<C: Combinable> Combiner<C> {
         items: Vec<C::Item>,
         bytes: usize,
     ) -> Result<Vec<C::Answer>> {
+        if patience::is_inside_a_call() {
+            return guard(|| C::run(&session, lane, &items));
+        }
         let shared = session.shared.clone();
         let combiner = C::combiner(shared.local());
         let mut lanes = lock(&combiner.lanes);
@@ -59,7 +63,12 @@ impl<C: Combinable> Combiner<C> {
             let done = Box::new(move |answers| drop(sender.send(answers)));
             queue.push_back(Waiting { session, items, bytes, done });
             drop(lanes);
-            return receiver.recv().expect("every waiting call is answered");
+            loop {
+                match receiver.recv_timeout(patience::ASK_EVERY) {
+                    Err(mpsc::RecvTimeoutError::Timeout) => patience::check()?,
+                    answers => return answers.expect("every waiting call is answered"),
+                }
+            }
         }
         lanes.insert(lane.clone(), VecDeque::new());
         drop(lanes);

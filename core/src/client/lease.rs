@@ -48,6 +48,21 @@ impl Client {
         company: bool,
         interrupt: &Interrupt,
     ) -> Result<Leased> {
+        let wait = || self.wait_for_lease(topic, subscription, options, company, interrupt);
+        match interrupt.during(wait) {
+            Err(error) if error.retryable() && interrupt.has_fired() => Ok(Leased::default()),
+            outcome => outcome,
+        }
+    }
+
+    fn wait_for_lease(
+        &self,
+        topic: &str,
+        subscription: &str,
+        options: LeaseOptions,
+        company: bool,
+        interrupt: &Interrupt,
+    ) -> Result<Leased> {
         limits::check_names(topic, subscription)?;
         limits::check_visibility(options.visibility)?;
         let (limit, visibility) = (limits::check_limit(options.limit)?, micros(options.visibility));

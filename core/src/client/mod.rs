@@ -4,21 +4,22 @@ mod admin;
 mod combiner;
 pub(crate) mod holders;
 mod inspect;
-mod interrupt;
 mod lease;
 mod letters;
 mod publish;
 mod settle;
 mod shared;
+pub mod tooling;
 mod upkeep;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::interrupt::Interrupt;
 pub(crate) use self::lease::Leased;
 use self::shared::Shared;
-use crate::{Capabilities, ConnectOptions, Result};
+pub use crate::store::Interrupt;
+use crate::store::patience;
+use crate::{Capabilities, ConnectOptions, Result, pool};
 
 /// Connects to `url` with the default options.
 pub fn connect(url: &str) -> Result<Client> {
@@ -47,6 +48,10 @@ impl Client {
     /// Drains consumers, ends waiting leases, lets running calls finish and frees the connection,
     /// for all clones. Later calls fail as `closed`. Open leases last until their deadlines.
     pub fn close(&self) {
+        if patience::is_inside_a_call() {
+            let client = self.clone();
+            return pool::spawn(move || client.close());
+        }
         self.holders().stop_all();
         self.shared.close();
     }

@@ -64,8 +64,16 @@ impl Client {
         topic: &str,
         items: Vec<Outgoing>,
     ) -> Result<Vec<MessageId>> {
+        self.publish_each(topic, items).and_then(all_stored)
+    }
+
+    pub(crate) fn publish_each(
+        &self,
+        topic: &str,
+        items: Vec<Outgoing>,
+    ) -> Result<Vec<Result<MessageId>>> {
         let (session, bytes) = self.begin_publish(topic, &items)?;
-        Combiner::<Publishes>::call(session, &topic.into(), items, bytes).and_then(all_stored)
+        Combiner::<Publishes>::call(session, &topic.into(), items, bytes)
     }
 
     /// Queues the publish behind earlier ones to the topic, and returns at once.

@@ -48,12 +48,13 @@ pub struct Session {
 
 impl Shared {
     pub fn open(options: ConnectOptions) -> Result<Self> {
-        let ConnectOptions { url, durability, timeout, clock } = options;
+        let ConnectOptions { url, durability, timeout, clock, create } = options;
         if timeout.is_zero() {
             return Err(Error::invalid("timeout must be more than zero"));
         }
         let url = url.map_or_else(default_url, Ok)?;
-        let settings = Settings { durability, timeout: timeout.min(CENTURY), clock: clock.clone() };
+        let timeout = timeout.min(CENTURY);
+        let settings = Settings { durability, timeout, clock: clock.clone(), create };
         let backend = match broker::open(&url, &settings) {
             Some(broker) => Backend::Broker(broker?),
             None => Backend::Store(store::open(&url, &settings)?),

@@ -13,7 +13,7 @@ use crate::pipeline::record::Value;
 use crate::receipt::Address;
 use crate::report::SubscriptionInfo;
 use crate::time::{CENTURY, duration};
-use crate::{Client, Error, LeaseOptions, Message, Outgoing, Receipt, Result, process};
+use crate::{Client, Error, ErrorCode, LeaseOptions, Message, Outgoing, Receipt, Result, process};
 
 pub fn keep_time(engine: &Engine) {
     while let Some(state) = engine.await_chore(Chore::Timer) {
@@ -116,8 +116,15 @@ pub fn publish(engine: &Engine, worker: usize, topic: &str) {
         report = match engine.next(worker, report, CENTURY) {
             Step::End => return,
             Step::Run(batch) => {
-                let mut calls = split_into_calls(&batch).into_iter();
-                match calls.try_for_each(|items| publish_patiently(&mut trouble, topic, &items)) {
+                let published = split_into_calls(&batch).into_iter().try_for_each(|call| {
+                    for (index, error) in publish_patiently(&mut trouble, topic, &call.items)? {
+                        let (place, failure) =
+                            (call.places[index], Failure::because(&error.to_string()));
+                        engine.update(|scheduler| scheduler.flow.blame(worker, place, failure));
+                    }
+                    Ok::<_, Error>(())
+                });
+                match published {
                     Ok(()) => Report::Done(None),
                     Err(error) => Report::Failed(Failure::because(&error.to_string())),
                 }
@@ -127,31 +134,61 @@ pub fn publish(engine: &Engine, worker: usize, topic: &str) {
     }
 }
 
-fn split_into_calls(batch: &Value<Message>) -> Vec<Vec<Outgoing>> {
-    let (mut calls, mut call, mut bytes) = (Vec::new(), Vec::new(), 0);
-    batch.for_each_leaf(&mut |leaf| {
-        let Value::Item(items) = leaf else { unreachable!("only `publishable` feeds this stage") };
-        for item in items.downcast_ref::<Vec<Outgoing>>().expect("`publishable` made it") {
-            let size = check_batch(std::slice::from_ref(item)).expect("`publishable` checked it");
-            if call.len() == CALL_MESSAGES || bytes + size > CALL_BYTES {
-                calls.push(std::mem::take(&mut call));
-                bytes = 0;
+#[derive(Default)]
+struct PublishCall {
+    items: Vec<Outgoing>,
+    /// For each item, the place in the batch of the record that it came from.
+    places: Vec<usize>,
+}
+
+fn split_into_calls(batch: &Value<Message>) -> Vec<PublishCall> {
+    let Value::List(records) = batch else { unreachable!("a batch stage feeds this one") };
+    let (mut calls, mut call, mut bytes) = (Vec::new(), PublishCall::default(), 0);
+    for (place, record) in records.iter().enumerate() {
+        record.for_each_leaf(&mut |leaf| {
+            let Value::Item(items) = leaf else {
+                unreachable!("only `publishable` feeds this stage")
+            };
+            for item in items.downcast_ref::<Vec<Outgoing>>().expect("`publishable` made it") {
+                let size =
+                    check_batch(std::slice::from_ref(item)).expect("`publishable` checked it");
+                if call.items.len() == CALL_MESSAGES || bytes + size > CALL_BYTES {
+                    calls.push(std::mem::take(&mut call));
+                    bytes = 0;
+                }
+                bytes += size;
+                call.items.push(item.clone());
+                call.places.push(place);
             }
-            bytes += size;
-            call.push(item.clone());
-        }
-    });
+        });
+    }
     calls.push(call);
     calls
 }
 
-/// Waits out an outage, which would otherwise spend the attempts of good messages.
-fn publish_patiently(trouble: &mut Trouble, topic: &str, items: &[Outgoing]) -> Result<()> {
+/// Waits out an outage, which would otherwise spend the attempts of good messages. Returns the
+/// items that a broker refused for a fault of their own, each with its index.
+fn publish_patiently(
+    trouble: &mut Trouble,
+    topic: &str,
+    items: &[Outgoing],
+) -> Result<Vec<(usize, Error)>> {
     let (engine, mut retry) = (trouble.engine, Retry::default());
+    let is_own =
+        |error: &Error| matches!(error.code(), ErrorCode::TooLarge | ErrorCode::InvalidArgument);
     loop {
-        let error = engine.client.publish_items(topic, items.to_vec()).err();
+        let mut refused = Vec::new();
+        let published = engine.client.publish_each(topic, items.to_vec()).and_then(|answers| {
+            let errors = answers.into_iter().map(Result::err).enumerate();
+            refused.extend(errors.filter_map(|(index, error)| Some((index, error?))));
+            refused
+                .iter()
+                .find(|(_, error)| !is_own(error))
+                .map_or(Ok(()), |(_, error)| Err(error.clone()))
+        });
+        let error = published.err();
         trouble.note(error.as_ref());
-        let Some(error) = error else { return Ok(()) };
+        let Some(error) = error else { return Ok(refused) };
         retry.postpone(0);
         let pause = if Retry::can_cure(&error) { duration(retry.at) } else { Duration::ZERO };
         if pause.is_zero() || engine.join(pause).is_some() {

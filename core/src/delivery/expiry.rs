@@ -1,13 +1,13 @@
 //! Leases and delays that have run out. Whichever call comes next deals with them: there is no reaper.
 
 use super::STEP;
-use super::keys::{Space, field};
+use super::keys::{Space, page_number};
 use super::ledger::Ledger;
 use super::page::{PAGE_SIZE, Phase};
 use super::rows::{Delivery, Offset};
 use super::settle::Failure;
-use crate::Result;
 use crate::time::{Micros, SECOND};
+use crate::{Error, Result};
 
 pub const EXPIRED: &str = "the lease expired";
 
@@ -23,9 +23,13 @@ impl Ledger<'_> {
             let numbers = self
                 .scan_open(scan)?
                 .iter()
-                .map(|(key, _)| field(key, 1))
+                .map(|(key, _)| page_number(key, 1))
                 .collect::<Result<Vec<_>>>()?;
             self.load_entries(numbers.iter().map(|number| number * PAGE_SIZE))?;
+            // Callers go on until nothing is due, which would be for ever.
+            if self.pages.values().all(|page| page.stored_summary.next_timer > self.now) {
+                return Err(Error::damaged("subscription"));
+            }
         }
         let entries = self.pages.values().flat_map(|page| &page.entries);
         let due = entries.filter(|(_, entry)| entry.due().is_some_and(|due| due <= self.now));

@@ -70,6 +70,17 @@ impl Ledger<'_> {
         Ok(entries.into_iter().take(limit).map(|(offset, entry)| describe(offset, entry)).collect())
     }
 
+    /// [`pending`](Self::pending), and the first of those messages, as many as one read holds.
+    pub fn peek(&mut self, limit: usize) -> Result<(Vec<Pending>, Vec<Stored>)> {
+        let pending = self.pending(limit)?;
+        let offsets: Vec<_> = pending.iter().map(|pending| pending.offset).collect();
+        Ok((pending, self.fetch(&offsets, READ_BYTES)?))
+    }
+
+    pub fn next_offset(&self) -> Offset {
+        self.topic.head
+    }
+
     /// The oldest unsettled messages before the first delayed one, each with its attempt.
     pub fn read(&mut self, limit: usize) -> Result<Vec<(u32, Stored)>> {
         let open = self.oldest_open(limit)?;
@@ -99,7 +110,8 @@ impl Ledger<'_> {
         messages.retain(|message| message.offset < end.min(from));
         messages.sort_by_key(|message| message.offset);
         let attempt = |offset| {
-            open.get(&offset).map_or(1, |entry| entry.attempt + u32::from(!entry.is_leased()))
+            open.get(&offset)
+                .map_or(1, |entry| entry.attempt.saturating_add((!entry.is_leased()).into()))
         };
         Ok(messages
             .into_iter()

@@ -1,5 +1,6 @@
 //! The keys of cells: a byte that names a space, then big-endian fields, so that they sort by value.
 
+use super::page::PAGE_SIZE;
 use super::view::Scan;
 use crate::{Error, Result};
 
@@ -53,4 +54,10 @@ impl Space {
 pub fn field(key: &[u8], index: usize) -> Result<u64> {
     let bytes = key.get(1 + 8 * index..).and_then(<[u8]>::first_chunk);
     bytes.map(|bytes| u64::from_be_bytes(*bytes)).ok_or_else(|| Error::damaged("index"))
+}
+
+/// A [`field`] that numbers a page. The stores hold offsets as signed numbers.
+pub fn page_number(key: &[u8], index: usize) -> Result<u64> {
+    let is_possible = |&number: &u64| number <= i64::MAX as u64 / PAGE_SIZE;
+    Some(field(key, index)?).filter(is_possible).ok_or_else(|| Error::damaged("index"))
 }

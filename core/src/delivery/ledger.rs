@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::keys::{Space, field};
+use super::keys::{Space, field, page_number};
 use super::page::{Entry, PAGE_SIZE, Page, Tally};
 use super::rows::{Cell, Offset, Run, Shelf, SubscriptionRow, Token};
 use super::subscription::{SubscriptionState, not_found};
@@ -149,7 +149,8 @@ impl<'a> Ledger<'a> {
             } else {
                 Vec::new()
             };
-            let numbers = cells.iter().map(|(key, _)| field(key, 0)).collect::<Result<Vec<_>>>()?;
+            let numbers =
+                cells.iter().map(|(key, _)| page_number(key, 0)).collect::<Result<Vec<_>>>()?;
             let horizon =
                 numbers.last().filter(|_| numbers.len() == batch).map_or(until, |last| last + 1);
             if index == Space::Pages {

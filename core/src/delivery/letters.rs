@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use bytes::{BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 
-use super::encode;
 use super::keys::Space;
 use super::ledger::Ledger;
 use super::lines::Fronts;
@@ -13,6 +12,7 @@ use super::page::Entry;
 use super::record::{MessageId, Record, Stored};
 use super::rows::{Offset, Shelf};
 use super::settle::shortened;
+use super::{are_possible, encode};
 use crate::time::Micros;
 use crate::{Error, Result};
 
@@ -40,6 +40,9 @@ impl Letter {
         let (header, record) =
             postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("dead letter"))?;
         let Header { offset, published_at, attempt, reason, dead_at } = header;
+        if !(are_possible([offset]) && are_possible([published_at, dead_at])) {
+            return Err(Error::damaged("dead letter"));
+        }
         let record = Record::parse(bytes.slice_ref(record))?;
         Ok(Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at })
     }

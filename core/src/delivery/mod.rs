@@ -34,6 +34,12 @@ fn encode(value: &impl Serialize) -> Bytes {
     postcard::to_stdvec(value).expect("plain data always encodes").into()
 }
 
-fn decode<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(|_| Error::damaged(what))
+/// `is_sound` lets damage that still decodes be refused, before sums of its numbers overflow.
+fn decode<T: DeserializeOwned>(what: &str, bytes: &[u8], is_sound: fn(&T) -> bool) -> Result<T> {
+    postcard::from_bytes(bytes).ok().filter(is_sound).ok_or_else(|| Error::damaged(what))
+}
+
+/// Whether Ackline could have stored these counts, offsets or times.
+fn are_possible<T: Into<i128>>(numbers: impl IntoIterator<Item = T>) -> bool {
+    numbers.into_iter().all(|number| (0..1 << 60).contains(&number.into()))
 }

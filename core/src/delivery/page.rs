@@ -10,7 +10,7 @@ use bytes::{BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::rows::{Offset, Token};
-use super::{decode, encode};
+use super::{are_possible, decode, encode};
 use crate::time::{Micros, NEVER};
 use crate::{Error, Result};
 
@@ -124,8 +124,12 @@ impl Page {
             let rest = bytes
                 .first()
                 .and_then(|&live| bytes.get(1 + usize::from(live) * LIVE_ITEM_BYTES..));
-            let slots: Vec<(u8, Entry)> =
-                decode("page", rest.ok_or_else(|| Error::damaged("page"))?)?;
+            let is_sound = |slots: &Vec<(u8, Entry)>| {
+                slots
+                    .iter()
+                    .all(|(slot, entry)| u64::from(*slot) < PAGE_SIZE && are_possible(entry.due()))
+            };
+            let slots = decode("page", rest.ok_or_else(|| Error::damaged("page"))?, is_sound)?;
             entries = slots
                 .into_iter()
                 .map(|(slot, entry)| (number * PAGE_SIZE + u64::from(slot), entry))

@@ -8,7 +8,7 @@ use super::record::{MessageId, pack};
 use super::rows::Shelf;
 use super::topic::Topic;
 use super::view::{TopicChanges, View};
-use super::{decode, encode};
+use super::{are_possible, decode, encode};
 use crate::time::{Micros, micros};
 use crate::{Outgoing, Result};
 
@@ -67,7 +67,7 @@ impl<'a> Dedup<'a> {
         let keys: Vec<_> = ids.iter().map(|id| Space::Dedup.key_with(&[], id.as_bytes())).collect();
         for (id, stored) in ids.iter().zip(view.get(topic.name, Shelf::Topic, &keys)?) {
             if let Some(bytes) = stored {
-                dedup.seen.insert(id, decode("dedup_id", &bytes)?);
+                dedup.seen.insert(id, decode("dedup_id", &bytes, |&(_, at)| are_possible([at]))?);
             }
         }
         // Forgetting as many as it adds keeps pace with any rate of publishing.

@@ -15,7 +15,7 @@ use std::str::FromStr;
 use bytes::{Buf, BufMut, Bytes};
 
 use super::rows::{Chunk, NewChunk, Offset, Outline};
-use crate::time::{Micros, micros};
+use crate::time::{Micros, NEVER, micros};
 use crate::{Error, Outgoing, Result};
 
 const CHUNK_MESSAGES: u32 = 128;
@@ -39,7 +39,7 @@ impl MessageId {
 
 impl fmt::Display for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&String::from_utf8_lossy(&self.digits()))
+        f.write_str(str::from_utf8(&self.digits()).expect("digits are ASCII"))
     }
 }
 
@@ -147,7 +147,8 @@ impl Stored {
     /// When its publish delay ends, if that is after `now`.
     pub fn delayed_until(&self, now: Micros) -> Option<Micros> {
         let delay = self.record.delay();
-        Some(self.published_at + delay).filter(|&due| delay > 0 && due > now)
+        Some(self.published_at.saturating_add(delay).min(NEVER))
+            .filter(|&due| delay > 0 && due > now)
     }
 }
 

@@ -145,7 +145,7 @@ impl Ledger<'_> {
                 return true;
             }
             Action::Release => {
-                (entry.phase, entry.attempt) = (Phase::Ready, entry.attempt - 1);
+                (entry.phase, entry.attempt) = (Phase::Ready, entry.attempt.saturating_sub(1));
                 None
             }
             Action::Nack { delay, reason, together } => Some(Failure {

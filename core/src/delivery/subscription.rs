@@ -6,7 +6,7 @@ use super::page::Tally;
 use super::rows::{Offset, SubscriptionRow};
 use super::topic::Topic;
 use super::view::{SubscriptionChanges, TopicChanges, View};
-use super::{decode, encode};
+use super::{are_possible, decode, encode};
 use crate::time::{Micros, NEVER};
 use crate::{Error, ErrorCode, Result, SubscribeOptions, SubscriptionInfo};
 
@@ -30,7 +30,7 @@ pub struct SubscriptionState {
 }
 
 impl SubscriptionState {
-    pub fn new(options: SubscribeOptions) -> Self {
+    pub fn new(options: &SubscribeOptions) -> Self {
         Self {
             max_attempts: SubscribeOptions::DEFAULT_MAX_ATTEMPTS,
             ordered: options.ordered.unwrap_or(false),
@@ -45,7 +45,7 @@ impl SubscriptionState {
     }
 
     /// Applies the options that were given.
-    pub fn configure(&mut self, name: &str, options: SubscribeOptions) -> Result<()> {
+    pub fn configure(&mut self, name: &str, options: &SubscribeOptions) -> Result<()> {
         if options.ordered.is_some_and(|ordered| ordered != self.ordered) {
             let is = if self.ordered { "is" } else { "is not" };
             return Err(Error::invalid(format!(
@@ -58,7 +58,14 @@ impl SubscriptionState {
     }
 
     pub fn of(row: &SubscriptionRow) -> Result<Self> {
-        decode("subscription", &row.state)
+        decode("subscription", &row.state, Self::is_sound)
+    }
+
+    fn is_sound(&self) -> bool {
+        let Tally { retries, fresh, blocked, delayed, leased } = self.parked;
+        are_possible([retries, fresh, blocked, delayed, leased])
+            && are_possible([self.dead, self.expired, self.retry_from])
+            && are_possible([self.next_timer])
     }
 
     pub fn row(&self, cursor: Offset) -> SubscriptionRow {
@@ -90,7 +97,7 @@ pub fn subscribe(
     view: &mut dyn View,
     topic: &str,
     name: &str,
-    options: SubscribeOptions,
+    options: &SubscribeOptions,
 ) -> Result<TopicChanges> {
     let topic = Topic::find_or_new(view, topic)?;
     let stored = if topic.exists() { view.subscription(topic.name, name)? } else { None };

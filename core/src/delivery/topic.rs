@@ -8,7 +8,7 @@ use super::keys::Space;
 use super::record::Stored;
 use super::rows::{Cell, Offset, Shelf, TopicRow};
 use super::view::{Scan, TopicChanges, View};
-use super::{decode, encode};
+use super::{are_possible, decode, encode};
 use crate::time::{Micros, duration, micros, since_epoch};
 use crate::{Error, ErrorCode, Position, Result, TopicInfo, TopicOptions};
 
@@ -49,6 +49,12 @@ impl TopicState {
     pub fn encode(&self) -> bytes::Bytes {
         encode(self)
     }
+
+    fn is_sound(&self) -> bool {
+        are_possible([self.retention, self.dedup_window, self.delayed_until])
+            && are_possible(self.max_age)
+            && are_possible([self.delayed_end, self.swept_to, self.revisit_from])
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -63,8 +69,11 @@ pub struct Topic<'a> {
 impl<'a> Topic<'a> {
     pub fn find(view: &mut dyn View, name: &'a str) -> Result<Option<Self>> {
         let Some(row) = view.topic(name)? else { return Ok(None) };
-        let state =
-            if row.state.is_empty() { TopicState::default() } else { decode("topic", &row.state)? };
+        let state = if row.state.is_empty() {
+            TopicState::default()
+        } else {
+            decode("topic", &row.state, TopicState::is_sound)?
+        };
         Ok(Some(Self { name, head: row.head, stored: Some(state.clone()), state }))
     }
 
@@ -85,7 +94,7 @@ impl<'a> Topic<'a> {
         self.stored.is_some()
     }
 
-    pub fn configure(&mut self, options: TopicOptions) {
+    pub fn configure(&mut self, options: &TopicOptions) {
         let state = &mut self.state;
         state.retention = options.retention.map_or(state.retention, micros);
         state.max_age = options.max_age.map_or(state.max_age, |age| age.map(micros));

@@ -118,6 +118,13 @@ impl CellChanges {
 }
 
 impl SubscriptionChanges {
+    /// Whether the run that is stored under `token` is deleted or written again.
+    pub fn replaces_run(&self, token: Token) -> bool {
+        self.reset
+            || self.delete_runs.contains(&token)
+            || self.put_runs.iter().any(|run| run.token == token)
+    }
+
     pub fn is_empty(&self) -> bool {
         let runs_stay = !self.reset && self.delete_runs.is_empty() && self.put_runs.is_empty();
         !self.delete

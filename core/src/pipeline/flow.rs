@@ -175,6 +175,13 @@ impl<M: Clone> Flow<M> {
         false
     }
 
+    /// Fails one record of the batch that a worker has, whatever becomes of the others.
+    pub fn blame(&self, worker: usize, place: usize, failure: Failure) {
+        if let Some(lineage) = &self.workers[worker].task {
+            lineage.branch.blame(place, failure);
+        }
+    }
+
     pub fn finish(&mut self, worker: usize, failure: Option<Failure>) {
         let Some(lineage) = self.workers[worker].task.take() else { return };
         self.unstall(worker);

@@ -45,7 +45,12 @@ pub struct Pipeline<T> {
     unpack: Option<Unpack<T>>,
 }
 
-type Unpack<T> = Arc<dyn Fn(Value<Message>) -> T + Send + Sync>;
+#[derive(Clone)]
+struct Unpack<T> {
+    read: Arc<dyn Fn(Value<Message>) -> T + Send + Sync>,
+    /// How many levels of `T` it can build: one for each batch, and one for the message.
+    depth: usize,
+}
 
 #[derive(Default)]
 struct Draft {
@@ -65,7 +70,7 @@ impl Client {
     ) -> Pipeline<Message> {
         let address = Address { topic: topic.into(), subscription: subscription.into() };
         let draft = Draft { source: Some((self.clone(), address, options)), ..Draft::default() };
-        Pipeline { draft, unpack: Some(Arc::new(into_message)) }
+        Pipeline { draft, unpack: Some(Unpack { read: Arc::new(into_message), depth: 1 }) }
     }
 }
 
@@ -126,10 +131,8 @@ impl<T: Clone + Send + Sync + 'static> Pipeline<T> {
         let fork = || Self { draft: Draft::default(), unpack: self.unpack.clone() };
         let (first, second) = (first(fork()), second(fork()));
         self.draft.stages.push(Spec::Branch(vec![first.draft.stages, second.draft.stages]));
-        let unpack = match (first.unpack, second.unpack) {
-            (Some(unpack), _) | (_, Some(unpack)) => Some(unpack),
-            _ => None,
-        };
+        // Both make the same type, so the deeper one can read what either makes.
+        let unpack = first.unpack.into_iter().chain(second.unpack).max_by_key(|each| each.depth);
         Pipeline { draft: self.draft, unpack }
     }
 
@@ -142,12 +145,13 @@ impl<T: Clone + Send + Sync + 'static> Pipeline<T> {
         wait: impl Into<Option<Duration>>,
     ) -> Pipeline<Vec<T>> {
         self.draft.stages.push(Spec::Batch { size: size.into(), wait: wait.into() });
+        let depth = 1 + self.unpack.as_ref().map_or(0, |inner| inner.depth);
         let read = reader(self.unpack);
         let unpack = move |batch| {
             let Value::List(records) = batch else { unreachable!("a batch stage made it") };
             records.into_iter().map(&read).collect()
         };
-        Pipeline { draft: self.draft, unpack: Some(Arc::new(unpack)) }
+        Pipeline { draft: self.draft, unpack: Some(Unpack { read: Arc::new(unpack), depth }) }
     }
 
     /// Ends the pipeline with a stage that writes each record, and starts it.
@@ -206,7 +210,8 @@ fn reader<T: Clone + Send + Sync + 'static>(
             Arc::unwrap_or_clone(item.downcast().expect("the stages' types match"))
         }
         other => {
-            unpack.as_ref().expect("only a source or a batch stage makes anything else")(other)
+            let unpack = unpack.as_ref();
+            (unpack.expect("only a source or a batch stage makes anything else").read)(other)
         }
     }
 }
@@ -215,7 +220,7 @@ impl From<Message> for Outgoing {
     /// Its payload, key and headers.
     fn from(message: Message) -> Self {
         let (key, headers) = (message.key().map(Into::into), message.headers());
-        Self { key, headers, ..Self::new(message.to_bytes()) }
+        Self { key, headers, ..Self::new(message.payload_bytes()) }
     }
 }
 

@@ -125,7 +125,7 @@ impl<M> Batch<M> {
         let expires = gathered.iter().map(|record| record.lineage.expires).min().unwrap_or(NEVER);
         let parts = gathered.into_iter().map(|record| (record.value, record.lineage.branch));
         let (values, branches) = parts.unzip();
-        let lineage = Lineage { branch: Branch::join(branches), expires };
+        let lineage = Lineage { branch: Branch::line_up(branches), expires };
         Record { value: Value::List(values), lineage }
     }
 }

@@ -1,5 +1,9 @@
 //! The log stores. Each keeps rows and offers a few atomic operations; none holds a rule.
 
+#[cfg(test)]
+mod fuzz;
+mod interrupt;
+pub mod patience;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "redis")]
@@ -10,6 +14,7 @@ mod url;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
+pub use self::interrupt::Interrupt;
 pub use self::url::open;
 use crate::delivery::rows::{Chunk, Delivery, NewChunk, Offset, Token};
 use crate::delivery::view::{Changes, View};
@@ -24,10 +29,13 @@ pub struct Settings {
     pub timeout: Duration,
     /// Stands in for the store's own clock.
     pub clock: Option<ManualClock>,
+    /// Whether to set up a store on first use, and a Kafka group at its first `subscribe`.
+    pub create: bool,
 }
 
 /// Every method blocks, may be called from many threads at once, and goes on working in the child
 /// of a fork. An error means that nothing changed, except `unavailable`, after which nobody knows.
+/// Every wait that can be long goes through [`patience`].
 pub trait Store: Send + Sync {
     fn capabilities(&self) -> Capabilities;
 

@@ -22,12 +22,16 @@ pub fn open(url: &str, settings: &Settings) -> Result<Box<dyn Store>> {
         )),
         "redis" | "rediss" | "redis+cluster" | "rediss+cluster" | "redis+sentinel"
         | "rediss+sentinel" => open_redis(url, settings),
-        // Only the scheme is shown: the rest may hold a password.
-        other => Err(Error::invalid(format!(
-            "unknown URL scheme {other:?}; use a file path, sqlite://, memory://, postgres://, \
-             redis://, kafka:// or sqs://"
-        ))),
+        other => Err(unknown_scheme(other)),
     }
+}
+
+/// Only the scheme is shown: the rest may hold a password.
+pub(super) fn unknown_scheme(scheme: &str) -> Error {
+    Error::invalid(format!(
+        "unknown URL scheme {scheme:?}; use a file path, sqlite://, memory://, postgres://, \
+         redis://, kafka:// or sqs://"
+    ))
 }
 
 #[cfg(not(feature = "redis"))]
@@ -37,7 +41,7 @@ fn open_redis(_: &str, _: &Settings) -> Result<Box<dyn Store>> {
 }
 
 /// Splits at `://`, or at a lone `:` where what precedes it cannot be a drive or a folder.
-fn split_scheme(url: &str) -> Option<(&str, &str)> {
+pub(super) fn split_scheme(url: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = url.split_once(':')?;
     let is_word = scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
     (rest.starts_with("//") || (is_word && scheme.len() > 1)).then_some((scheme, rest))

@@ -12,6 +12,7 @@ cases![
     an_iterator_that_fails_midway_nacks_its_message,
     branches_merge_into_full_batches,
     a_pipeline_can_begin_by_branching_and_batch_batches,
+    a_batch_of_messages_merges_with_a_batch_of_mapped_ones,
     a_short_batch_flushes_at_its_wait,
     a_batch_that_waits_for_the_end_outlives_the_lease,
     one_key_stays_in_order_through_a_batch[Ordered],
@@ -75,6 +76,17 @@ fn a_pipeline_can_begin_by_branching_and_batch_batches(w: &World) {
         .flat_map(|batches| Ok(batches.concat().into_iter().map(|message| message.number())));
     assert_eq!(finish(pipeline.sink(written.writer())).acked, 6);
     assert_eq!(written.sorted(), Vec::from_iter((0..12).map(|n| n / 2)));
+}
+
+fn a_batch_of_messages_merges_with_a_batch_of_mapped_ones(w: &World) {
+    w.fill(4);
+    let written = Log::new();
+    let pipeline = w
+        .pipeline(T, S, draining())
+        .branch(|p| p.map(Ok).batch(2, None), |p| p.batch(2, None))
+        .flat_map(|batch| Ok(batch.into_iter().map(|message| message.number())));
+    assert_eq!(finish(pipeline.sink(written.writer())).acked, 4);
+    assert_eq!(written.sorted(), Vec::from_iter((0..8).map(|n| n / 2)));
 }
 
 fn a_short_batch_flushes_at_its_wait(w: &World) {

@@ -3,7 +3,8 @@
 use std::thread;
 use std::time::Duration;
 
-use ackline::{Client, ConnectOptions, ErrorCode, Outgoing};
+use ackline::bridge::Interrupt;
+use ackline::{Client, ConnectOptions, Durability, ErrorCode, Outgoing};
 
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::server::Server;
@@ -47,6 +48,19 @@ fn calls_ride_out_a_crash_and_lose_no_publish() {
         texts(&fixture.lease(10)),
         ["before", "on a dead idle connection", "while it was down"]
     );
+}
+
+#[test]
+fn a_repeated_dedup_id_is_confirmed_only_once_the_first_publish_is_on_disk() {
+    let mut server = Server::trusting("wal_writer_delay = 10s");
+    let fixture = Fixture::on(&server.url("postgres"), ConnectOptions::new().timeout(PATIENCE));
+    let relaxed = ConnectOptions::new().url(&fixture.url).durability(Durability::Relaxed);
+    for client in [&Client::connect(relaxed).unwrap(), &fixture.client] {
+        client.publish(TOPIC, Outgoing::new("once").dedup_id("once")).unwrap();
+    }
+    server.crash();
+    server.start();
+    assert_eq!(texts(&fixture.lease(10)), ["once"]);
 }
 
 #[test]
@@ -100,6 +114,27 @@ fn a_silent_server_ends_a_call_at_its_timeout() {
         proxy.has_struck()
     });
     eventually("the server commits it", || fixture.lag() == 1);
+}
+
+#[test]
+fn a_caller_can_give_up_on_a_server_that_is_locked_or_down() {
+    let mut server = Server::trusting("");
+    let tireless = ConnectOptions::new().timeout(Duration::from_secs(3600));
+    let fixture = Fixture::on(&server.url("postgres"), tireless);
+    let give_up = || {
+        let publish = || fixture.client.publish_batch(TOPIC, ["given", "up"]);
+        let error = Interrupt::polling(|| true).during(publish).unwrap_err();
+        assert_eq!(error.code(), ErrorCode::Unavailable);
+        assert!(error.to_string().contains("interrupted"), "{error}");
+    };
+    let sql = fixture.sql();
+    sql.run("BEGIN; SELECT pg_advisory_xact_lock(ackline.lock_key('log', 'orders'))");
+    give_up();
+    server.crash();
+    give_up();
+    server.start();
+    fixture.publish(&["after"]);
+    assert_eq!(texts(&fixture.lease(10)).last().unwrap(), &"after");
 }
 
 #[test]

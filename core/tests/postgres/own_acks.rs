@@ -48,6 +48,18 @@ fn a_committed_ack_is_final() {
 }
 
 #[test]
+fn acks_do_not_pile_up_while_leases_drain_a_backlog() {
+    let (fixture, _frozen) = Fixture::with_clock();
+    fixture.publish(&["backlog"; 5120]);
+    let sql = fixture.sql();
+    assert_eq!(sql.ack(&fixture.lease(128)[0]), Ok(()));
+    for _ in 1..40 {
+        assert_eq!(fixture.lease(128).len(), 128);
+    }
+    assert_eq!(sql.value("SELECT count(*) FROM ackline.acks"), "0");
+}
+
+#[test]
 fn a_rolled_back_ack_leaves_the_lease_as_it_was() {
     on_each_kind_of_delivery(|fixture, expire, messages| {
         let sql = fixture.sql();
@@ -201,7 +213,7 @@ fn work_commits_once_while_leases_keep_expiring_under_it() {
         let (client, sql) = (fixture.connect(), fixture.sql());
         let brief = LeaseOptions::new().limit(20).visibility(Duration::from_millis(2));
         eventually("all is done", || {
-            for message in client.lease_topic(TOPIC, SUBSCRIPTION, brief).unwrap() {
+            for message in client.lease_topic(TOPIC, SUBSCRIPTION, brief.clone()).unwrap() {
                 sql.run(&format!(
                     "BEGIN; INSERT INTO ackline.work VALUES ({})",
                     message.text().unwrap()

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use ackline::{ConnectOptions, Durability, NackOptions, Outgoing, SubscribeOptions};
+use ackline::{ConnectOptions, Durability, NackOptions, Outgoing, SubscribeOptions, TopicOptions};
 
 use crate::support::proxy::Proxy;
+use crate::support::server::{Pooler, Server};
+use crate::support::sql::Sql;
 use crate::support::*;
 
 #[test]
@@ -162,7 +164,7 @@ fn a_lease_reads_no_more_rows_as_the_tables_grow() {
     work();
     const HELD: usize = 5000;
     sql.run(&format!(
-        "INSERT INTO ackline.runs SELECT n * 2 + 1, s.id, 0, 8e15, '1', 'elsewhere'
+        "INSERT INTO ackline.runs SELECT n * 2 + 1, s.id, 0, 8e15, '1', 'elsewhere', 'orders', s.name
          FROM ackline.subscriptions s, generate_series(1, {HELD}) n;
          INSERT INTO ackline.cells SELECT s.id, 1, decode('ff', 'hex') || int4send(n), ''
          FROM ackline.subscriptions s, generate_series(1, {HELD}) n;
@@ -181,5 +183,35 @@ fn a_lease_reads_no_more_rows_as_the_tables_grow() {
              WHERE schemaname = '{schema}' AND relname = '{table}'"
         ));
         assert!((1..HELD).contains(&read.parse().unwrap()), "{read} rows of {table}");
+    }
+}
+
+#[test]
+fn steady_load_reuses_the_space_of_deleted_messages_without_autovacuum() {
+    // Of its own, because any old transaction in the database holds a vacuum up.
+    let server = Server::trusting("autovacuum = off");
+    Sql::connect(&server.url("postgres"))
+        .run("CREATE ROLE plain LOGIN; GRANT CREATE ON DATABASE postgres TO plain");
+    let pooler = Pooler::before(&server.url("plain:unchecked"), "transaction");
+    for url in [&server.url("plain"), &pooler.url] {
+        let fixture = Fixture::on(url, ConnectOptions::new().durability(Durability::Relaxed));
+        let (client, sql) = (&fixture.client, fixture.sql());
+        client.create_topic(TOPIC, TopicOptions::new().retention(Duration::ZERO)).unwrap();
+        let vacuums = format!(
+            "SELECT vacuum_count FROM pg_stat_user_tables
+             WHERE schemaname = '{}' AND relname = 'acks'",
+            fixture.schema
+        );
+        const ROUND_BYTES: usize = 5 << 20;
+        for round in 1..=4 {
+            let items = (0..100).map(|_| Outgoing::new(vec![7; ROUND_BYTES / 100]));
+            client.publish_batch(TOPIC, items).unwrap();
+            client.ack_messages(fixture.lease(100)).unwrap();
+            client.clean_up(TOPIC).unwrap();
+            eventually("it vacuums the last table", || sql.value(&vacuums) == round.to_string());
+        }
+        let size: usize =
+            sql.value("SELECT pg_total_relation_size('ackline.chunks')").parse().unwrap();
+        assert!(size < 3 * ROUND_BYTES, "{size} bytes");
     }
 }

@@ -116,7 +116,7 @@ fn calls_follow_a_slot_that_moves() {
     to.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", id(from)));
     from.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", id(to)));
     let migrate = |key: &str| from.run(&format!("MIGRATE 127.0.0.1 {} {key} 0 60000", to.port));
-    migrate("ackline:{t}:runs:s");
+    migrate("ackline:{t}:log-index");
     let acker = thread::spawn(move || held[0].ack());
     wait_until("the ack is put off", || from.says("INFO errorstats", "TRYAGAIN"));
     let keys: Vec<String> = from.call(&format!("CLUSTER GETKEYSINSLOT {slot} 100"));

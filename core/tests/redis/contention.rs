@@ -65,7 +65,8 @@ fn every_kind_of_transaction_at_once_loses_and_doubles_nothing() {
                 deliveries.lock().unwrap().push((message.offset(), message.attempt()));
                 assert!(match message.attempt() {
                     1 => message.nack(NackOptions::new()).unwrap(),
-                    _ => client.ack_and_publish([&message], "out", [message.to_bytes()]).is_ok(),
+                    _ =>
+                        client.ack_and_publish([&message], "out", [message.payload_bytes()]).is_ok(),
                 });
             }
             client.clean_up("t").unwrap();

@@ -6,6 +6,7 @@ mod access;
 mod cluster;
 mod consumers;
 mod contention;
+mod interrupts;
 mod limits;
 mod outages;
 mod proxy;

@@ -116,7 +116,7 @@ fn the_keys_are_as_documented_and_deleting_leaves_none() {
 fn an_evicted_log_is_reported_and_nothing_is_skipped() {
     let server = Server::start("");
     let client = subscribed(&server.url());
-    client.publish("t", "precious").unwrap();
+    client.publish_batch("t", ["precious", "too"]).unwrap();
     for key in ["ackline:{t}:log", "ackline:{t}:log-index"] {
         server.run(&format!("RENAME {key} away"));
         assert_fails(
@@ -126,7 +126,7 @@ fn an_evicted_log_is_reported_and_nothing_is_skipped() {
         );
         server.run(&format!("RENAME away {key}"));
     }
-    assert_eq!(drain(&client, "t"), ["precious"]);
+    assert_eq!(drain(&client, "t"), ["precious", "too"]);
 }
 
 #[test]

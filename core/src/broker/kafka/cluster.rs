@@ -1,6 +1,7 @@
 //! The calls that belong to no consumer group: topics, their offsets, and publishing.
 
 use std::collections::{BTreeMap, HashMap};
+use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -22,14 +23,24 @@ use crate::{Error, ErrorCode, Position, Result, TopicInfo};
 pub type Offsets = BTreeMap<i32, Offset>;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// How long a call waits for an answer that it can do without.
+const SIDE_QUESTION: Duration = Duration::from_secs(3);
 
 pub struct Cluster {
     pub config: Arc<Config>,
     producer: Producer,
     /// A connection answers in order, so a question must not queue behind a member's long fetch.
     inquirer: BaseConsumer<Quiet>,
-    /// The topics known to exist, and how many publishes each has had from here.
-    publishes: Mutex<HashMap<String, u64>>,
+    /// The topics known to exist.
+    outlets: Mutex<HashMap<String, Outlet>>,
+}
+
+/// A topic to which this client has published.
+#[derive(Default)]
+struct Outlet {
+    publishes: u64,
+    /// Its `max.message.bytes`, once asked for.
+    batch_limit: Option<usize>,
 }
 
 impl Cluster {
@@ -39,7 +50,7 @@ impl Cluster {
             config.producer().create_with_context(Reports::default()).map_err(refused)?;
         let inquirer =
             config.outsider("").remove("group.id").create_with_context(Quiet).map_err(refused)?;
-        Ok(Self { config: config.clone(), producer, inquirer, publishes: Mutex::default() })
+        Ok(Self { config: config.clone(), producer, inquirer, outlets: Mutex::default() })
     }
 
     /// Waits for a first answer, so that a wrong address or password fails in `connect`.
@@ -69,41 +80,61 @@ impl Cluster {
         records: impl ExactSizeIterator<Item = Wire<'a>>,
     ) -> Result<Vec<Result<Place>>> {
         // librdkafka would wait out the timeout in case the topic is on its way.
-        if !lock(&self.publishes).contains_key(topic) {
+        if !lock(&self.outlets).contains_key(topic) {
             self.partitions(topic)?;
         }
-        let places = producer::send(&self.producer, topic, records, self.config.timeout);
-        *lock(&self.publishes).entry(topic.to_owned()).or_default() += 1;
+        let limit = if records.len() > 1 { self.batch_limit(topic) } else { usize::MAX };
+        let places = producer::send(&self.producer, topic, records, limit, self.config.timeout);
+        let mut outlets = lock(&self.outlets);
+        let outlet = outlets.entry(topic.to_owned()).or_default();
+        outlet.publishes += 1;
+        // The topic's limit may have been lowered.
+        outlet.batch_limit.take_if(|_| places.contains(&Err(Code::MessageSizeTooLarge)));
+        drop(outlets);
         let doing = format!("publish to {topic:?}");
-        Ok(places
-            .into_iter()
-            .map(|place| place.map_err(|code| fault::of_code(&doing, code)))
-            .collect())
+        let mut failures = self.failures(topic, &doing);
+        Ok(places.into_iter().map(|place| place.map_err(&mut failures)).collect())
+    }
+
+    /// The largest batch that the topic takes. Any size, if the broker will not say.
+    fn batch_limit(&self, topic: &str) -> usize {
+        let known = lock(&self.outlets).get(topic).and_then(|outlet| outlet.batch_limit);
+        known.unwrap_or_else(|| {
+            let limit = self.admin().and_then(|admin| {
+                let timeout = self.config.timeout.min(SIDE_QUESTION);
+                let limit = setting(&admin, topic, "max.message.bytes", timeout);
+                crate::pool::spawn(move || drop(admin));
+                limit
+            });
+            // librdkafka keeps to a high limit by itself, without waiting between batches.
+            let is_low = |&limit: &usize| limit < self.config.batch_size;
+            let limit = limit.ok().flatten().filter(is_low).unwrap_or(usize::MAX);
+            lock(&self.outlets).entry(topic.to_owned()).or_default().batch_limit = Some(limit);
+            limit
+        })
     }
 
     /// Changes whenever this client has published to the topic.
     pub fn publish_count(&self, topic: &str) -> u64 {
-        lock(&self.publishes).get(topic).copied().unwrap_or(0)
+        lock(&self.outlets).get(topic).map_or(0, |outlet| outlet.publishes)
     }
 
     /// Fails as `not_found` if there is no such topic.
     pub fn partitions(&self, topic: &str) -> Result<Vec<i32>> {
         check_topic(topic)?;
+        self.retrying(|left| self.ask_for_partitions(topic, left))
+    }
+
+    fn ask_for_partitions(&self, topic: &str, timeout: Duration) -> Result<Vec<i32>> {
         let doing = format!("find topic {topic:?}");
-        self.retrying(|left| {
-            let metadata = self
-                .inquirer()
-                .fetch_metadata(Some(topic), left)
-                .map_err(|error| fault::of(&doing, &error))?;
-            let found = metadata
-                .topics()
-                .first()
-                .ok_or_else(|| fault::of_code(&doing, Code::UnknownTopic))?;
-            match found.error() {
-                Some(code) => Err(fault::of_code(&doing, code.into())),
-                None => Ok(found.partitions().iter().map(|partition| partition.id()).collect()),
-            }
-        })
+        let metadata = self.inquirer().fetch_metadata(Some(topic), timeout);
+        let metadata = metadata.map_err(|error| fault::of(&doing, &error))?;
+        let found =
+            metadata.topics().first().ok_or_else(|| fault::of_code(&doing, Code::UnknownTopic))?;
+        match found.error() {
+            Some(code) => Err(fault::of_code(&doing, code.into())),
+            None => Ok(found.partitions().iter().map(|partition| partition.id()).collect()),
+        }
     }
 
     /// Where `position` is in each partition. The latest is where committed records end.
@@ -159,16 +190,30 @@ impl Cluster {
         marks.map(|(_, end)| end as Offset)
     }
 
-    /// librdkafka also calls a partition unknown when an outage has emptied its cache, so only the
-    /// broker's answer makes that `not_found`.
+    /// librdkafka also calls a topic or partition unknown when an outage has emptied its cache, and
+    /// so does a broker that is catching up. Only a fresh look makes that `not_found`.
+    pub fn verified(&self, topic: &str, doing: &str, error: Error) -> Error {
+        if error.code() != ErrorCode::NotFound {
+            return error;
+        }
+        match self.ask_for_partitions(topic, self.config.timeout.min(SIDE_QUESTION)) {
+            Err(answer) if answer.code() == ErrorCode::NotFound => error,
+            _ => fault::of_code(doing, Code::LeaderNotAvailable),
+        }
+    }
+
+    /// Turns the codes of one call on `topic` into [`verified`](Self::verified) errors.
+    pub fn failures<'a>(&'a self, topic: &'a str, doing: &'a str) -> impl FnMut(Code) -> Error {
+        let mut seen = HashMap::new();
+        move |code| {
+            let verify = || self.verified(topic, doing, fault::of_code(doing, code));
+            seen.entry(code as i32).or_insert_with(verify).clone()
+        }
+    }
+
     fn offsets_failure(&self, topic: &str, error: &rdkafka::error::KafkaError) -> Error {
         let doing = format!("list the offsets of {topic:?}");
-        let failure = fault::of(&doing, error);
-        if failure.code() != ErrorCode::NotFound {
-            return failure;
-        }
-        let leaderless = || fault::of_code(&doing, Code::LeaderNotAvailable);
-        self.partitions(topic).err().unwrap_or_else(leaderless)
+        self.verified(topic, &doing, fault::of(&doing, error))
     }
 
     fn exact_offset(&self, topic: &str, partitions: &[i32], offset: Offset) -> Result<Offsets> {
@@ -223,7 +268,7 @@ impl Cluster {
 
     pub fn delete_topic(&self, topic: &str) -> Result<bool> {
         check_topic(topic)?;
-        lock(&self.publishes).remove(topic);
+        lock(&self.outlets).remove(topic);
         let doing = format!("delete topic {topic:?}");
         let answers =
             pollster::block_on(self.admin()?.delete_topics(&[topic], &self.admin_options()));
@@ -250,12 +295,7 @@ impl Cluster {
         let admin = self.admin()?;
         let describe = |name: &str| {
             let ends = self.offsets_of(name, &self.partitions(name)?, Position::Latest)?;
-            let answers = pollster::block_on(
-                admin.describe_configs([&ResourceSpecifier::Topic(name)], &self.admin_options()),
-            );
-            let settings = answers.map_err(failed)?.pop().and_then(Result::ok);
-            let millis = settings
-                .and_then(|settings| settings.get("retention.ms")?.value.as_ref()?.parse().ok());
+            let millis = setting(&admin, name, "retention.ms", self.config.timeout)?;
             let max_age = millis.map(Duration::from_millis);
             let retention = max_age.unwrap_or(crate::time::CENTURY);
             Ok(TopicInfo {
@@ -302,4 +342,19 @@ impl Cluster {
     fn admin_options(&self) -> AdminOptions {
         AdminOptions::new().request_timeout(Some(self.config.timeout))
     }
+}
+
+/// `None` if the broker withholds the topic's setting, or its value is no `T`.
+fn setting<T: FromStr>(
+    admin: &AdminClient<Quiet>,
+    topic: &str,
+    name: &str,
+    timeout: Duration,
+) -> Result<Option<T>> {
+    let options = AdminOptions::new().request_timeout(Some(timeout));
+    let answers =
+        pollster::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+    let failed = |error| fault::of(&format!("read the settings of {topic:?}"), &error);
+    let settings = answers.map_err(failed)?.pop().and_then(Result::ok);
+    Ok(settings.and_then(|settings| settings.get(name)?.value.as_ref()?.parse().ok()))
 }

@@ -1,14 +1,16 @@
 //! The thread that stores progress. One commit is under way at a time, and covers every change
 //! made before it began, so that callers share it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::fetcher::Rebalancer;
-use super::group::{Group, Owned, State};
-use super::{fault, raw};
+use super::group::Group;
+use super::owned::{Answer, Owned};
+use super::raw;
+use super::state::State;
 use crate::Result;
 use crate::time::CENTURY;
 
@@ -31,35 +33,28 @@ pub fn run(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
 
 /// Returns whether every partition's commit was accepted.
 fn commit(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> bool {
-    let mut round = Vec::new();
-    for (&number, owned) in
-        group.lock().owned.iter_mut().filter(|(_, owned)| owned.is_uncommitted())
-    {
-        let ticket = owned.ticket(number);
-        let doubtful_before = std::mem::replace(&mut owned.commits.doubtful, ticket.version);
-        round.push((ticket, doubtful_before, owned.partition.progress()));
-    }
-    let list =
-        group.list_at(round.iter().map(|(ticket, _, progress)| (ticket.partition, progress)));
-    let answers = if round.is_empty() { Vec::new() } else { raw::commit(consumer, &list) };
+    let commits = group.lock().begin_commit();
+    let list = group.list_at(commits.iter().map(|each| (each.ticket.partition, &each.progress)));
+    let began = Instant::now();
+    let codes = if commits.is_empty() { Vec::new() } else { raw::commit(consumer, &list) };
+    // librdkafka resends unseen. Refusing a second copy says nothing of the first, whose reply was lost.
+    let was_sent_once = began.elapsed() < group.cluster.config.shortest_retry_pause;
+    let mut failures = group.cluster.failures(&group.address.topic, "commit");
+    let answer = |code: &Result<(), Code>| match *code {
+        Ok(()) => Answer::Stored,
+        Err(code) if was_sent_once && is_refusal(code) => Answer::Refused(failures(code)),
+        Err(code) => Answer::Unknown(failures(code)),
+    };
+    let answers: Vec<_> = codes.iter().map(answer).collect();
     let mut state = group.lock();
-    for ((ticket, doubtful_before, _), answer) in round.iter().zip(&answers) {
-        let Some(Owned { commits, .. }) = state.holder_of(ticket) else { continue };
-        commits.tried = ticket.version;
-        commits.error = answer.err().map(|code| fault::of_code("commit", code));
-        match answer {
-            Ok(()) => commits.confirmed = ticket.version,
-            Err(code) if is_plain_refusal(*code) => commits.doubtful = *doubtful_before,
-            Err(_) => {}
-        }
-    }
+    commits.iter().zip(answers).for_each(|(commit, answer)| state.end_commit(commit, answer));
     drop(state);
     group.notify();
-    answers.iter().all(Result::is_ok)
+    codes.iter().all(Result::is_ok)
 }
 
-/// The coordinator has moved on without this member, and stored nothing.
-fn is_plain_refusal(code: Code) -> bool {
+/// The coordinator has moved on without this member, and stored nothing of this request.
+fn is_refusal(code: Code) -> bool {
     use Code::{
         AssignmentLost, IllegalGeneration, RebalanceInProgress, StaleMemberEpoch, UnknownMemberId,
     };

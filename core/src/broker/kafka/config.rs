@@ -5,7 +5,9 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaResult;
 
+use super::fault;
 use crate::store::Settings;
 use crate::time::{ManualClock, Micros, now_on};
 use crate::{Error, Result};
@@ -56,13 +58,19 @@ const CLASSIC_GROUP_DEFAULTS: [(&str, &str); 2] =
 /// Other names for defaults. Given both, librdkafka would keep whichever happened to be set last.
 const ALIASES: [(&str, &str); 2] =
     [("queue.buffering.max.ms", "linger.ms"), ("delivery.timeout.ms", "message.timeout.ms")];
-/// librdkafka's default for `max.poll.interval.ms`.
-const IDLE_LIMIT: Duration = Duration::from_secs(300);
+/// Where OpenSSL looks for authorities, unless it is told to look elsewhere.
+const AUTHORITY_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 pub struct Config {
     servers: String,
     given: Vec<(String, String)>,
     pub timeout: Duration,
+    /// How long a member that neither leases nor holds anything keeps its partitions.
+    pub idle_limit: Duration,
+    /// The least that librdkafka waits before it sends a request again.
+    pub shortest_retry_pause: Duration,
+    /// The largest batch of several records that librdkafka makes.
+    pub batch_size: usize,
     clock: Option<ManualClock>,
 }
 
@@ -87,7 +95,31 @@ impl Config {
         // librdkafka counts milliseconds in 31 bits.
         let timeout =
             settings.timeout.clamp(Duration::from_millis(10), Duration::from_secs(24 * 3600));
-        Ok(Self { servers: servers.to_owned(), given, timeout, clock: settings.clock.clone() })
+        let config = Self {
+            servers: servers.to_owned(),
+            given,
+            timeout,
+            idle_limit: Duration::ZERO,
+            shortest_retry_pause: Duration::ZERO,
+            batch_size: 0,
+            clock: settings.clock.clone(),
+        };
+        config.with_numbers().map_err(|error| fault::of("start", &error))
+    }
+
+    /// Asks librdkafka, which has the defaults and its own way of reading numbers.
+    fn with_numbers(self) -> KafkaResult<Self> {
+        let native = self.producer().create_native_config()?;
+        let number = |key| native.get(key).map(|text| text.parse().unwrap_or(0));
+        let millis = |key| number(key).map(Duration::from_millis);
+        // Its jitter is a fifth.
+        let retry_pause = millis("retry.backoff.ms")? / 5 * 4;
+        Ok(Self {
+            idle_limit: millis("max.poll.interval.ms")?,
+            shortest_retry_pause: retry_pause.min(millis("retry.backoff.max.ms")?),
+            batch_size: number("batch.size")? as usize,
+            ..self
+        })
     }
 
     /// Leases live in this process, so its clock is theirs.
@@ -115,18 +147,16 @@ impl Config {
         config
     }
 
-    /// How long a member that neither leases nor holds anything keeps its partitions.
-    pub fn idle_limit(&self) -> Duration {
-        let millis = self.value_of("max.poll.interval.ms").and_then(|text| text.parse().ok());
-        millis.map_or(IDLE_LIMIT, Duration::from_millis)
-    }
-
     fn value_of(&self, key: &str) -> Option<&str> {
         self.given.iter().rfind(|(given, _)| given == key).map(|(_, value)| value.as_str())
     }
 
     fn with<'a>(&'a self, defaults: impl Iterator<Item = (&'a str, &'a str)>) -> ClientConfig {
         let mut config = ClientConfig::new();
+        // An OpenSSL that is built in does not know where this system keeps its authorities.
+        if AUTHORITY_VARIABLES.iter().all(|name| std::env::var_os(name).is_none()) {
+            config.set("ssl.ca.location", "probe");
+        }
         let given = self.given.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         for (key, value) in SHARED_DEFAULTS.into_iter().chain(defaults).chain(given).chain(FIXED) {
             config.set(key, value);
@@ -150,7 +180,9 @@ fn parse_pair(pair: &str) -> Result<(String, String)> {
         Error::invalid("each parameter of a Kafka URL is key=value, percent-encoded")
     })?;
     let base_key = key.strip_prefix("topic.").unwrap_or(&key);
-    let unconfirmed = ["acks", "request.required.acks"].contains(&base_key) && value == "0";
+    // librdkafka reads much else as 0, such as `00` and `0x0`.
+    let unconfirmed = ["acks", "request.required.acks"].contains(&base_key)
+        && !["all", "-1", "1"].contains(&&*value);
     if unconfirmed
         || RESERVED.contains(&base_key)
         || FIXED.iter().any(|(fixed, _)| *fixed == base_key)

@@ -12,11 +12,13 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message as _, TopicPartitionList};
 
 use super::fault;
-use super::group::{Group, Owned, State};
+use super::group::Group;
+use super::owned::Owned;
 use super::partition::Partition;
 use super::record::{self, Fetched};
+use super::state::State;
 use crate::delivery::rows::Offset;
-use crate::{Error, ErrorCode, Result};
+use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(50);
 const BATCH_RECORDS: usize = 1024;
@@ -32,13 +34,19 @@ const LEAST_WINDOW_BYTES: usize = 1 << 20;
 pub struct Rebalancer(pub Arc<Group>);
 
 pub fn run(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
-    let idle_limit = group.cluster.config.idle_limit();
     while !group.lock().is_leaving {
         fetch(group, consumer)?;
         throttle(group, consumer)?;
-        leave_if_idle(group, idle_limit)?;
+        drop_lapsed_advances(group);
+        leave_if_idle(group, group.cluster.config.idle_limit)?;
     }
     Ok(())
+}
+
+fn drop_lapsed_advances(group: &Group) {
+    if group.lock().drop_lapsed_advances(group.now()) {
+        group.notify();
+    }
 }
 
 /// A client that has stopped leasing must not keep its partitions from the other members.
@@ -58,15 +66,6 @@ fn leave_if_idle(group: &Group, limit: Duration) -> Result<()> {
     Ok(())
 }
 
-/// Whether trying again is enough. A broker that has just started may not know the topic yet.
-fn will_pass(group: &Group, error: &Error) -> bool {
-    let is_gone = || {
-        let found = group.cluster.partitions(&group.address.topic);
-        found.is_err_and(|error| error.code() == ErrorCode::NotFound)
-    };
-    error.retryable() || (error.code() == ErrorCode::NotFound && !is_gone())
-}
-
 fn fetch(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
     let (mut records, mut bytes) = (Vec::new(), 0);
     let mut is_drained = false;
@@ -81,8 +80,10 @@ fn fetch(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
             }
             Some(Err(KafkaError::PartitionEOF(_))) => is_drained = true,
             Some(Err(error)) => {
-                let error = fault::of(&format!("read {:?}", group.address.topic), &error);
-                if !will_pass(group, &error) {
+                let topic = &group.address.topic;
+                let doing = format!("read {topic:?}");
+                let error = group.cluster.verified(topic, &doing, fault::of(&doing, &error));
+                if !error.retryable() {
                     return Err(error);
                 }
                 tracing::debug!("{error}");
@@ -105,17 +106,13 @@ fn take_in(
     let mut has_news = !records.is_empty();
     for (number, record) in records {
         let Some(owned) = state.owned.get_mut(&number) else { continue };
-        if record.offset < owned.partition.fetched_to {
+        let offset = record.offset;
+        if owned.receive(&state.terms, record) {
             let topic = &group.address.topic;
             tracing::warn!(
-                "partition {number} of {topic:?} was truncated, so it replays from offset {}",
-                record.offset
+                "partition {number} of {topic:?} was truncated, so it replays from offset {offset}"
             );
-            let mut rest = Owned::new(owned.partition.truncated(&state.terms, record.offset));
-            (rest.is_paused, rest.is_departing) = (owned.is_paused, owned.is_departing);
-            *owned = rest;
         }
-        owned.partition.receive(record);
     }
     for element in positions.iter().flat_map(|list| list.elements()) {
         if let (Some(owned), rdkafka::Offset::Offset(position)) =
@@ -203,7 +200,7 @@ impl Rebalancer {
                 break Err(Error::closed());
             }
             match group.stored_progress(numbers, |warning| tracing::warn!("{warning}")) {
-                Err(error) if will_pass(group, &error) => {
+                Err(error) if error.retryable() => {
                     tracing::warn!("{error}");
                     drop(group.wait_while(group.lock(), GRACE, |state| !state.is_leaving));
                 }
@@ -239,15 +236,12 @@ impl Rebalancer {
         let group = &self.0;
         let mut state = group.lock();
         for (_, owned) in state.owned.iter_mut().filter(|(number, _)| numbers.contains(number)) {
-            owned.is_departing = true;
+            owned.depart();
         }
+        group.notify();
         // The last commit must land before the next owner reads it, and never after its own.
         if !consumer.assignment_lost() {
-            let is_untried = |owned: &Owned| {
-                owned.is_departing
-                    && (owned.commits.tried < owned.partition.version
-                        || owned.partition.has_unsent_letter())
-            };
+            let is_untried = |owned: &Owned| owned.is_departing && owned.has_untried_work();
             state = group.wait_while(state, group.cluster.config.timeout, |state| {
                 !state.is_leaving && state.owned.values().any(is_untried)
             });

@@ -1,25 +1,27 @@
 //! What a member's callers, fetcher and committer share: the partitions it has, under one lock.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::cluster::{Cluster, Offsets};
+use super::cluster::Cluster;
 use super::fault::{self, Quiet};
-use super::partition::Partition;
-use super::progress::{Progress, Unreadable};
+use super::owned::{Owned, Ticket};
+use super::progress::Progress;
 use super::raw;
+use super::state::State;
+use super::takeover::{self, Committed};
 use crate::delivery::rows::Offset;
 use crate::delivery::subscription::SubscriptionState;
 use crate::receipt::Address;
 use crate::store::{Bell, LocalBell};
 use crate::sync::{lock, wait_while};
 use crate::time::Micros;
-use crate::{Error, ErrorCode, Position, Result};
+use crate::{Error, Position, Result};
 
 pub struct Group {
     pub cluster: Arc<Cluster>,
@@ -32,125 +34,15 @@ pub struct Group {
     changed: Condvar,
 }
 
-pub struct State {
-    pub terms: SubscriptionState,
-    /// Where to begin a partition that has no committed offset.
-    pub starts: Offsets,
-    pub owned: BTreeMap<i32, Owned>,
-    /// The start has been stored, or has been found not to matter.
-    pub has_start: bool,
-    /// When the present stay in the group began. Without one this client is no member.
-    pub joined_at: Option<Instant>,
-    /// The group has answered the join, perhaps with no partition.
-    pub has_joined: bool,
-    /// The present stay is ending.
-    pub is_leaving: bool,
-    /// Why the last stay ended, until a lease has reported it.
-    pub failure: Option<Error>,
-    /// Once the client is closing, when its calls stop waiting for the broker.
-    pub closes_at: Option<Instant>,
-    pub is_closed: bool,
-    /// How many lease calls are under way, and when the last one ended.
-    pub leasing: usize,
-    pub leased_at: Instant,
-    /// The partition at which the next lease begins.
-    pub turn: i32,
-    /// The cluster's count of publishes when a lease last caught up with the topic.
-    pub publishes_seen: u64,
-}
-
-pub struct Owned {
-    pub partition: Partition,
-    pub commits: Commits,
-    pub is_paused: bool,
-    /// It is being revoked, so its leases are over.
-    pub is_departing: bool,
-    /// Set when it has gone, for callers who still wait.
-    pub final_commits: Arc<OnceLock<Commits>>,
-}
-
-/// How far a partition's versions have been committed.
-#[derive(Clone, Default)]
-pub struct Commits {
-    pub confirmed: u64,
-    /// The last version for which a commit has been tried and answered.
-    pub tried: u64,
-    /// A version that a commit with no clear answer may have stored.
-    pub doubtful: u64,
-    /// Why the last try failed.
-    pub error: Option<Error>,
-}
-
-/// A change that is waiting for its commit.
-pub struct Ticket {
-    pub partition: i32,
-    pub version: u64,
-    final_commits: Arc<OnceLock<Commits>>,
-}
-
-impl State {
-    /// The ticket's partition, unless it has been revoked since, even if it came back.
-    pub fn holder_of(&mut self, ticket: &Ticket) -> Option<&mut Owned> {
-        let owned = self.owned.get_mut(&ticket.partition);
-        owned.filter(|owned| Arc::ptr_eq(&owned.final_commits, &ticket.final_commits))
-    }
-}
-
-impl Owned {
-    pub fn new(partition: Partition) -> Self {
-        Self {
-            partition,
-            commits: Commits::default(),
-            is_paused: false,
-            is_departing: false,
-            final_commits: Arc::default(),
-        }
-    }
-
-    pub fn ticket(&self, partition: i32) -> Ticket {
-        Ticket {
-            partition,
-            version: self.partition.version,
-            final_commits: self.final_commits.clone(),
-        }
-    }
-
-    pub fn is_uncommitted(&self) -> bool {
-        self.commits.confirmed < self.partition.version
-    }
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        self.final_commits.get_or_init(|| self.commits.clone());
-    }
-}
-
 impl Group {
     pub fn new(cluster: Arc<Cluster>, address: &Address, terms: SubscriptionState) -> Result<Self> {
         let observer = cluster.config.outsider(&address.subscription).create_with_context(Quiet);
-        let state = State {
-            terms,
-            starts: Offsets::new(),
-            owned: BTreeMap::new(),
-            has_start: false,
-            joined_at: None,
-            has_joined: false,
-            is_leaving: false,
-            failure: None,
-            closes_at: None,
-            is_closed: false,
-            leasing: 0,
-            leased_at: Instant::now(),
-            turn: 0,
-            publishes_seen: 0,
-        };
         Ok(Self {
             observer: observer.map_err(|error| fault::of("start", &error))?,
             cluster,
             address: address.clone(),
             bell: Arc::new(LocalBell::default()),
-            state: Mutex::new(state),
+            state: Mutex::new(State::new(terms)),
             changed: Condvar::new(),
         })
     }
@@ -167,7 +59,7 @@ impl Group {
     pub fn leave(&self, state: &mut State, failure: Option<Error>) {
         if state.joined_at.is_some() && !state.is_leaving {
             (state.is_leaving, state.has_joined, state.failure) = (true, false, failure);
-            state.owned.values_mut().for_each(|owned| owned.is_departing = true);
+            state.owned.values_mut().for_each(Owned::depart);
         }
         self.notify();
         self.bell.ring();
@@ -210,28 +102,16 @@ impl Group {
         mut state: MutexGuard<'_, State>,
         tickets: &[Ticket],
     ) -> Result<Vec<i32>> {
-        let outcome = |state: &State, ticket: &Ticket| {
-            let gone = ticket.final_commits.get();
-            let commits =
-                gone.or_else(|| state.owned.get(&ticket.partition).map(|owned| &owned.commits))?;
-            match &commits.error {
-                _ if commits.confirmed >= ticket.version => Some(Ok(true)),
-                _ if gone.is_some() && commits.doubtful < ticket.version => Some(Ok(false)),
-                Some(error) if !error.retryable() && commits.tried >= ticket.version => {
-                    Some(Err(error.clone()))
-                }
-                _ => gone
-                    .map(|_| Err(fault::of_code("confirm the commit", Code::RebalanceInProgress))),
-            }
-        };
         let is_waiting =
-            |state: &mut State| tickets.iter().any(|ticket| outcome(state, ticket).is_none());
-        self.notify();
+            |state: &mut State| tickets.iter().any(|ticket| state.outcome(ticket).is_none());
+        if state.owned.values().any(Owned::has_untried_work) {
+            self.notify();
+        }
         state = self.await_broker(state, is_waiting);
         let mut lost = Vec::new();
         for ticket in tickets {
             let timed_out = || Err(fault::of_code("confirm the commit", Code::OperationTimedOut));
-            if !outcome(&state, ticket).unwrap_or_else(timed_out)? {
+            if !state.outcome(ticket).unwrap_or_else(timed_out)? {
                 lost.push(ticket.partition);
             }
         }
@@ -266,10 +146,10 @@ impl Group {
     }
 
     /// Each partition's committed offset and metadata, where it has one.
-    pub fn committed(&self, partitions: &[i32]) -> Result<BTreeMap<i32, (Offset, Vec<u8>)>> {
-        let failed = |error| {
-            fault::of(&format!("read the offsets of group {:?}", self.address.subscription), &error)
-        };
+    pub fn committed(&self, partitions: &[i32]) -> Result<BTreeMap<i32, Committed>> {
+        let Address { topic, subscription } = &self.address;
+        let doing = format!("read the offsets of group {subscription:?}");
+        let failed = |error| self.cluster.verified(topic, &doing, fault::of(&doing, &error));
         while self.observer.poll(Duration::ZERO).is_some() {}
         self.cluster.retrying(|left| {
             let mut list = self.list(partitions);
@@ -308,44 +188,8 @@ impl Group {
         let read = |&partition: &i32| {
             let (low, end) = (lows[&partition], ends[&partition]);
             let place = format!("group {subscription:?} on partition {partition} of {topic:?}");
-            let mut progress = match committed.get(&partition) {
-                None => Progress::at(
-                    starts.get(&partition).copied().filter(|&start| start <= end).unwrap_or(low),
-                ),
-                Some((offset, _)) if *offset > end => {
-                    warn(format!(
-                        "the offset of {place} is past the end of the log, so it starts again from {low}"
-                    ));
-                    Progress::at(low)
-                }
-                Some((offset, metadata)) => match Progress::decode(metadata, *offset, end) {
-                    Ok(progress) => progress,
-                    Err(Unreadable::Ignored(problem)) => {
-                        warn(format!(
-                            "the commit metadata of {place} {problem}, so it replays from offset {offset}"
-                        ));
-                        Progress::at(*offset)
-                    }
-                    Err(Unreadable::Newer) => {
-                        let message = format!(
-                            "{place} was last used by a newer release of Ackline; upgrade this one"
-                        );
-                        return Err(Error::new(ErrorCode::Incompatible, message));
-                    }
-                },
-            };
-            if progress.committed < low {
-                warn(format!(
-                    "Kafka deleted offsets {} to {} before {place} had settled them all",
-                    progress.committed,
-                    low - 1
-                ));
-                progress = Progress {
-                    committed: low,
-                    untouched_from: progress.untouched_from.max(low),
-                    open: progress.open.split_off(&low),
-                };
-            }
+            let (stored, start) = (committed.get(&partition), starts.get(&partition).copied());
+            let progress = takeover::progress(stored, start, low..end, &place, &warn)?;
             Ok((partition, (progress, end)))
         };
         partitions.iter().map(read).collect()

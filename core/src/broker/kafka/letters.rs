@@ -8,35 +8,19 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, TopicPartitionList};
-use serde::{Deserialize, Serialize};
 
 use super::cluster::{Cluster, Offsets};
 use super::config::check_topic;
 use super::fault::{self, Quiet};
 use super::partition::Dying;
-use super::record::{self, Fetched, Wire};
-use crate::broker::{Dead, Received};
+use super::record::{self, Wire};
+use super::story::{self, Story};
+use crate::broker::Dead;
 use crate::delivery::rows::Offset;
-use crate::message::Provenance;
 use crate::receipt::Address;
-use crate::time::Micros;
 use crate::{Error, ErrorCode, MessageId, Position, Result};
 
 pub const LARGEST_RECORD: &str = "67108864";
-const HEADER: &[u8] = b"ackline.dead_letter";
-const VERSION: u32 = 1;
-
-/// The header's JSON.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Story {
-    version: u32,
-    partition: i32,
-    offset: Offset,
-    published_at_us: Micros,
-    attempt: u32,
-    reason: Option<String>,
-}
 
 pub fn topic_for(address: &Address) -> Result<String> {
     check_topic(&address.topic)?;
@@ -64,23 +48,10 @@ pub fn send(
         ("max.message.bytes", LARGEST_RECORD),
     ];
     cluster.create_topic(&topic, Some(1), &settings)?;
-    let story = |dying: &Arc<Dying>| {
-        let letter = &dying.letter;
-        let (offset, published_at_us) = (letter.message.offset, letter.message.published_at);
-        let story = Story {
-            version: VERSION,
-            partition,
-            offset,
-            published_at_us,
-            attempt: letter.attempt,
-            reason: letter.reason.clone(),
-        };
-        serde_json::to_vec(&story).expect("plain data always encodes")
-    };
-    let stories: Vec<_> = dying.iter().map(story).collect();
+    let stories: Vec<_> = dying.iter().map(|dying| story::of(partition, &dying.letter)).collect();
     let records = dying.iter().zip(&stories).map(|(dying, story)| {
         let mut wire = Wire::restore(&dying.letter.message, dying.native.as_deref());
-        wire.headers.push((HEADER, Some(story)));
+        wire.headers.push((story::HEADER, Some(story)));
         wire
     });
     Ok(cluster.publish(&topic, records)?.into_iter().map(|place| place.map(drop)).collect())
@@ -137,7 +108,7 @@ fn read(
     visit: &mut dyn FnMut(&BorrowedMessage) -> Result<bool>,
 ) -> Result<()> {
     let doing = format!("read {topic:?}");
-    let failed = |error| fault::of(&doing, &error);
+    let failed = |error| cluster.verified(topic, &doing, fault::of(&doing, &error));
     let mut config = cluster.config.outsider(&address.subscription);
     let reader: BaseConsumer<_> =
         config.set("fetch.wait.max.ms", "10").create_with_context(Quiet).map_err(failed)?;
@@ -164,41 +135,12 @@ fn read(
     outcome
 }
 
-/// A record that another program put there is listed as itself.
 fn parse(own_topic: &str, source_topic: &str, message: &BorrowedMessage) -> Result<Dead> {
-    let mut wire = Wire::of(message);
-    let dead_at = record::timestamp(message);
-    let told = wire
-        .headers
-        .last()
-        .filter(|(name, _)| *name == HEADER)
-        .and_then(|(_, json)| serde_json::from_slice::<Story>((*json)?).ok());
-    let (topic, story) = match told {
-        Some(story) if story.version > VERSION => {
-            let message = format!(
-                "{own_topic:?} holds dead letters from a newer release of Ackline; upgrade this one"
-            );
-            return Err(Error::new(ErrorCode::Incompatible, message));
-        }
-        Some(story) => {
-            wire.headers.pop();
-            (source_topic, story)
-        }
-        None => {
-            let (partition, offset) = (message.partition(), message.offset() as Offset);
-            (own_topic, Story { partition, offset, published_at_us: dead_at, ..Story::default() })
-        }
+    let own = Story {
+        partition: message.partition(),
+        offset: message.offset() as Offset,
+        published_at_us: record::timestamp(message),
+        ..Story::default()
     };
-    let (body, native) = wire.convert(record::id(topic, story.partition, story.offset));
-    let fetched =
-        Fetched { offset: story.offset, published_at: story.published_at_us, body, native };
-    let mut unpacked = Vec::new();
-    fetched.chunk().unpack(|_| true, &mut unpacked)?;
-    let stored = unpacked.pop().ok_or_else(|| Error::damaged("dead letter"))?;
-    let provenance = Provenance { partition: story.partition as u32, native: fetched.native };
-    Ok(Dead {
-        message: Received { stored, provenance, attempt: story.attempt },
-        reason: story.reason,
-        dead_at,
-    })
+    story::read(Wire::of(message), own, own_topic, source_topic)
 }

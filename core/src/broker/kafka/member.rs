@@ -1,24 +1,24 @@
 //! This client's place in one consumer group: leasing, settling and counting across partitions.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::cluster::{Cluster, Offsets};
-use super::group::{Group, Owned, State, Ticket};
+use super::group::Group;
+use super::owned::Owned;
 use super::progress::Progress;
-use super::{fault, letters, membership, partition, raw};
+use super::state::{State, Taken};
+use super::{letters, membership, partition, raw};
 use crate::broker::Handout;
 use crate::client::Interrupt;
 use crate::delivery::lease::Request;
 use crate::delivery::rows::Delivery;
 use crate::delivery::settle::Action;
 use crate::delivery::subscription::SubscriptionState;
-use crate::limits::HALF_READ_BYTES;
 use crate::receipt::Address;
-use crate::time::{Micros, NEVER, duration};
+use crate::time::{Micros, duration};
 use crate::{Position, Result, Stats};
 
 /// So that "publish, then lease" finds the message as it does on a log store, a lease waits this
@@ -28,6 +28,21 @@ const FETCH_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Member {
     group: Arc<Group>,
+}
+
+/// What one lease knows of the records that the broker has.
+struct Known {
+    must_ask: bool,
+    /// Asked for once, so that a busy topic cannot keep the lease from returning.
+    ends: Option<Ends>,
+}
+
+struct Ends {
+    offsets: Offsets,
+    /// The cluster's count of publishes before it asked.
+    publishes: u64,
+    /// When to stop waiting for the records.
+    deadline: Instant,
 }
 
 impl Member {
@@ -73,7 +88,10 @@ impl Member {
                     | Code::IllegalGeneration
                     | Code::RebalanceInProgress,
                 ) => Ok(()),
-                Some(code) => Err(fault::of_code("store the subscription's start", code)),
+                Some(code) => {
+                    let Group { cluster, address, .. } = &*self.group;
+                    Err(cluster.failures(&address.topic, "store the subscription's start")(code))
+                }
             }
         })
     }
@@ -104,61 +122,77 @@ impl Member {
         drop(state);
         let patience = JOIN_PATIENCE.min(group.cluster.config.timeout);
         self.wait_for(joined_at + patience, interrupt, |state| state.has_joined)?;
-        self.wait_for_known_records(request.limit, wait.is_zero(), interrupt)?;
+        let mut known = Known { must_ask: wait.is_zero(), ends: None };
+        let mut is_level = self.wait_for_known_records(request.limit, &mut known, interrupt)?;
         while !interrupt.has_fired() {
             let seen = group.bell.rings();
             let (handout, next_work) = self.take(request)?;
             let left = give_up_at.saturating_duration_since(Instant::now());
             let sleep = duration(next_work - group.now());
-            if !handout.messages.is_empty()
-                || handout.alone_waiting
-                || (left.is_zero() && !sleep.is_zero())
+            let is_out_of_time = left.is_zero() && !sleep.is_zero();
+            if !handout.messages.is_empty() || handout.alone_waiting || (is_out_of_time && is_level)
             {
                 return Ok(handout);
             }
-            interrupt.wait(&group.bell, seen, sleep.min(left));
+            match is_out_of_time {
+                // The records that seemed enough all wait for their keys.
+                true => is_level = self.wait_for_known_records(1, &mut known, interrupt)?,
+                false => interrupt.wait(&group.bell, seen, sleep.min(left)),
+            }
         }
         Ok(Handout::default())
     }
 
     /// A lease that will not wait, or that follows this client's own publish, must not come back
-    /// short just because a fetch is still on its way.
+    /// short just because a fetch is still on its way. Returns `false` if more may be coming, but
+    /// `limit` records are at hand.
     fn wait_for_known_records(
         &self,
         limit: usize,
-        must_ask: bool,
+        known: &mut Known,
         interrupt: &Interrupt,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let Group { cluster, address, .. } = &*self.group;
         let has_enough = |state: &State| {
-            state.owned.values().map(|owned| owned.partition.unread(limit)).sum::<usize>() >= limit
+            let staying = state.owned.values().filter(|owned| !owned.is_departing);
+            staying.map(|owned| owned.partition.unread(limit)).sum::<usize>() >= limit
         };
-        let publishes = cluster.publish_count(&address.topic);
-        let state = self.group.lock();
-        if (!must_ask && state.publishes_seen == publishes) || has_enough(&state) {
-            return Ok(());
-        }
-        let partitions: Vec<_> = state.owned.keys().copied().collect();
-        drop(state);
-        let ends = cluster.offsets_of(&address.topic, &partitions, Position::Latest)?;
-        self.wait_for(Instant::now() + FETCH_PATIENCE, interrupt, |state| {
-            let is_level = |(number, owned): (&i32, &Owned)| {
-                owned.partition.has_backlog()
-                    || ends.get(number).is_none_or(|&end| owned.partition.fetched_to >= end)
-            };
-            let is_level = state.owned.iter().all(is_level);
+        let Ends { offsets, publishes, deadline } = match &mut known.ends {
+            Some(ends) => ends,
+            unknown => {
+                let publishes = cluster.publish_count(&address.topic);
+                let state = self.group.lock();
+                if !known.must_ask && state.publishes_seen == publishes {
+                    return Ok(true);
+                } else if has_enough(&state) {
+                    return Ok(false);
+                }
+                let partitions: Vec<_> = state.owned.keys().copied().collect();
+                drop(state);
+                let offsets = cluster.offsets_of(&address.topic, &partitions, Position::Latest)?;
+                let deadline = Instant::now() + FETCH_PATIENCE;
+                unknown.insert(Ends { offsets, publishes, deadline })
+            }
+        };
+        let mut is_level = false;
+        self.wait_for(*deadline, interrupt, |state| {
+            is_level = state.owned.iter().all(|(number, Owned { partition, .. })| {
+                partition.has_backlog()
+                    || offsets.get(number).is_none_or(|&end| partition.fetched_to >= end)
+            });
             if is_level {
-                state.publishes_seen = publishes;
+                state.publishes_seen = *publishes;
             }
             is_level || has_enough(state)
-        })
+        })?;
+        Ok(is_level || Instant::now() >= *deadline)
     }
 
     fn wait_for(
         &self,
         deadline: Instant,
         interrupt: &Interrupt,
-        is_met: impl Fn(&mut State) -> bool,
+        mut is_met: impl FnMut(&mut State) -> bool,
     ) -> Result<()> {
         loop {
             let seen = self.group.bell.rings();
@@ -173,57 +207,13 @@ impl Member {
         }
     }
 
-    /// Leases from the partitions in turn, and commits the attempts before anything is handed out.
-    /// Also returns when there may next be something.
+    /// Commits the attempts before anything is handed out. Also returns when there may next be
+    /// something.
     fn take(&self, request: &Request) -> Result<(Handout, Micros)> {
         let mut state = self.group.lock();
         membership::attend(&self.group, &mut state)?;
-        let now = self.group.now();
-        let (mut all, mut tickets, mut next_work, mut bytes) =
-            (Handout::default(), Vec::new(), NEVER, 0);
-        let numbers: Vec<_> = state
-            .owned
-            .range(state.turn..)
-            .chain(state.owned.range(..state.turn))
-            .map(|(&number, _)| number)
-            .collect();
-        for number in numbers {
-            let Some(owned) = state.owned.get_mut(&number).filter(|owned| !owned.is_departing)
-            else {
-                continue;
-            };
-            let mut handout = Handout::default();
-            if owned.partition.next_work()? <= now {
-                let company = request.company || !all.messages.is_empty();
-                handout = owned.partition.lease(
-                    now,
-                    &Request { limit: request.limit - all.messages.len(), company, ..*request },
-                )?;
-            }
-            next_work = next_work.min(owned.partition.next_work()?);
-            if !handout.messages.is_empty() {
-                tickets.push(owned.ticket(number));
-                state.turn = number + 1;
-            }
-            bytes += handout
-                .messages
-                .iter()
-                .map(|(message, _)| message.stored.record.len())
-                .sum::<usize>();
-            all.messages.extend(handout.messages);
-            (all.alone, all.alone_waiting) =
-                (handout.alone, handout.alone_waiting && all.messages.is_empty());
-            if handout.alone_waiting {
-                state.turn = number;
-            }
-            if handout.alone
-                || handout.alone_waiting
-                || all.messages.len() == request.limit
-                || bytes >= HALF_READ_BYTES
-            {
-                break;
-            }
-        }
+        let Taken { handout: mut all, tickets, next_work } =
+            state.lease(self.group.now(), request)?;
         let confirmed = self.group.confirm(state, &tickets);
         let lost = confirmed.inspect_err(|_| self.take_back(&all))?;
         all.messages.retain(|(message, _)| !lost.contains(&(message.provenance.partition as i32)));
@@ -237,12 +227,16 @@ impl Member {
             .iter()
             .map(|(message, lease)| Delivery { token: lease.token, offset: message.stored.offset });
         // If even this fails, they come back at their deadline.
-        drop(self.apply(&mut self.group.lock(), &Vec::from_iter(deliveries), &Action::Release));
+        drop(self.group.lock().settle(
+            self.group.now(),
+            &Vec::from_iter(deliveries),
+            &Action::Release,
+        ));
     }
 
     pub fn settle(&self, deliveries: &[Delivery], action: &Action) -> Result<Vec<Option<Micros>>> {
         let mut state = self.group.lock();
-        let (mut outcomes, mut tickets) = self.apply(&mut state, deliveries, action)?;
+        let (mut outcomes, mut tickets) = state.settle(self.group.now(), deliveries, action)?;
         self.group.bell.ring();
         // Deadlines are not stored. Even a `false` waits: it may repeat an ack that is not yet safe.
         if matches!(action, Action::Extend { .. }) {
@@ -269,30 +263,6 @@ impl Member {
         Ok(outcomes)
     }
 
-    fn apply(
-        &self,
-        state: &mut State,
-        deliveries: &[Delivery],
-        action: &Action,
-    ) -> Result<(Vec<Option<Micros>>, Vec<Ticket>)> {
-        let mut by_partition = BTreeMap::<i32, Vec<usize>>::new();
-        for (index, delivery) in deliveries.iter().enumerate() {
-            by_partition.entry(partition::number_in(delivery.token)).or_default().push(index);
-        }
-        let (mut outcomes, mut tickets) = (vec![None; deliveries.len()], Vec::new());
-        for (number, indexes) in by_partition {
-            let Some(owned) = state.owned.get_mut(&number).filter(|owned| !owned.is_departing)
-            else {
-                continue;
-            };
-            let own: Vec<_> = indexes.iter().map(|&index| deliveries[index]).collect();
-            let settled = owned.partition.settle(self.group.now(), &own, action)?;
-            indexes.into_iter().zip(settled).for_each(|(index, outcome)| outcomes[index] = outcome);
-            tickets.push(owned.ticket(number));
-        }
-        Ok((outcomes, tickets))
-    }
-
     /// Deals with leases that have run out, and waits until the result is stored.
     pub fn catch_up(&self) -> Result<()> {
         let mut state = self.group.lock();
@@ -304,8 +274,7 @@ impl Member {
         let state = self.group.await_broker(state, |state| {
             state.owned.values().any(|owned| owned.partition.has_unsent_letter())
         });
-        let tickets: Vec<_> =
-            state.owned.iter().map(|(&number, owned)| owned.ticket(number)).collect();
+        let tickets: Vec<_> = state.owned.values().map(Owned::ticket).collect();
         self.group.confirm(state, &tickets).map(drop)
     }
 

@@ -10,7 +10,8 @@ use std::time::Instant;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::fetcher::{self, Rebalancer};
-use super::group::{Group, State};
+use super::group::Group;
+use super::state::State;
 use super::{committer, fault, undertaker};
 use crate::bridge::guard;
 use crate::{Error, ErrorCode, Result};

@@ -3,6 +3,7 @@
 //! Each assigned partition runs the delivery rules in memory. What must outlive the process, which
 //! is the acks beyond a gap and the attempts, goes into the metadata of the offset commit.
 
+mod advance;
 mod cluster;
 mod committer;
 mod config;
@@ -12,12 +13,18 @@ mod group;
 mod letters;
 mod member;
 mod membership;
+mod owned;
 mod partition;
 mod producer;
 mod progress;
 mod raw;
 mod record;
+mod state;
+mod story;
 mod table;
+mod takeover;
+#[cfg(test)]
+mod tests;
 mod undertaker;
 
 use std::collections::HashMap;
@@ -27,6 +34,7 @@ use std::time::{Duration, Instant};
 
 use self::cluster::Cluster;
 use self::config::Config;
+use self::group::Group;
 use self::member::Member;
 use super::terms::Terms;
 use super::{Broker, Dead, Handout, unsupported};
@@ -34,13 +42,14 @@ use crate::client::Interrupt;
 use crate::delivery::lease::Request;
 use crate::delivery::rows::Delivery;
 use crate::delivery::settle::Action;
+use crate::delivery::subscription::{self, SubscriptionState};
 use crate::process::PerProcess;
 use crate::receipt::Address;
 use crate::store::Settings;
 use crate::sync::lock;
 use crate::time::Micros;
 use crate::{
-    Capabilities, Capability, Durability, Error, MessageId, Outgoing, Result, Stats,
+    Capabilities, Capability, Durability, Error, MessageId, Outgoing, Position, Result, Stats,
     SubscribeOptions, SubscriptionInfo, TopicInfo,
 };
 
@@ -57,6 +66,7 @@ pub fn open(location: &str, settings: &Settings) -> Result<Arc<dyn Broker>> {
     let config = Arc::new(Config::parse(location, settings)?);
     let kafka = Kafka {
         config,
+        creates_groups: settings.create,
         terms: Terms::default(),
         live: PerProcess::new(),
         closed: AtomicBool::new(false),
@@ -67,6 +77,7 @@ pub fn open(location: &str, settings: &Settings) -> Result<Arc<dyn Broker>> {
 
 struct Kafka {
     config: Arc<Config>,
+    creates_groups: bool,
     terms: Terms,
     live: PerProcess<Mutex<Live>>,
     closed: AtomicBool,
@@ -105,6 +116,18 @@ impl Kafka {
         }
         let member = Member::new(self.cluster_in(&mut live)?, address, self.terms.of(address)?)?;
         Ok(live.members.entry(address.clone()).or_insert(Arc::new(member)).clone())
+    }
+
+    /// Asks from outside the group, which therefore does not rebalance.
+    fn require_group(&self, address: &Address, partitions: &[i32]) -> Result<()> {
+        let terms = SubscriptionState::new(&SubscribeOptions::new());
+        let group = Group::new(self.cluster()?, address, terms)?;
+        let committed = group.committed(partitions);
+        crate::pool::spawn(move || drop(group));
+        match committed?.is_empty() {
+            true => Err(subscription::not_found(&address.topic, &address.subscription)),
+            false => Ok(()),
+        }
     }
 
     fn dismiss(&self, is_leaving: impl Fn(&Address) -> bool) {
@@ -149,13 +172,22 @@ impl Broker for Kafka {
         self.cluster()?.topics()
     }
 
+    fn next_offset(&self, topic: &str) -> Result<Option<u64>> {
+        let cluster = self.cluster()?;
+        let ends = cluster.offsets_of(topic, &cluster.partitions(topic)?, Position::Latest)?;
+        Ok(Some(ends.values().sum()))
+    }
+
     fn subscribe(&self, address: &Address, options: SubscribeOptions) -> Result<()> {
         letters::topic_for(address)?;
         let cluster = self.cluster()?;
         let has_start =
             lock(self.live()).members.get(address).is_some_and(|member| member.has_start());
         let partitions = cluster.partitions(&address.topic)?;
-        let starts = if has_start {
+        if !self.creates_groups {
+            self.require_group(address, &partitions)?;
+        }
+        let starts = if has_start || !self.creates_groups {
             None
         } else {
             Some(cluster.offsets_of(&address.topic, &partitions, options.start)?)

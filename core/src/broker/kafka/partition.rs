@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use super::advance::Advance;
 use super::progress::{self, Progress};
 use super::record::Fetched;
 use super::table::{Held, Table};
@@ -41,7 +42,7 @@ pub struct Dying {
 }
 
 pub struct Partition {
-    number: i32,
+    pub number: i32,
     /// The window: the records that the rules see, few enough for any commit to describe.
     table: Table,
     window_bytes: usize,
@@ -54,6 +55,7 @@ pub struct Partition {
     /// What the former owner recorded. Offsets leave `open` as they enter the window.
     inherited: Progress,
     untouched_from: Offset,
+    advance: Advance,
     pub dying: BTreeMap<Offset, Arc<Dying>>,
     /// Grows whenever the progress changes.
     pub version: u64,
@@ -71,6 +73,7 @@ impl Partition {
             fetched_to: inherited.committed,
             untouched_from: inherited.untouched_from,
             inherited,
+            advance: Advance::default(),
             dying: BTreeMap::new(),
             // Committed at once, since a subscription's start may be known only to this client.
             version: 1,
@@ -79,6 +82,7 @@ impl Partition {
 
     /// What remains when the log has been cut back to `end`. The unsettled records below it stay.
     pub fn truncated(&mut self, terms: &SubscriptionState, end: Offset) -> Self {
+        self.drop_advance();
         let mut progress = self.progress();
         progress.open.split_off(&end);
         progress.committed = progress.committed.min(end);
@@ -162,11 +166,37 @@ impl Partition {
         self.table.next_work()
     }
 
-    pub fn lease(&mut self, now: Micros, request: &Request) -> Result<Handout> {
+    /// Has the next commit count an attempt for the next `count` untouched records.
+    pub fn advance_by(&mut self, now: Micros, count: usize) {
+        let untouched = self.table.log.open.range(self.untouched_from..);
+        if let Some((&last, _)) = untouched.take(count).last() {
+            self.version += 1;
+            self.advance.extend(now, last + 1, self.version);
+        }
+    }
+
+    pub fn has_lapsed_advance(&self, now: Micros) -> bool {
+        self.advance.has_lapsed(now)
+    }
+
+    /// Gives back the attempts that no lease has used.
+    pub fn drop_advance(&mut self) {
+        self.version += u64::from(std::mem::take(&mut self.advance).until() > self.untouched_from);
+    }
+
+    /// Also returns the version that must be stored before the messages are handed out.
+    pub fn lease(&mut self, now: Micros, request: &Request) -> Result<(Handout, u64)> {
         let token =
             (self.number as Token) << RANDOM_BITS | request.token & ((1 << RANDOM_BITS) - 1);
         let outcome = self.decide(now, |ledger| ledger.lease(&Request { token, ..*request }))?;
-        self.version += u64::from(!outcome.granted.is_empty());
+        let offsets = outcome.granted.iter().map(|granted| granted.message.offset);
+        let are_untouched = offsets.clone().all(|offset| offset >= self.untouched_from);
+        let last = offsets.max().filter(|_| are_untouched);
+        let version =
+            last.and_then(|last| self.advance.version_for(now, last)).unwrap_or_else(|| {
+                self.version += u64::from(!outcome.granted.is_empty());
+                self.version
+            });
         let hand_out = |Granted { message, attempt, token }| {
             self.untouched_from = self.untouched_from.max(message.offset + 1);
             let held = self.table.log.open.get_mut(&message.offset);
@@ -181,7 +211,10 @@ impl Partition {
             )
         };
         let messages = outcome.granted.into_iter().map(hand_out).collect();
-        Ok(Handout { messages, alone: outcome.alone, alone_waiting: outcome.alone_waiting })
+        Ok((
+            Handout { messages, alone: outcome.alone, alone_waiting: outcome.alone_waiting },
+            version,
+        ))
     }
 
     pub fn settle(
@@ -255,14 +288,12 @@ impl Partition {
 
     pub fn progress(&self) -> Progress {
         let committed = self.commit_point();
-        let held = self
-            .table
-            .log
-            .open
-            .range(..self.untouched_from)
-            .map(|(&offset, held)| (offset, held.attempts));
+        let untouched_from = self.untouched_from.max(self.advance.until());
+        let held = self.table.log.open.range(..untouched_from).map(|(&offset, held)| {
+            (offset, if offset < self.untouched_from { held.attempts } else { 1 })
+        });
         let open = held.chain(self.inherited.open.clone()).collect();
-        Progress { committed, untouched_from: self.untouched_from.max(committed), open }
+        Progress { committed, untouched_from: untouched_from.max(committed), open }
     }
 
     fn commit_point(&self) -> Offset {
@@ -306,7 +337,7 @@ mod tests {
 
     fn lease(partition: &mut Partition, token: Token) -> Vec<(Delivery, u32)> {
         let request = Request { limit: 100, visibility: 1000, token, holder: "", company: false };
-        let messages = partition.lease(1, &request).unwrap().messages.into_iter();
+        let messages = partition.lease(1, &request).unwrap().0.messages.into_iter();
         let delivery = |(message, lease): (Received, Lease)| {
             (Delivery { token: lease.token, offset: message.stored.offset }, message.attempt)
         };
@@ -315,7 +346,7 @@ mod tests {
 
     #[test]
     fn truncation_keeps_what_is_unsettled_below_the_cut_and_forgets_acks_above_it() {
-        let terms = SubscriptionState::new(SubscribeOptions::default());
+        let terms = SubscriptionState::new(&SubscribeOptions::default());
         let mut partition = Partition::new(0, &terms, Progress::at(0));
         fill(&mut partition, 0..10);
         let leased = lease(&mut partition, 7).into_iter().map(|(delivery, _)| delivery);

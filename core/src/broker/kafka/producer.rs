@@ -22,6 +22,11 @@ pub type Place = (i32, Offset);
 /// librdkafka looks for records that have timed out once a second.
 const REPORT_LAG: Duration = Duration::from_secs(2);
 
+/// The most that Kafka's format and a codec's framing add to a batch, a record and a header.
+const BATCH_OVERHEAD: usize = 128;
+const RECORD_OVERHEAD: usize = 36;
+const HEADER_OVERHEAD: usize = 10;
+
 #[derive(Default)]
 pub struct Reports {
     pub witness: Witness,
@@ -65,15 +70,55 @@ impl ProducerContext for Reports {
     }
 }
 
+/// A broker refuses a batch above its topic's `batch_limit` as a whole. So the records go in turns
+/// that cannot exceed it, and only one that is too large by itself fails.
 pub fn send<'a>(
     producer: &Producer,
     topic: &str,
     records: impl ExactSizeIterator<Item = Wire<'a>>,
+    batch_limit: usize,
+    timeout: Duration,
+) -> Vec<Result<Place, Code>> {
+    let mut places = Vec::with_capacity(records.len());
+    let (mut records, mut outage) = (records.peekable(), None);
+    while let Some(first) = records.next() {
+        let mut bytes = BATCH_OVERHEAD + packed_size(&first);
+        let mut turn = vec![first];
+        turn.extend(std::iter::from_fn(|| {
+            records.next_if(|record| {
+                bytes += packed_size(record);
+                bytes <= batch_limit
+            })
+        }));
+        let answers = match outage {
+            // The turns that remain would each wait out the timeout, or overtake what failed.
+            Some(code) => vec![Err(code); turn.len()],
+            None => send_together(producer, topic, turn, timeout),
+        };
+        let mut codes = answers.iter().filter_map(|answer| answer.err());
+        outage = codes.find(|&code| fault::of_code("publish", code).retryable());
+        places.extend(answers);
+    }
+    places
+}
+
+/// No less than the record takes in a batch, even if compressing it does no good.
+fn packed_size(Wire { key, value, headers }: &Wire) -> usize {
+    let length = |bytes: &Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
+    let headers = headers.iter().map(|(name, value)| HEADER_OVERHEAD + name.len() + length(value));
+    let bytes = RECORD_OVERHEAD + length(key) + length(value) + headers.sum::<usize>();
+    bytes + bytes / 64
+}
+
+fn send_together(
+    producer: &Producer,
+    topic: &str,
+    records: Vec<Wire>,
     timeout: Duration,
 ) -> Vec<Result<Place, Code>> {
     let answers = Mutex::new((vec![Err(Code::MessageTimedOut); records.len()], records.len()));
     let batch = Arc::new(Batch { answers, complete: Condvar::new() });
-    for (index, Wire { key, value, headers }) in records.enumerate() {
+    for (index, Wire { key, value, headers }) in records.into_iter().enumerate() {
         let mut record = BaseRecord::with_opaque_to(topic, Box::new((batch.clone(), index)));
         (record.key, record.payload) = (key, value);
         let add = |all: OwnedHeaders, &(name, value): &(&[u8], Option<&[u8]>)| {

@@ -3,8 +3,10 @@
 
 use std::time::Duration;
 
-use super::group::{Group, Owned, State};
+use super::group::Group;
 use super::letters;
+use super::owned::Owned;
+use super::state::State;
 use crate::Result;
 use crate::sync::lock;
 use crate::time::CENTURY;
@@ -27,11 +29,11 @@ pub fn run(group: &Group) -> Result<()> {
 
 /// Returns whether every letter arrived.
 fn bury(group: &Group) -> Result<bool> {
-    let waiting = |(&number, owned): (&i32, &Owned)| {
+    let waiting = |owned: &Owned| {
         let dying: Vec<_> = owned.partition.dying.values().cloned().collect();
-        (!dying.is_empty()).then(|| (owned.ticket(number), dying))
+        (!dying.is_empty()).then(|| (owned.ticket(), dying))
     };
-    let all: Vec<_> = group.lock().owned.iter().filter_map(waiting).collect();
+    let all: Vec<_> = group.lock().owned.values().filter_map(waiting).collect();
     let mut failure = None;
     for (ticket, dying) in all {
         let answers = letters::send(&group.cluster, &group.address, ticket.partition, &dying)

@@ -30,9 +30,9 @@ impl Location {
             let text = pair
                 .strip_prefix("endpoint=")
                 .and_then(|text| percent_decode_str(text).decode_utf8().ok());
-            let is_usable = |url: url::Url| {
-                ["http", "https"].contains(&url.scheme()) && url.password().is_none()
-            };
+            // A password with an unescaped / or # would otherwise pass for a path or a fragment.
+            let text = text.filter(|text| !text.contains('@'));
+            let is_usable = |url: url::Url| ["http", "https"].contains(&url.scheme());
             endpoint = Some(
                 text.filter(|text| text.parse().is_ok_and(is_usable))
                     .ok_or_else(malformed)?

@@ -4,6 +4,8 @@ mod api;
 mod batches;
 mod envelope;
 mod fault;
+#[cfg(test)]
+mod fuzz;
 mod harvest;
 mod letters;
 mod location;

@@ -1,6 +1,7 @@
 //! The scheduler on virtual time.
 
 mod consumers;
+mod faults;
 mod offsets;
 mod pipelines;
 mod random;

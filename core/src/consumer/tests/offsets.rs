@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 
-use super::random::seeded;
 use crate::OffsetTracker;
+use crate::fuzz::seeded;
 
 fn tracking(offsets: &[u64]) -> OffsetTracker {
     let mut tracker = OffsetTracker::new();

@@ -6,21 +6,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::simulation::{Function, Input, MILLI, Simulation, Work, stage};
 use crate::ConsumeOptions;
 use crate::ack::tree::Failure;
 use crate::delivery::settle::Action;
+use crate::fuzz::seeded;
 use crate::pipeline::plan::Spec;
 use crate::pipeline::record::Value;
 use crate::time::{Micros, SECOND};
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    let defaults = ProptestConfig::with_cases(cases);
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..defaults }
-}
 
 #[derive(Debug, Clone)]
 enum Shape {

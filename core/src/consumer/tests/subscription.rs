@@ -78,6 +78,12 @@ impl Subscription {
         leased
     }
 
+    pub fn can_lease(&self, now: Micros) -> bool {
+        let mut keys = HashSet::new();
+        let mut open = self.entries.iter().filter(|entry| !entry.is_settled);
+        open.any(|entry| entry.key.is_none_or(|key| keys.insert(key)) && entry.due <= now)
+    }
+
     pub fn settle(&mut self, now: Micros, deliveries: &[Delivery], action: &Action) -> Vec<bool> {
         self.settle_calls += 1;
         let settle = |delivery: &Delivery| {

@@ -10,8 +10,11 @@ use tokio_postgres::{AsyncMessage, Client, Notification, Row};
 
 use super::failure::{Failure, Kind};
 use super::greeting;
+use super::schema::Schema;
 use super::statement::{Prepared, Statement, column, only};
 use super::target::{Server, Target};
+use crate::store::patience;
+use crate::time::CENTURY;
 use crate::{Error, ErrorCode};
 
 pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -32,6 +35,7 @@ pub struct Connection {
     last_used: Instant,
     reads_committed: bool,
     is_direct: bool,
+    is_configured: bool,
     prepared: Prepared,
 }
 
@@ -48,7 +52,9 @@ impl Connection {
         notified: Option<OnNotification>,
     ) -> Result<Self, Failure> {
         let driver = Driver::new()?;
-        let session = driver.block_on(first_session(target, timeout, notified))?;
+        let opening = first_session(target, timeout, notified);
+        let session = driver.run(|runtime| await_reply(runtime, opening, CENTURY));
+        let session = session.map_err(Failure::harmless)??;
         let greeted_by = driver.block_on(greeting::process_id(&session.client));
         let mut connection = Self {
             session: Some(session),
@@ -57,6 +63,7 @@ impl Connection {
             last_used: Instant::now(),
             reads_committed: false,
             is_direct: false,
+            is_configured: false,
             prepared: Prepared::new(),
         };
         let text = "SELECT current_setting('default_transaction_isolation'), pg_backend_pid()";
@@ -70,6 +77,18 @@ impl Connection {
     /// Whether no pooler is in between, so that the session can keep state.
     pub fn is_direct(&self) -> bool {
         self.is_direct
+    }
+
+    /// Configures a direct session, once. Any other must be configured by each transaction, and
+    /// gets the timeout to do that with, in milliseconds.
+    pub fn configure(&mut self, schema: &Schema) -> Result<Option<i32>, Failure> {
+        let timeout_ms = self.timeout.as_millis() as i32;
+        if self.is_direct && !self.is_configured {
+            let call = schema.scalar_call("configure").arg(timeout_ms).arg(false);
+            self.query(call).map_err(Failure::harmless)?;
+            (self.is_configured, self.reads_committed) = (true, true);
+        }
+        Ok((!self.is_configured).then_some(timeout_ms))
     }
 
     pub fn query(&mut self, statement: Statement) -> Result<Vec<Row>, Failure> {
@@ -113,7 +132,11 @@ impl Connection {
 
     /// Runs statements that take no arguments.
     pub fn script(&mut self, text: &str) -> Result<(), Failure> {
-        self.exchange(self.timeout + GRACE, async |client, _| client.batch_execute(text).await)
+        self.script_within(text, self.timeout + GRACE)
+    }
+
+    pub fn script_within(&mut self, text: &str, timeout: Duration) -> Result<(), Failure> {
+        self.exchange(timeout, async |client, _| client.batch_execute(text).await)
     }
 
     /// Finds out before a call is sent, while it is still safe to take another connection.
@@ -151,10 +174,8 @@ impl Connection {
         let session =
             self.session.take().ok_or_else(|| Failure::lost("it is closed").harmless())?;
         let (client, prepared) = (&session.client, &mut self.prepared);
-        let answer = self.driver.run(|runtime| {
-            runtime.block_on(async { tokio::time::timeout(timeout, talk(client, prepared)).await })
-        });
-        let answer = answer.map_err(|_| Failure::lost("no reply came within the timeout"))??;
+        let answer =
+            self.driver.run(|runtime| await_reply(runtime, talk(client, prepared), timeout))??;
         self.session = Some(session);
         self.last_used = Instant::now();
         Ok(answer)
@@ -167,6 +188,25 @@ impl Drop for Connection {
         if let Some(Session { client, socket }) = self.session.take() {
             drop(client);
             self.listen(async { drop(socket.await) }, GRACE);
+        }
+    }
+}
+
+/// Leaves the runtime now and then, to ask whether the caller still wants the reply.
+fn await_reply<T>(
+    runtime: &Runtime,
+    reply: impl Future<Output = T>,
+    timeout: Duration,
+) -> Result<T, Failure> {
+    let (mut reply, deadline) = (std::pin::pin!(reply), Instant::now() + timeout);
+    loop {
+        let slice = deadline.saturating_duration_since(Instant::now()).min(patience::ASK_EVERY);
+        match runtime.block_on(async { tokio::time::timeout(slice, &mut reply).await }) {
+            Ok(answer) => return Ok(answer),
+            Err(_) if Instant::now() >= deadline => {
+                return Err(Failure::lost("no reply came within the timeout"));
+            }
+            Err(_) => patience::check().map_err(|_| Failure::lost("the call was interrupted"))?,
         }
     }
 }

@@ -3,6 +3,8 @@
 mod bell;
 mod connection;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod greeting;
 mod listener;
 mod parameters;
@@ -14,6 +16,7 @@ mod statement;
 mod target;
 mod tls;
 mod transaction;
+mod vacuum;
 mod view;
 mod writes;
 
@@ -23,6 +26,7 @@ use std::time::{Duration, Instant};
 use tokio_postgres::Row;
 
 use self::bell::Bells;
+use self::connection::Connection;
 use self::failure::Failure;
 use self::listener::Listener;
 use self::parameters::Parameters;
@@ -30,6 +34,7 @@ use self::pool::Pool;
 use self::runs::ChunkCache;
 use self::statement::{Statement, column, only};
 use self::target::Target;
+use self::vacuum::Vacuum;
 use super::{Bell, Claim, Claimed, Decide, Scope, Settings, Store, Write};
 use crate::delivery::rows::{Delivery, NewChunk};
 use crate::process::PerProcess;
@@ -53,6 +58,7 @@ struct Local {
     chunks: ChunkCache,
     bells: Arc<Bells>,
     listener: Mutex<Option<Listener>>,
+    vacuum: Vacuum,
 }
 
 impl Postgres {
@@ -66,7 +72,7 @@ impl Postgres {
         };
         // Only one try, so that a wrong address is reported at once.
         let prepared = store.local().pool.run_once(Instant::now() + timeout, |connection| {
-            store.target.schema.prepare(connection, settings.durability)
+            store.target.schema.prepare(connection, settings)
         });
         prepared.map_err(|failure| failure.error)?;
         Ok(store)
@@ -78,17 +84,26 @@ impl Postgres {
             chunks: ChunkCache::default(),
             bells: Arc::default(),
             listener: Mutex::new(None),
+            vacuum: Vacuum::default(),
         })
     }
 
-    /// Starts a call of a function that begins a transaction.
-    fn entry<'a>(&self, function: &str, write: Write) -> Statement<'a> {
-        let durable = match self.settings.durability {
+    /// Adds the first arguments of a function that begins a transaction.
+    fn entry<'a>(
+        &self,
+        connection: &mut Connection,
+        call: Statement<'a>,
+        write: Write,
+    ) -> Result<Statement<'a>, Failure> {
+        Ok(call.arg(self.is_durable(write)).arg(connection.configure(&self.target.schema)?))
+    }
+
+    fn is_durable(&self, write: Write) -> bool {
+        match self.settings.durability {
             Durability::Strict => true,
             Durability::Standard => write == Write::Precious,
             Durability::Relaxed => false,
-        };
-        self.target.schema.call(function).arg(durable).arg(self.settings.timeout.as_millis() as i32)
+        }
     }
 
     /// `None` leaves the time to the server.
@@ -97,20 +112,33 @@ impl Postgres {
     }
 
     /// Never sends it again once it may have arrived.
-    fn commit_one<'a>(&self, statement: impl Fn() -> Statement<'a>) -> Result<Vec<Row>> {
-        self.local().pool.run(|connection| connection.commit_one(statement()))
+    fn commit_one<'a>(
+        &self,
+        statement: impl Fn(&mut Connection) -> Result<Statement<'a>, Failure>,
+    ) -> Result<Vec<Row>> {
+        self.local().pool.run(|connection| {
+            let statement = statement(connection)?;
+            connection.commit_one(statement)
+        })
     }
 
     /// For what can be done twice.
-    fn commit_repeatably<'a>(&self, statement: impl Fn() -> Statement<'a>) -> Result<Vec<Row>> {
-        self.local()
-            .pool
-            .run(|connection| connection.commit_one(statement()).map_err(Failure::harmless))
+    fn commit_repeatably<'a>(
+        &self,
+        statement: impl Fn(&mut Connection) -> Result<Statement<'a>, Failure>,
+    ) -> Result<Vec<Row>> {
+        self.local().pool.run(|connection| {
+            let statement = statement(connection)?;
+            connection.commit_one(statement).map_err(Failure::harmless)
+        })
     }
 
     /// Gives offsets to the topic's staged messages, in steps that each commit.
     fn promote(&self, topic: &str) -> Result<()> {
-        let step = || self.entry("promote", Write::Precious).arg(self.clock()).arg(topic);
+        let step = |connection: &mut Connection| {
+            let call = self.target.schema.scalar_call("promote");
+            Ok(self.entry(connection, call, Write::Precious)?.arg(self.clock()).arg(topic))
+        };
         while column(only(&self.commit_repeatably(step)?)?, 0)? {}
         Ok(())
     }
@@ -123,12 +151,17 @@ impl Store for Postgres {
 
     fn append(&self, topic: &str, chunks: &[NewChunk]) -> Result<bool> {
         loop {
-            let rows = self.commit_one(|| {
-                self.entry("append", Write::Precious)
-                    .arg(self.clock())
-                    .arg(topic)
-                    .each(chunks, |chunk| chunk.count as i32)
-                    .each(chunks, |chunk| &chunk.body[..])
+            let rows = self.commit_one(|connection| {
+                let function = if chunks.len() == 1 { "append" } else { "append_chunks" };
+                let call = self.target.schema.scalar_call(function);
+                let call = self.entry(connection, call, Write::Precious)?;
+                let call = call.arg(self.clock()).arg(topic);
+                Ok(match chunks {
+                    [chunk] => call.arg(chunk.count as i32).arg(&chunk.body[..]),
+                    _ => call
+                        .each(chunks, |chunk| chunk.count as i32)
+                        .each(chunks, |chunk| &chunk.body[..]),
+                })
             })?;
             match column(only(&rows)?, 0)? {
                 "done" => {
@@ -154,7 +187,7 @@ impl Store for Postgres {
     }
 
     fn topic_names(&self) -> Result<Vec<String>> {
-        let rows = self.commit_repeatably(|| self.target.schema.call("topic_names"))?;
+        let rows = self.commit_repeatably(|_| Ok(self.target.schema.call("topic_names")))?;
         rows.iter().map(|row| column(row, 0)).collect()
     }
 
@@ -167,6 +200,7 @@ impl Store for Postgres {
     fn close(&self) {
         if let Some(local) = self.local.get() {
             lock(&local.listener).take();
+            local.vacuum.stop();
             local.pool.close_idle();
         }
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::connection::Connection;
 use super::failure::{Failure, Kind};
 use super::target::Target;
+use crate::store::patience;
 use crate::sync::{lock, wait_while};
 use crate::{Error, ErrorCode, Result, process};
 
@@ -52,7 +53,7 @@ impl Pool {
                 return Err(failure.into_error());
             }
             tracing::debug!("trying again after: {}", failure.error);
-            std::thread::sleep(pause);
+            patience::pause(pause)?;
         }
     }
 
@@ -86,10 +87,14 @@ impl Pool {
     fn borrow(&self, deadline: Instant) -> Result<(Loan<'_>, Option<Connection>)> {
         let is_full = |state: &mut State| state.lent >= self.target.pool_size;
         let mut state = lock(&self.state);
-        if is_full(&mut state) {
+        while is_full(&mut state)
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            drop(state);
+            patience::check()?;
+            state = lock(&self.state);
             state.waiting += 1;
-            let patience = deadline.saturating_duration_since(Instant::now());
-            state = wait_while(&self.returned, state, patience, is_full);
+            state = wait_while(&self.returned, state, left.min(patience::ASK_EVERY), is_full);
             state.waiting -= 1;
         }
         if is_full(&mut state) {

@@ -68,8 +68,10 @@ impl Postgres {
         });
         let mut mind_staged = true;
         loop {
-            let rows = self.commit_one(|| {
-                self.entry("claim", Write::Repeatable)
+            let rows = self.commit_one(|connection| {
+                let call = self.target.schema.call("claim");
+                Ok(self
+                    .entry(connection, call, Write::Repeatable)?
                     .arg(self.clock())
                     .arg(claim.topic)
                     .arg(claim.subscription)
@@ -79,7 +81,7 @@ impl Postgres {
                     .arg(bigint(claim.token))
                     .arg(claim.holder)
                     .arg(mind_staged)
-                    .arg(identity.clone().collect::<Vec<_>>())
+                    .arg(identity.clone().collect::<Vec<_>>()))
             })?;
             let row = only(&rows)?;
             match column(row, 5)? {
@@ -147,15 +149,24 @@ impl Postgres {
         if masks.is_empty() {
             return Ok(cleared);
         }
-        let rows = self.commit_one(|| {
-            self.entry("clear", Write::Repeatable)
-                .arg(topic)
-                .arg(subscription)
-                .each(&masks, |mask| bigint(mask.start.token))
-                .each(&masks, |mask| bigint(mask.start.offset))
-                .each(&masks, |mask| mask.digits.as_str())
+        let rows = self.commit_one(|connection| {
+            let function = if masks.len() == 1 { "clear" } else { "clear_masks" };
+            let call = self.target.schema.scalar_call(function);
+            let call = self.entry(connection, call, Write::Repeatable)?;
+            let call = call.arg(topic).arg(subscription);
+            Ok(match &masks[..] {
+                [Mask { start, digits }] => {
+                    call.arg(bigint(start.token)).arg(bigint(start.offset)).arg(digits.as_str())
+                }
+                _ => call
+                    .each(&masks, |mask| bigint(mask.start.token))
+                    .each(&masks, |mask| bigint(mask.start.offset))
+                    .each(&masks, |mask| mask.digits.as_str()),
+            })
         })?;
-        let answers: Vec<&str> = column(only(&rows)?, 0)?;
+        let row = only(&rows)?;
+        let answers: Vec<&str> =
+            if masks.len() == 1 { vec![column(row, 0)?] } else { column(row, 0)? };
         for (index, which, digit) in places {
             cleared[index] =
                 answers.get(which).and_then(|answer| answer.as_bytes().get(digit)) == Some(&b'1');

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::connection::{BEGIN, Connection};
 use super::failure::Failure;
 use super::statement::{Statement, column, only};
+use crate::store::Settings;
 use crate::{Durability, Error, ErrorCode, Result};
 
 /// Covers the tables and the functions alike.
@@ -43,17 +44,25 @@ impl Schema {
     }
 
     pub fn call<'a>(&self, function: &str) -> Statement<'a> {
-        Statement::call(&self.quoted, function)
+        Statement::call(format!("SELECT * FROM {}.{function}", self.quoted))
+    }
+
+    /// For a function that returns one value. It spares the server a table to hold it.
+    pub fn scalar_call<'a>(&self, function: &str) -> Statement<'a> {
+        Statement::call(format!("SELECT {}.{function}", self.quoted))
+    }
+
+    pub fn table(&self, name: &str) -> String {
+        format!("{}.{name}", self.quoted)
     }
 
     /// Checks the server and the stored format, and creates whatever is missing.
-    pub fn prepare(
-        &self,
-        connection: &mut Connection,
-        durability: Durability,
-    ) -> Result<(), Failure> {
-        check_server(connection, durability)?;
+    pub fn prepare(&self, connection: &mut Connection, settings: &Settings) -> Result<(), Failure> {
+        check_server(connection, settings.durability)?;
         if !self.look(connection)?.is_installed {
+            if !settings.create {
+                return Err(Error::not_set_up(&format!("in the schema {:?}", self.name)).into());
+            }
             let lock = Statement::new("SELECT pg_advisory_xact_lock($1)").arg(self.seed());
             connection.pipeline(&[Statement::new(BEGIN), lock])?;
             let found = self.look(connection)?;
@@ -80,7 +89,7 @@ impl Schema {
     }
 
     fn check_format(&self, connection: &mut Connection) -> Result<(), Failure> {
-        let text = format!("SELECT version FROM {}.format", self.quoted);
+        let text = format!("SELECT version FROM {}", self.table("format"));
         let rows = connection.query(Statement::new(text))?;
         let problem = match only(&rows).and_then(|row| column::<i32>(row, 0)) {
             Ok(FORMAT_VERSION) => return Ok(()),

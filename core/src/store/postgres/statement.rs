@@ -24,9 +24,9 @@ impl<'a> Statement<'a> {
         Self { text: text.into(), is_call: false, arguments: Vec::new() }
     }
 
-    /// Calls a function with the arguments that follow.
-    pub fn call(quoted_schema: &str, function: &str) -> Self {
-        Self { is_call: true, ..Self::new(format!("SELECT * FROM {quoted_schema}.{function}")) }
+    /// `text` ends with the name of a function, whose arguments follow.
+    pub fn call(text: String) -> Self {
+        Self { is_call: true, ..Self::new(text) }
     }
 
     pub fn arg<T: Argument + 'a>(mut self, value: T) -> Self {
@@ -99,6 +99,7 @@ macro_rules! arguments {
 arguments! {
     bool => BOOL,
     i32 => INT4,
+    Option<i32> => INT4,
     i64 => INT8,
     Option<i64> => INT8,
     &str => TEXT,

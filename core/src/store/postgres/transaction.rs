@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Postgres;
 use super::connection::{BEGIN, Connection};
 use super::failure::Failure;
-use super::statement::Statement;
+use super::statement::{Statement, column, only};
 use super::view::Reader;
 use super::writes::Writes;
 use crate::Result;
@@ -66,7 +66,7 @@ impl Postgres {
         decide: &mut Decide,
     ) -> Result<Outcome, Failure> {
         let schema = &self.target.schema;
-        let opening = vec![Statement::new(BEGIN), self.lock_scopes(reaches, write)];
+        let opening = vec![Statement::new(BEGIN), self.lock_scopes(connection, reaches, write)?];
         let mut reader = match Reader::begin(connection, schema, opening, reaches, self.clock()) {
             Ok(reader) => reader,
             Err(failure) => {
@@ -90,19 +90,32 @@ impl Postgres {
         let mut writes = Writes::new(schema, now);
         reported.iter().for_each(|(id, acks)| writes.forget_acks(*id, acks));
         changes.iter().for_each(|topic| writes.change_topic(topic));
-        let mut statements = writes.statements;
+        let Writes { mut statements, trims, .. } = writes;
+        if statements.is_empty() && write == Write::Precious && self.is_durable(write) {
+            statements.push(schema.scalar_call("await_disk"));
+        }
         if statements.is_empty() {
             roll_back(connection);
         } else {
             statements.push(Statement::new("COMMIT"));
-            connection.pipeline(&statements)?;
+            let answers = connection.pipeline(&statements)?;
+            let calls_for_vacuum =
+                |rows| only(rows).and_then(|row| column(row, 0)).unwrap_or(false);
+            if trims.iter().any(|&place| calls_for_vacuum(&answers[place])) {
+                self.local().vacuum.request(&self.target);
+            }
         }
         let woken = changes.iter().filter(|topic| Writes::wakes(topic));
         Ok(Outcome::Committed { woken: woken.map(|topic| topic.topic.clone()).collect() })
     }
 
     /// `sql/locks.sql` explains the kinds and their order.
-    fn lock_scopes<'a>(&self, reaches: &Reaches<'a>, write: Write) -> Statement<'a> {
+    fn lock_scopes<'a>(
+        &self,
+        connection: &mut Connection,
+        reaches: &Reaches<'a>,
+        write: Write,
+    ) -> Result<Statement<'a>, Failure> {
         let mut locks = Vec::new();
         for (&topic, reach) in reaches {
             if reach.whole || !reach.subscriptions.is_empty() {
@@ -115,11 +128,13 @@ impl Postgres {
                 reach.subscriptions.iter().map(|&name| ("subscription", topic, name, true)),
             );
         }
-        self.entry("lock_scopes", write)
+        let call = self.target.schema.scalar_call("lock_scopes");
+        Ok(self
+            .entry(connection, call, write)?
             .each(&locks, |lock| lock.0)
             .each(&locks, |lock| lock.1)
             .each(&locks, |lock| lock.2)
-            .each(&locks, |lock| lock.3)
+            .each(&locks, |lock| lock.3))
     }
 }
 

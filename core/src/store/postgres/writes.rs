@@ -10,6 +10,8 @@ pub struct Writes<'a> {
     schema: &'a Schema,
     now: Micros,
     pub statements: Vec<Statement<'a>>,
+    /// The places of the statements that answer whether to vacuum.
+    pub trims: Vec<usize>,
 }
 
 /// The shelf's number in the `cells` table, and its subscription if it has one.
@@ -23,7 +25,7 @@ pub fn shelf_place(shelf: Shelf<'_>) -> (i32, Option<&str>) {
 
 impl<'a> Writes<'a> {
     pub fn new(schema: &'a Schema, now: Micros) -> Self {
-        Self { schema, now, statements: Vec::new() }
+        Self { schema, now, statements: Vec::new(), trims: Vec::new() }
     }
 
     pub fn wakes(changes: &TopicChanges) -> bool {
@@ -55,6 +57,7 @@ impl<'a> Writes<'a> {
             );
         }
         if !(changes.rewrite.is_empty() && changes.delete_chunks.is_empty()) {
+            self.trims.push(self.statements.len());
             self.statements.push(
                 call("trim_log")
                     .each(&changes.rewrite, |chunk| bigint(chunk.outline.last))

@@ -1,4 +1,15 @@
 //! Chunks as the scripts hand them over, and a cache that spares sending one again and again.
+//!
+//! A log's index holds an entry for each chunk, scored by its last offset:
+//!
+//! ```text
+//! <first> <last> <seconds> <microseconds> <count> <size> <stamp>
+//! <first> <last> <seconds> <microseconds> 1 <size> =<body>
+//! ```
+//!
+//! The two times add up to when it was published. The first form has its body in the log's hash,
+//! and its stamp makes the text unique to that body, even once offsets and times repeat. The second
+//! spares a small message that was published alone the hash's memory and commands.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,26 +19,52 @@ use bytes::Bytes;
 use super::reply::{Reply, decimal};
 use crate::delivery::rows::{Chunk, Offset, Outline};
 use crate::sync::lock;
+use crate::time::{Micros, SECOND};
 use crate::{Error, Result};
 
 /// Only chunks of several messages are cached, and those are at most 64 KiB.
 const CACHED_CHUNKS: usize = 128;
 
-/// The stamp makes the text unique to one body, even once offsets and times repeat.
-pub fn encode_outline(chunk: &Chunk, stamp: &str) -> Bytes {
-    let Outline { first, last, count, published_at } = chunk.outline;
-    format!("{first} {last} {count} {published_at} {} {stamp}", chunk.body.len()).into()
+/// Reading outlines also reads the bodies in their entries, so those stay small.
+const LARGEST_INLINE: usize = 512;
+const NUMBERS: usize = 6;
+
+/// How a chunk is stored, but for its offsets and time.
+pub struct Placement {
+    /// The entry from its count on.
+    pub ending: Vec<u8>,
+    /// What goes in the log's hash.
+    pub body: Option<Bytes>,
 }
 
-pub fn decode_outline(text: &[u8]) -> Result<Outline> {
-    let mut parts = text.split(|&byte| byte == b' ');
+impl Placement {
+    /// `offsets` is how many it spans. Clean-up never rewrites a chunk that spans one, so a chunk
+    /// keeps its form.
+    pub fn new(offsets: u64, count: u32, body: &Bytes, stamp: &str) -> Self {
+        let is_inline = offsets == 1 && body.len() <= LARGEST_INLINE;
+        let numbers = format!(" {count} {} ", body.len());
+        match is_inline {
+            true => Self { ending: [numbers.as_bytes(), b"=", body].concat(), body: None },
+            false => Self { ending: (numbers + stamp).into(), body: Some(body.clone()) },
+        }
+    }
+
+    pub fn entry(&self, outline: &Outline) -> Bytes {
+        let Outline { first, last, published_at, .. } = outline;
+        [format!("{first} {last} 0 {published_at}").as_bytes(), &self.ending].concat().into()
+    }
+}
+
+/// The outline, and the body if the entry holds it.
+pub fn decode_entry(entry: &Bytes) -> Result<(Outline, Option<Bytes>)> {
+    let mut parts = entry.splitn(NUMBERS + 1, |&byte| byte == b' ');
     let mut part = || parts.next().ok_or_else(|| Error::damaged("log"));
-    Ok(Outline {
-        first: decimal(part()?)?,
-        last: decimal(part()?)?,
-        count: decimal(part()?)?,
-        published_at: decimal(part()?)?,
-    })
+    let (first, last) = (decimal(part()?)?, decimal(part()?)?);
+    let (seconds, micros): (Micros, Micros) = (decimal(part()?)?, decimal(part()?)?);
+    let published_at = seconds.saturating_mul(SECOND).saturating_add(micros);
+    let (count, _size) = (decimal(part()?)?, part()?);
+    let body = part()?.strip_prefix(b"=").map(|body| entry.slice_ref(body));
+    Ok((Outline { first, last, count, published_at }, body))
 }
 
 /// The chunk in which each reader stopped. The server says whether it is still the stored one, so
@@ -36,7 +73,7 @@ pub fn decode_outline(text: &[u8]) -> Result<Outline> {
 pub struct ChunkCache(Mutex<HashMap<String, Arc<Cached>>>);
 
 struct Cached {
-    outline: Vec<u8>,
+    entry: Bytes,
     body: Bytes,
 }
 
@@ -55,22 +92,23 @@ pub struct Reading<'a> {
 
 impl Reading<'_> {
     /// Tells a script which body to leave out.
-    pub fn cached_outline(&self) -> &[u8] {
-        self.cached.as_ref().map_or(&[], |cached| &cached.outline)
+    pub fn cached_entry(&self) -> &[u8] {
+        self.cached.as_ref().map_or(&[], |cached| &cached.entry)
     }
 
-    /// Decodes the answer of `finish_reading`. The reader is expected to go on from `next`.
+    /// Decodes what `read_chunks` added. The reader is expected to go on from `next`.
     pub fn finish(&self, mut reply: Reply, next: Offset) -> Result<Vec<Chunk>> {
-        let (outlines, mut bodies) = (reply.bytes()?, reply.list()?);
-        let mut chunks = Vec::with_capacity(bodies.remaining() + 1);
-        for text in outlines.split(|&byte| byte == b'\n').filter(|text| !text.is_empty()) {
-            let outline = decode_outline(text)?;
-            let body = match &self.cached {
-                Some(cached) if cached.outline == text => cached.body.clone(),
-                _ => {
-                    let body = bodies.bytes()?;
+        let mut chunks = Vec::with_capacity(reply.remaining());
+        while reply.remaining() > 0 {
+            let entry = reply.bytes()?;
+            let (outline, inline) = decode_entry(&entry)?;
+            let body = match (inline, &self.cached) {
+                (Some(body), _) => body,
+                (None, Some(cached)) if cached.entry == entry => cached.body.clone(),
+                (None, _) => {
+                    let body = reply.bytes()?;
                     if outline.last >= next {
-                        self.keep(Cached { outline: text.to_vec(), body: body.clone() });
+                        self.keep(Cached { entry, body: body.clone() });
                     }
                     body
                 }

@@ -1,10 +1,11 @@
 //! Append, claim and clear: one script and one round trip each.
 
 use bytes::Bytes;
-use redis::Value;
+use redis::{Value, cmd};
 
 use super::RedisStore;
-use super::layout::{FORMAT, TopicKeys, decode_run};
+use super::chunks::Placement;
+use super::layout::{TopicKeys, decode_newest, decode_run, field};
 use super::net::{Attempt, Connection, Failure};
 use super::reply::Reply;
 use super::script::{self, Inputs, Script};
@@ -20,9 +21,11 @@ pub fn append(store: &RedisStore, topic: &str, chunks: &[NewChunk]) -> Result<bo
     let log = keys.log();
     let mut inputs = Inputs::default();
     inputs.key(&keys.hash).key(&log.index).key(&log.values);
-    inputs.arg(FORMAT).optional(store.manual_time()).arg(store.stamp()).arg(chunks.len());
-    for chunk in chunks {
-        inputs.arg(chunk.count).arg(&chunk.body[..]);
+    inputs.optional(store.manual_time());
+    let stamp = store.stamp();
+    for NewChunk { count, body } in chunks {
+        let Placement { ending, body } = Placement::new(u64::from(*count), *count, body, &stamp);
+        inputs.arg(count).arg(&ending[..]).arg(&body.unwrap_or_default()[..]);
     }
     Ok(run(store, &keys, &script::APPEND, &inputs)?.0 == "done")
 }
@@ -33,19 +36,17 @@ pub fn claim(store: &RedisStore, claim: &Claim) -> Result<Claimed> {
     let reading = store.local().cache.start(&runs.values);
     let mut inputs = Inputs::default();
     inputs.key(&keys.hash).key(&log.index).key(&log.values).key(&runs.values).key(&runs.index);
-    inputs.arg(FORMAT).optional(store.manual_time()).arg(store.stamp()).arg(claim.subscription);
+    inputs.arg(claim.subscription).arg(store.stamp());
     inputs.arg(claim.limit).arg(claim.max_bytes.max(1)).arg(claim.visibility);
-    inputs.arg(claim.token).arg(claim.holder).arg(reading.cached_outline());
+    inputs.arg(claim.token).arg(claim.holder).arg(reading.cached_entry());
+    inputs.optional(store.manual_time());
 
     // A server that dies wakes its waiting leases, whose claims may then meet its last moments.
     let mut lost = None;
     let reply = store.local().servers.run(&keys.hash, |connection| {
         if let Some(reason) = lost.clone() {
-            let mut check = redis::cmd("HGET");
-            let run = connection
-                .call(check.arg(&runs.values).arg(claim.token))
-                .map_err(Failure::harmless)?;
-            return if run == Value::Nil { Ok(None) } else { Err(Failure::Lost(reason)) };
+            let took_some = has_run(connection, &keys, claim).map_err(Failure::harmless)?;
+            return if took_some { Err(Failure::Lost(reason)) } else { Ok(None) };
         }
         let outcome = run_once(connection, &script::CLAIM, &inputs);
         if let Err(Failure::Lost(reason)) = &outcome {
@@ -64,11 +65,23 @@ pub fn claim(store: &RedisStore, claim: &Claim) -> Result<Claimed> {
         b"run" => {
             let (now, first, count): (_, Offset, u32) =
                 (reply.integer()?, reply.integer()?, reply.integer()?);
-            let chunks = reading.finish(reply.list()?, first + u64::from(count))?;
+            let chunks = reading.finish(reply, first + u64::from(count))?;
             Ok(Claimed::Run { now, first, count, chunks })
         }
         _ => Err(Error::damaged("log")),
     }
+}
+
+/// A run only ever stops being the newest, so looking there first cannot miss it.
+fn has_run(connection: &mut Connection, keys: &TopicKeys, claim: &Claim) -> Attempt<bool> {
+    let newest = field::of(field::NEWEST_OF, claim.subscription);
+    if let Value::BulkString(run) = connection.call(cmd("HGET").arg(&keys.hash).arg(newest))?
+        && decode_newest(&run)?.is_some_and(|run| run.token == claim.token)
+    {
+        return Ok(true);
+    }
+    let runs = keys.runs(claim.subscription).values;
+    Ok(connection.call(cmd("HGET").arg(runs).arg(claim.token))? != Value::Nil)
 }
 
 pub fn clear(
@@ -86,7 +99,7 @@ pub fn clear(
     let runs = keys.runs(subscription);
     let mut inputs = Inputs::default();
     inputs.key(&keys.hash).key(&runs.values).key(&runs.index);
-    inputs.arg(FORMAT).arg(store.stamp()).arg(subscription).arg(by_token().count());
+    inputs.arg(subscription).arg(store.stamp());
     for members in by_token() {
         let spans = || members.chunk_by(|(a, _), (b, _)| b.offset - a.offset <= 1);
         inputs.arg(members[0].0.token).arg(spans().count());

@@ -33,8 +33,6 @@ pub mod field {
     pub const WHOLE_VERSION: &str = "whole_version";
     /// Changes when a transaction on the log writes.
     pub const LOG_VERSION: &str = "log_version";
-    /// Changes with the head.
-    pub const TAIL_VERSION: &str = "tail_version";
     /// Changes with the version of any subscription.
     pub const SUBSCRIPTIONS_VERSION: &str = "subscriptions_version";
     pub const WHOLE_LOCK: &str = "whole_lock";
@@ -46,6 +44,9 @@ pub mod field {
     pub const STATE_OF: &str = "state:";
     pub const VERSION_OF: &str = "version:";
     pub const LOCK_OF: &str = "lock:";
+    /// The run that the last claim made, as `<token> <run>`, or no text. The next claim moves it to
+    /// the other runs. Most are settled before that, having touched no key but this hash.
+    pub const NEWEST_OF: &str = "newest:";
 
     pub fn of(kind: &str, subscription: &str) -> String {
         [kind, subscription].concat()
@@ -154,4 +155,9 @@ pub fn decode_run(token: Token, stored: &[u8]) -> Result<Run> {
         due,
         holder: String::from_utf8_lossy(holder).into(),
     })
+}
+
+pub fn decode_newest(stored: &[u8]) -> Result<Option<Run>> {
+    let Some(space) = stored.iter().position(|&byte| byte == b' ') else { return Ok(None) };
+    decode_run(decimal(&stored[..space])?, &stored[space + 1..]).map(Some)
 }

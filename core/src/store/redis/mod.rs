@@ -3,6 +3,8 @@
 mod bell;
 mod chunks;
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod hot;
 mod layout;
 mod net;
@@ -19,7 +21,7 @@ use redis::{Cmd, cmd};
 use self::bell::Bells;
 use self::chunks::ChunkCache;
 use self::config::{Config, Mode};
-use self::layout::{FORMAT, Keys, check_format};
+use self::layout::{Keys, check_format};
 use self::net::{Attempt, Connection, Failure, Servers, Target};
 use self::reply::Reply;
 use self::script::Inputs;
@@ -28,7 +30,7 @@ use crate::delivery::rows::{Delivery, NewChunk};
 use crate::process::{PerProcess, random};
 use crate::report::log_store_capabilities;
 use crate::time::{ManualClock, Micros};
-use crate::{Capabilities, Capability, Durability, Result};
+use crate::{Capabilities, Capability, Durability, Error, Result};
 
 pub fn open(url: &str, settings: &Settings) -> Result<Box<dyn Store>> {
     let config = Config::parse(url)?;
@@ -39,9 +41,12 @@ pub fn open(url: &str, settings: &Settings) -> Result<Box<dyn Store>> {
         clock: settings.clock.clone(),
         local: PerProcess::new(),
     };
+    if !settings.create {
+        store.require_set_up()?;
+    }
     let (servers, key) = (&store.local().servers, store.keys.format());
     let mut inputs = Inputs::default();
-    inputs.key(&key).arg(FORMAT);
+    inputs.key(&key);
     check_format(
         &servers.run_first(&key, |connection| script::OPEN.run(connection, &inputs))?.bytes()?,
     )?;
@@ -75,6 +80,15 @@ impl RedisStore {
             cache: ChunkCache::default(),
             next_stamp: random().into(),
         })
+    }
+
+    fn require_set_up(&self) -> Result<()> {
+        let key = self.keys.format();
+        let look = |connection: &mut Connection| connection.call(cmd("EXISTS").arg(&key));
+        match self.local().servers.run_first(&key, look)? {
+            redis::Value::Int(0) => Err(Error::not_set_up("under this prefix in Redis")),
+            _ => Ok(()),
+        }
     }
 
     /// Marks a version. A counter in the server would repeat once a topic was made again or a

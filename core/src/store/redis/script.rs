@@ -2,21 +2,21 @@
 
 use std::sync::LazyLock;
 
-use redis::{Arg, Cmd, ToRedisArgs};
+use redis::{ToRedisArgs, Value};
 
-use super::net::{Attempt, Connection, Failure};
+use super::layout::FORMAT;
+use super::net::{Attempt, Connection, Failure, Packed};
 use super::reply::Reply;
+
+const COMMON: &str = include_str!("lua/common.lua");
 
 // With a `#!lua` line, a replica or a full server refuses a script before it starts, never halfway.
 // `allow-oom` lets leases, acks and clean-up through: they are how a full server empties.
 macro_rules! script {
     ($flags:literal, $($file:literal),+) => {
         LazyLock::new(|| {
-            Script::new(concat!(
-                "#!lua", $flags, "\n",
-                include_str!("lua/common.lua"),
-                $(include_str!(concat!("lua/", $file, ".lua"))),+
-            ))
+            let body = concat!($(include_str!(concat!("lua/", $file, ".lua"))),+);
+            Script::new(format!("#!lua{}\nlocal FORMAT = '{FORMAT}'\n{COMMON}{body}", $flags))
         })
     };
 }
@@ -25,9 +25,9 @@ pub static OPEN: LazyLock<Script> = script!(" flags=allow-oom", "open");
 pub static APPEND: LazyLock<Script> = script!("", "append");
 pub static CLAIM: LazyLock<Script> = script!(" flags=allow-oom", "log", "claim");
 pub static CLEAR: LazyLock<Script> = script!(" flags=allow-oom", "clear");
-pub static READ: LazyLock<Script> = script!(" flags=allow-oom", "log", "guard", "read");
-pub static COMMIT: LazyLock<Script> = script!(" flags=allow-oom", "guard", "commit");
-pub static COMMIT_PUBLISH: LazyLock<Script> = script!("", "guard", "commit");
+pub static READ: LazyLock<Script> = script!(" flags=allow-oom", "inputs", "log", "guard", "read");
+pub static COMMIT: LazyLock<Script> = script!(" flags=allow-oom", "inputs", "guard", "commit");
+pub static COMMIT_PUBLISH: LazyLock<Script> = script!("", "inputs", "guard", "commit");
 
 /// Hashes every script now. A fork in the middle of that would leave the child waiting for ever.
 pub fn prepare() {
@@ -36,31 +36,38 @@ pub fn prepare() {
     }
 }
 
+/// The two ways to begin a call.
 pub struct Script {
-    source: &'static str,
-    hash: String,
+    by_hash: Packed,
+    by_source: Packed,
 }
 
 impl Script {
-    fn new(source: &'static str) -> Self {
-        Self { source, hash: redis::Script::new(source).get_hash().to_owned() }
+    fn new(source: String) -> Self {
+        let (mut by_hash, mut by_source) = <(Packed, Packed)>::default();
+        ("EVALSHA", redis::Script::new(&source).get_hash()).write_redis_args(&mut by_hash);
+        ("EVAL", source).write_redis_args(&mut by_source);
+        Self { by_hash, by_source }
     }
 
-    /// Runs it once. After [`Failure::Lost`] it may have run or not.
+    /// Runs it once. After [`Failure::Lost`] it may have run or not. A bare word is a list of one.
     pub fn run(&self, connection: &mut Connection, inputs: &Inputs) -> Attempt<Reply> {
-        let reply = match connection.call(&inputs.command("EVALSHA", &self.hash)) {
-            Err(Failure::NoScript) => connection.call(&inputs.command("EVAL", self.source)),
+        let reply = match connection.call_packed(&inputs.command(&self.by_hash)) {
+            Err(Failure::NoScript) => connection.call_packed(&inputs.command(&self.by_source)),
             reply => reply,
         };
-        Ok(Reply::new(reply?)?)
+        Ok(Reply::new(match reply? {
+            word @ Value::BulkString(_) => Value::Array(vec![word]),
+            list => list,
+        })?)
     }
 }
 
 /// A script's keys and arguments, each in the order in which it takes them.
 #[derive(Default)]
 pub struct Inputs {
-    keys: Cmd,
-    arguments: Cmd,
+    keys: Packed,
+    arguments: Packed,
 }
 
 impl Inputs {
@@ -68,16 +75,16 @@ impl Inputs {
     pub const LONGEST_LIST: usize = 2000;
 
     pub fn key(&mut self, key: &str) -> &mut Self {
-        self.keys.arg(key);
+        key.write_redis_args(&mut self.keys);
         self
     }
 
     pub fn arg(&mut self, argument: impl ToRedisArgs) -> &mut Self {
-        self.arguments.arg(argument);
+        argument.write_redis_args(&mut self.arguments);
         self
     }
 
-    /// What `next_number` reads as the number, or as nil.
+    /// The number, or no text.
     pub fn optional(&mut self, number: Option<i64>) -> &mut Self {
         match number {
             Some(number) => self.arg(number),
@@ -94,20 +101,9 @@ impl Inputs {
         self
     }
 
-    fn command(&self, name: &str, script: &str) -> Cmd {
-        let parts = || {
-            self.keys.args_iter().chain(self.arguments.args_iter()).filter_map(|part| match part {
-                Arg::Simple(bytes) => Some(bytes),
-                _ => None,
-            })
-        };
-        let (count, size) =
-            parts().fold((3, 64), |(count, size), part| (count + 1, size + part.len()));
-        let mut command = Cmd::with_capacity(count, size);
-        command.arg(name).arg(script).arg(self.keys.args_iter().len());
-        for part in parts() {
-            command.arg(part);
-        }
-        command
+    fn command(&self, script: &Packed) -> Vec<u8> {
+        let mut key_count = Packed::default();
+        self.keys.count().write_redis_args(&mut key_count);
+        Packed::command(&[script, &key_count, &self.keys, &self.arguments])
     }
 }

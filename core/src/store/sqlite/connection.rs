@@ -12,6 +12,7 @@ use rusqlite::{Connection, MAIN_DB, OpenFlags, ffi};
 use super::fault::{Outcome, not_a_database, read_only, storage};
 use super::writeback::Writeback;
 use super::{ofd, schema, watch};
+use crate::Error;
 
 /// A checkpoint costs two syncs, so it waits for 8 MiB of log.
 const CHECKPOINT_AT_PAGES: c_int = 2048;
@@ -50,6 +51,10 @@ impl Session {
 
     /// Writes nothing to a file that turns out not to be ours.
     pub fn on_file(path: &Path, name: &str, if_missing: IfMissing) -> Outcome<Self> {
+        let not_set_up = || Err(Error::not_set_up(&format!("in {name}")).into());
+        if if_missing == IfMissing::Fail && matches!(path.try_exists(), Ok(false)) {
+            return not_set_up();
+        }
         refuse_unfit(path, name)?;
         watch::remove_orphaned_index(path)?;
         let mut flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -65,6 +70,9 @@ impl Session {
         let mut session = Self::configure(sql)?;
         let sql = &session.sql;
         let is_blank = schema::is_blank(sql, name)?;
+        if is_blank && if_missing == IfMissing::Fail {
+            return not_set_up();
+        }
         let mode: String = sql.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
         if mode != "wal" {
             let message = format!("{name} cannot have a write-ahead log; put it on a local disk");
@@ -138,14 +146,34 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub fn commit(self) -> Outcome<()> {
+    /// A call that finds its work already done may be looking at a commit that was never synced.
+    /// If it `vouches` for what it found, the log is synced even though it wrote nothing.
+    pub fn commit(self, vouches: bool) -> Outcome<()> {
         self.run("COMMIT")?;
         match LOG_PAGES.take() {
+            0 if vouches => self.sync_log()?,
             0 => {}
             CHECKPOINT_AT_PAGES.. => self.checkpoint(),
             pages => self.writeback.keep_pace(pages),
         }
         Ok(())
+    }
+
+    fn sync_log(&self) -> rusqlite::Result<()> {
+        let mut log: *mut ffi::sqlite3_file = null_mut();
+        // SAFETY: the handle is open, and that control writes a pointer to a file of its own,
+        // which has no methods if the database is in memory.
+        let code = unsafe {
+            let control = ffi::SQLITE_FCNTL_JOURNAL_POINTER;
+            let output = (&raw mut log).cast();
+            ffi::sqlite3_file_control(self.sql.handle(), c"main".as_ptr(), control, output);
+            let sync = log.as_ref().and_then(|log| log.pMethods.as_ref()?.xSync);
+            sync.map_or(ffi::SQLITE_OK, |sync| sync(log, ffi::SQLITE_SYNC_FULL))
+        };
+        match code {
+            ffi::SQLITE_OK => Ok(()),
+            _ => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)),
+        }
     }
 
     /// SQLite's automatic checkpoint lets other processes write meanwhile, so under steady load it

@@ -37,8 +37,8 @@ impl Database {
         Ok(Self { name: name.to_owned(), file: None, sidecar, state: Mutex::new(state) })
     }
 
-    pub fn on_file(path: &Path, name: &str) -> Outcome<Self> {
-        let session = Session::on_file(path, name, IfMissing::Create)?;
+    pub fn on_file(path: &Path, name: &str, if_missing: IfMissing) -> Outcome<Self> {
+        let session = Session::on_file(path, name, if_missing)?;
         // SQLite puts its other files beside the target of a link.
         let path = path.canonicalize().map_err(|error| {
             storage(format!("cannot resolve {name} ({error}); check its folders' permissions"))
@@ -96,13 +96,13 @@ impl Database {
             let transaction = self.session(&mut state, write)?.begin(sync)?;
             waiter.finish();
             let result = work(transaction.sql)?;
-            transaction.commit()?;
+            transaction.commit(sync && write == Write::Precious)?;
             Ok(result)
         };
         // Sleeping outside the mutex keeps each caller to its own timeout, and lets a fork through.
         loop {
             match attempt(&mut waiter) {
-                Err(Fault::Busy) if waiter.sleep() => {}
+                Err(Fault::Busy) if waiter.sleep()? => {}
                 Err(Fault::Busy) => return Err(locked(&self.name, settings.timeout)),
                 outcome => return outcome.map_err(|fault| fault.explain(&self.name)),
             }

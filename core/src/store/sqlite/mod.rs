@@ -32,7 +32,7 @@ use crate::time::{Micros, now_on};
 use crate::{Capabilities, Result};
 
 pub fn open(location: &Location, settings: &Settings) -> Result<Box<dyn Store>> {
-    let database = registry::open(location, settings.timeout)?;
+    let database = registry::open(location, settings)?;
     Ok(Box::new(Sqlite { database, settings: settings.clone() }))
 }
 

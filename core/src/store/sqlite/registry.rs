@@ -8,14 +8,15 @@
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use super::Location;
+use super::connection::IfMissing;
 use super::database::Database;
 use super::fault::{Fault, Outcome, locked};
 use super::turns::Waiter;
 use super::watch::file_id;
 use crate::Result;
+use crate::store::Settings;
 use crate::sync::lock;
 
 static OPEN: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
@@ -31,7 +32,9 @@ pub struct Handle {
     released: AtomicBool,
 }
 
-pub fn open(location: &Location, timeout: Duration) -> Result<Handle> {
+pub fn open(location: &Location, settings: &Settings) -> Result<Handle> {
+    let timeout = settings.timeout;
+    let if_missing = if settings.create { IfMissing::Create } else { IfMissing::Fail };
     #[cfg(unix)]
     fork::watch();
     let name = match location {
@@ -42,16 +45,16 @@ pub fn open(location: &Location, timeout: Duration) -> Result<Handle> {
     let no_turns = AtomicI64::new(0);
     let mut waiter = Waiter::new(&no_turns, timeout);
     loop {
-        match share_or_open(location, &name) {
+        match share_or_open(location, &name, if_missing) {
             Ok(database) => return Ok(Handle { database, released: AtomicBool::new(false) }),
-            Err(Fault::Busy) if waiter.sleep() => {}
+            Err(Fault::Busy) if waiter.sleep()? => {}
             Err(Fault::Busy) => return Err(locked(&name, timeout)),
             Err(fault) => return Err(fault.explain(&name)),
         }
     }
 }
 
-fn share_or_open(location: &Location, name: &str) -> Outcome<Arc<Database>> {
+fn share_or_open(location: &Location, name: &str, if_missing: IfMissing) -> Outcome<Arc<Database>> {
     let mut open = lock(&OPEN);
     let database = Arc::new(match location {
         Location::Memory => Database::in_memory(name)?,
@@ -62,7 +65,7 @@ fn share_or_open(location: &Location, name: &str) -> Outcome<Arc<Database>> {
                 entry.clients += 1;
                 return Ok(entry.database.clone());
             }
-            Database::on_file(path, name)?
+            Database::on_file(path, name, if_missing)?
         }
     });
     open.push(Entry { database: database.clone(), clients: 1 });

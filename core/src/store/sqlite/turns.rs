@@ -8,6 +8,8 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::Result;
+use crate::store::patience;
 use crate::time::{Micros, now};
 
 const BOOK_AFTER: Duration = Duration::from_millis(2);
@@ -42,10 +44,10 @@ impl<'a> Waiter<'a> {
     }
 
     /// Sleeps until it is worth trying again. False once the timeout has passed.
-    pub fn sleep(&mut self) -> bool {
+    pub fn sleep(&mut self) -> Result<bool> {
         let waited = self.since.get_or_insert_with(Instant::now).elapsed();
         if waited >= self.timeout {
-            return false;
+            return Ok(false);
         }
         if waited >= BOOK_AFTER {
             let now = now();
@@ -53,8 +55,8 @@ impl<'a> Waiter<'a> {
         }
         // The lock stands idle until the booked writer wakes, so that one sleeps least.
         let share = if self.booking.is_some() { 64 } else { 2 };
-        std::thread::sleep((waited / share).clamp(SHORTEST_SLEEP, LONGEST_SLEEP));
-        true
+        patience::pause((waited / share).clamp(SHORTEST_SLEEP, LONGEST_SLEEP))?;
+        Ok(true)
     }
 
     /// Lets another writer book.
@@ -84,7 +86,7 @@ mod tests {
         let turn = AtomicI64::new(0);
         let mut waiter = Waiter::new(&turn, Duration::from_secs(60));
         while turn.load(Ordering::Relaxed) == 0 {
-            assert!(waiter.sleep());
+            assert!(waiter.sleep().unwrap());
         }
         assert!(waiter.may_try());
         drop(waiter);
@@ -97,7 +99,7 @@ mod tests {
         let turn = AtomicI64::new(booked);
         let mut waiter = Waiter::new(&turn, Duration::from_secs(60));
         while !waiter.may_try() {
-            assert!(waiter.sleep());
+            assert!(waiter.sleep().unwrap());
         }
         assert!(now().abs_diff(booked) > BOOKING_LASTS);
     }

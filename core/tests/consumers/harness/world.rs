@@ -83,7 +83,7 @@ impl World {
         self.subscribe(topic, &reader, SubscribeOptions::new()).unwrap();
         let (mut all, options) = (Vec::new(), LeaseOptions::new().limit(10_000).visibility(HOUR));
         eventually("all are leased", || {
-            all.extend(self.lease_topic(topic, &reader, options).unwrap());
+            all.extend(self.lease_topic(topic, &reader, options.clone()).unwrap());
             self.stats(topic, &reader).unwrap().ready == 0
         });
         all

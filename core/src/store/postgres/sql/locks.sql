@@ -13,41 +13,61 @@
 --
 --   pins          an application's open transaction has acked in this subscription
 --   waiters       a session listens for this topic
+--
+-- Starting a statement costs the server more than running it. So the helpers here are single
+-- expressions, which it inlines, and the hot functions join them with AND instead of PERFORM.
 
 CREATE FUNCTION ackline.lock_key(kind text, topic text, subscription text DEFAULT '')
 RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
-    SELECT hashtextextended((kind || chr(10) || topic || chr(10) || subscription) COLLATE "C", :lock_seed)
+    SELECT hashtextextended(subscription COLLATE "C",
+        hashtextextended(topic COLLATE "C", hashtextextended(kind COLLATE "C", :lock_seed)))
 $$;
 
-CREATE FUNCTION ackline.is_held(flag bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN CASE WHEN pg_try_advisory_lock(flag) THEN NOT pg_advisory_unlock(flag) ELSE true END;
-END $$;
+-- These two wait for the lock, and are always true.
+CREATE FUNCTION ackline.hold(key bigint) RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(key) IS NOT NULL
+$$;
+
+CREATE FUNCTION ackline.share(key bigint) RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock_shared(key) IS NOT NULL
+$$;
+
+CREATE FUNCTION ackline.is_held(flag bigint) RETURNS boolean LANGUAGE sql AS $$
+    SELECT CASE WHEN pg_try_advisory_lock(flag) THEN NOT pg_advisory_unlock(flag) ELSE true END
+$$;
 
 CREATE FUNCTION ackline.clock() RETURNS bigint LANGUAGE sql AS $$
-    SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
+    SELECT (date_part('epoch', clock_timestamp()) * 1000000)::bigint
 $$;
 
--- Starts each of the client's transactions. Nothing outlasts it, for the sake of poolers.
-CREATE FUNCTION ackline.configure(durable boolean, timeout_ms integer)
-RETURNS void LANGUAGE plpgsql AS $$
+-- Lasts for a session that is the client's own, and for one transaction behind a pooler.
+CREATE FUNCTION ackline.configure(timeout_ms integer, is_local boolean)
+RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     -- What is read after waiting for a lock must include the last holder's writes.
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
+    IF NOT is_local THEN
+        SET default_transaction_isolation = 'read committed';
+    ELSIF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE serialization_failure USING MESSAGE = 'the default isolation level has changed';
     END IF;
     PERFORM
-        set_config('synchronous_commit', CASE
-            WHEN durable THEN coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')
-            ELSE 'off'
-        END, true),
-        set_config('lock_timeout', timeout_ms::text, true),
+        set_config('lock_timeout', timeout_ms::text, is_local),
         -- A queue's tables swing between empty and huge faster than statistics follow.
-        set_config('plan_cache_mode', 'force_generic_plan', true),
-        set_config('enable_seqscan', 'off', true),
-        set_config('enable_bitmapscan', 'off', true),
-        set_config('jit', 'off', true);
+        set_config('plan_cache_mode', 'force_generic_plan', is_local),
+        set_config('enable_seqscan', 'off', is_local),
+        set_config('enable_bitmapscan', 'off', is_local),
+        set_config('jit', 'off', is_local);
+    RETURN true;
 END $$;
+
+-- Starts each of the client's transactions, and is always true. A session that is already
+-- configured passes no timeout.
+CREATE FUNCTION ackline.enter(durable boolean, timeout_ms integer) RETURNS boolean LANGUAGE sql AS $$
+    SELECT (timeout_ms IS NULL OR ackline.configure(timeout_ms, true)) AND (
+        durable AND current_setting('synchronous_commit') <> 'off'
+        OR set_config('synchronous_commit', CASE WHEN durable THEN 'on' ELSE 'off' END, true) IS NOT NULL
+    )
+$$;
 
 -- The pins of all open transactions, among other numbers, if any is in this subscription.
 -- Call it before reading acks: a pin goes only once its ack can be seen.
@@ -66,13 +86,15 @@ CREATE FUNCTION ackline.channel(topic text) RETURNS text LANGUAGE sql IMMUTABLE 
     SELECT 'ackline_' || to_hex(ackline.lock_key('waiters', topic))
 $$;
 
--- NOTIFY makes commits queue across the whole server, so it is sent only to somebody.
-CREATE FUNCTION ackline.ring(topic text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION ackline.notify(topic text) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    IF ackline.is_held(ackline.lock_key('waiters', topic)) THEN
-        PERFORM pg_notify(ackline.channel(topic), topic);
-    END IF;
+    RETURN pg_notify(ackline.channel(topic), topic) IS NOT NULL;
 END $$;
+
+-- NOTIFY makes commits queue across the whole server, so it is sent only to somebody. Always true.
+CREATE FUNCTION ackline.ring(topic text) RETURNS boolean LANGUAGE sql AS $$
+    SELECT NOT ackline.is_held(ackline.lock_key('waiters', topic)) OR ackline.notify(topic)
+$$;
 
 -- Only for a session that is the client's own.
 CREATE FUNCTION ackline.set_listening(topic text, listening boolean)

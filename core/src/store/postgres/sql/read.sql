@@ -10,7 +10,7 @@ DECLARE
     _key bigint;
 BEGIN
     -- A client that freezes or vanishes must not keep its locks.
-    PERFORM ackline.configure(_durable, _timeout_ms),
+    PERFORM ackline.enter(_durable, _timeout_ms),
         set_config('idle_in_transaction_session_timeout', greatest(_timeout_ms, 5000)::text, true);
     FOR _i IN 1..cardinality(_kinds) LOOP
         _key := ackline.lock_key(_kinds[_i], _topics[_i], _subscriptions[_i]);

@@ -1,5 +1,11 @@
 -- Leasing and acking plain messages, in one call each.
 
+CREATE FUNCTION ackline.unless_cached(
+    cached bigint[], topic_id bigint, last bigint, published_at bigint, body bytea
+) RETURNS bytea LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN last = cached[2] AND topic_id = cached[1] AND published_at = cached[3] THEN NULL ELSE body END
+$$;
+
 -- Answers with one row whose outcome is 'rules', 'staged' or 'nothing', or with one 'run' row for
 -- each chunk of the new run. The body of the chunk that the caller says it has is left out.
 CREATE FUNCTION ackline.claim(
@@ -11,71 +17,90 @@ CREATE FUNCTION ackline.claim(
     outcome text, now bigint, next_due bigint, start bigint, topic_id bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _found record;
+    _row tid;
+    _id bigint;
+    _runs_due bigint;
+    _head bigint;
     _end bigint;
     _bytes bigint := 0;
 BEGIN
-    PERFORM ackline.configure(_durable, _timeout_ms),
-        pg_advisory_xact_lock_shared(ackline.lock_key('topic', _topic)),
-        pg_advisory_xact_lock_shared(ackline.lock_key('subscription', _topic, _subscription)),
-        pg_advisory_xact_lock(ackline.lock_key('cursor', _topic, _subscription));
-    now := coalesce(_clock, ackline.clock());
+    now := CASE WHEN ackline.enter(_durable, _timeout_ms)
+        AND ackline.share(ackline.lock_key('topic', _topic))
+        AND ackline.share(ackline.lock_key('subscription', _topic, _subscription))
+        AND ackline.hold(ackline.lock_key('cursor', _topic, _subscription))
+    THEN coalesce(_clock, ackline.clock()) END;
 
-    SELECT t.id AS topic_id, t.head, t.plain_from, s.id, s.cursor,
-        least(s.gate, (
-            SELECT r.due FROM ackline.runs r
-            WHERE r.subscription_id = s.id AND r.due >= 0 ORDER BY r.due LIMIT 1
-        )) AS next_due,
-        EXISTS (SELECT FROM ackline.acks a WHERE a.subscription_id = s.id) AS acked,
-        _mind_staged AND EXISTS (SELECT FROM ackline.staged g WHERE g.topic = _topic) AS staged
-    INTO _found
-    FROM ackline.topic_heads t, LATERAL (
-        SELECT * FROM ackline.subscriptions s WHERE s.topic_id = t.id AND s.name = _subscription LIMIT 1
-    ) s
-    WHERE t.name = _topic;
-
-    next_due := _found.next_due;
-    outcome := CASE
-        WHEN NOT FOUND OR next_due <= now OR _found.acked OR _found.cursor < _found.plain_from THEN 'rules'
-        WHEN _found.staged THEN 'staged'
-        WHEN _found.cursor >= _found.head THEN 'nothing'
-        ELSE 'run'
-    END;
-    IF outcome <> 'run' THEN
-        RETURN NEXT;
-        RETURN;
-    END IF;
-
-    topic_id := _found.topic_id;
-    start := _found.cursor;
-    _end := least(start + _limit, _found.head);
-    FOR first, last, count, published_at, body IN
+    -- If nothing is due and one chunk fills the lease, no other table can change the answer.
+    -- The long way is still taken every 4,096 offsets, so that applications' acks do not pile up.
+    SELECT 'run', t.id, s.ctid, s.id, s.runs_due, s.cursor, s.cursor + _limit,
+        c.first, c.last, c.count, c.published_at, ackline.unless_cached(_has, t.id, c.last, c.published_at, c.body)
+    INTO outcome, topic_id, _row, _id, _runs_due, start, _end, first, last, count, published_at, body
+    FROM ackline.topics t, LATERAL (
+        SELECT s.ctid, s.id, s.runs_due, s.cursor FROM ackline.subscriptions s
+        WHERE s.topic_id = t.id AND s.name = _subscription AND s.cursor >= t.plain_from
+            AND least(s.gate, s.runs_due) > now AND s.cursor % 4096 + _limit < 4096
+        OFFSET 0
+    ) s, LATERAL (
         SELECT c.first, c.last, c.count, c.published_at, c.body FROM ackline.chunks c
-        WHERE c.topic_id = _found.topic_id AND c.last >= start AND c.last < _found.head
-        ORDER BY c.last LIMIT _end - start
-    LOOP
-        _bytes := _bytes + length(body);
-        IF last = _has[2] AND _has = ARRAY[topic_id, last, published_at] THEN
-            body := NULL;
-        END IF;
-        RETURN NEXT;
-        EXIT WHEN last + 1 >= _end OR _bytes >= _max_bytes;
-    END LOOP;
-    IF NOT FOUND THEN
-        RAISE data_corrupted USING MESSAGE = 'messages are missing from the log';
-    END IF;
-    _end := least(_end, last + 1);
+        WHERE c.topic_id = t.id AND c.last >= s.cursor + _limit - 1 ORDER BY c.last LIMIT 1
+    ) c
+    WHERE t.name = _topic AND c.first <= s.cursor;
 
-    UPDATE ackline.subscriptions s SET cursor = _end
-    WHERE s.topic_id = _found.topic_id AND s.name = _subscription;
-    INSERT INTO ackline.runs (token, subscription_id, first, due, open, holder)
-    VALUES (_token, _found.id, start, now + _visibility, repeat('1', (_end - start)::integer)::varbit, _holder);
+    IF FOUND THEN
+        RETURN NEXT;
+    ELSE
+        SELECT t.id, t.head, s.ctid, s.id, s.runs_due, s.cursor, least(s.gate, s.runs_due), CASE
+            WHEN least(s.gate, s.runs_due) <= now OR s.cursor < t.plain_from OR s.acked THEN 'rules'
+            WHEN _mind_staged AND EXISTS (SELECT FROM ackline.staged g WHERE g.topic = _topic) THEN 'staged'
+            WHEN s.cursor >= t.head THEN 'nothing'
+            ELSE 'run'
+        END
+        INTO topic_id, _head, _row, _id, _runs_due, start, next_due, outcome
+        FROM (SELECT id, head, plain_from FROM ackline.topic_heads WHERE name = _topic OFFSET 0) t, LATERAL (
+            SELECT s.ctid, s.id, s.cursor, s.gate, (
+                SELECT r.due FROM ackline.runs r
+                WHERE r.subscription_id = s.id AND r.due >= 0 ORDER BY r.due LIMIT 1
+            ) AS runs_due, EXISTS (SELECT FROM ackline.acks a WHERE a.subscription_id = s.id) AS acked
+            FROM ackline.subscriptions s WHERE s.topic_id = t.id AND s.name = _subscription OFFSET 0
+        ) s;
+        outcome := coalesce(outcome, 'rules');
+        IF outcome <> 'run' THEN
+            RETURN NEXT;
+            RETURN;
+        END IF;
+
+        _end := least(start + _limit, _head);
+        FOR first, last, count, published_at, body IN
+            SELECT c.first, c.last, c.count, c.published_at, c.body FROM ackline.chunks c
+            WHERE c.topic_id = claim.topic_id AND c.last >= start AND c.last < _head
+            ORDER BY c.last LIMIT _end - start
+        LOOP
+            _bytes := _bytes + length(body);
+            body := ackline.unless_cached(_has, topic_id, last, published_at, body);
+            RETURN NEXT;
+            EXIT WHEN last + 1 >= _end OR _bytes >= _max_bytes;
+        END LOOP;
+        IF NOT FOUND THEN
+            RAISE data_corrupted USING MESSAGE = 'messages are missing from the log';
+        END IF;
+        _end := least(_end, last + 1);
+    END IF;
+
+    WITH moved AS (
+        UPDATE ackline.subscriptions s SET cursor = _end, runs_due = least(_runs_due, now + _visibility)
+        WHERE s.ctid = _row
+    )
+    INSERT INTO ackline.runs (token, subscription_id, first, due, open, holder, topic, subscription)
+    VALUES (
+        _token, _id, start, now + _visibility, repeat('1', (_end - start)::integer)::varbit,
+        _holder, _topic, _subscription
+    );
 END $$;
 
 -- Each mask is a text of 0 and 1 that picks offsets from its start on. Each answer is a text of
 -- the same kind, perhaps shorter, that picks those now cleared. Tokens ascend, so that two calls
 -- lock their runs in the same order.
-CREATE FUNCTION ackline.clear(
+CREATE FUNCTION ackline.clear_masks(
     _durable boolean, _timeout_ms integer, _topic text, _subscription text,
     _tokens bigint[], _starts bigint[], _masks text[]
 ) RETURNS text[] LANGUAGE plpgsql AS $$
@@ -91,9 +116,9 @@ DECLARE
     _mask varbit;
     _taken bigint;
 BEGIN
-    PERFORM ackline.configure(_durable, _timeout_ms),
-        pg_advisory_xact_lock_shared(ackline.lock_key('topic', _topic)),
-        pg_advisory_xact_lock_shared(ackline.lock_key('subscription', _topic, _subscription));
+    PERFORM ackline.enter(_durable, _timeout_ms),
+        ackline.share(ackline.lock_key('topic', _topic)),
+        ackline.share(ackline.lock_key('subscription', _topic, _subscription));
     _pins := ackline.pins(_topic, _subscription);
     SELECT s.id, EXISTS (SELECT FROM ackline.acks a WHERE a.subscription_id = s.id) INTO _id, _acked
     FROM ackline.subscriptions s
@@ -138,4 +163,42 @@ BEGIN
         _answers[_i] := _mask::text;
     END LOOP;
     RETURN _answers;
+END $$;
+
+-- clear_masks for one mask, usually in one statement.
+CREATE FUNCTION ackline.clear(
+    _durable boolean, _timeout_ms integer, _topic text, _subscription text,
+    _token bigint, _start bigint, _mask text
+) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    IF ackline.enter(_durable, _timeout_ms)
+        AND ackline.share(ackline.lock_key('topic', _topic))
+        AND ackline.share(ackline.lock_key('subscription', _topic, _subscription))
+        AND NOT ackline.is_held(ackline.lock_key('pins', _topic, _subscription))
+    THEN
+        IF _mask = '1' THEN
+            -- One member, and not the last.
+            UPDATE ackline.runs r SET open = set_bit(r.open, (_start - r.first)::integer, 0)
+            WHERE r.token = _token AND r.topic = _topic AND r.subscription = _subscription AND CASE
+                WHEN bit_count(r.open) > 1 AND _start - r.first BETWEEN 0 AND length(r.open) - 1
+                THEN get_bit(r.open, (_start - r.first)::integer) = 1 AND NOT EXISTS (
+                    SELECT FROM ackline.acks a WHERE a.subscription_id = r.subscription_id OFFSET 0
+                )
+            END;
+            IF FOUND THEN
+                RETURN _mask;
+            END IF;
+        END IF;
+        -- The whole run.
+        DELETE FROM ackline.runs r
+        WHERE r.token = _token AND r.topic = _topic AND r.subscription = _subscription
+            AND r.first = _start AND r.open = _mask::varbit
+            AND NOT EXISTS (SELECT FROM ackline.acks a WHERE a.subscription_id = r.subscription_id OFFSET 0);
+        IF FOUND THEN
+            RETURN _mask;
+        END IF;
+    END IF;
+    RETURN (ackline.clear_masks(
+        _durable, _timeout_ms, _topic, _subscription, ARRAY[_token], ARRAY[_start], ARRAY[_mask]
+    ))[1];
 END $$;

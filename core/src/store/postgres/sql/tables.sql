@@ -37,17 +37,20 @@ SELECT t.name, t.id, t.plain_from, t.state, coalesce((
 ), t.plain_from) AS head
 FROM ackline.topics t;
 
+-- No run is due before runs_due, which spares most claims a look at the runs.
 CREATE TABLE ackline.subscriptions (
     topic_id bigint NOT NULL,
     name     text COLLATE "C" NOT NULL,
     id       bigint NOT NULL DEFAULT ackline.new_id(),
     cursor   bigint NOT NULL,
     gate     bigint NOT NULL,
+    runs_due bigint NOT NULL DEFAULT 0,
     state    bytea NOT NULL,
     PRIMARY KEY (topic_id, name)
 ) WITH (fillfactor = 50);
 
 -- Offset first + i is unsettled while bit i of open, counting from the left, is set.
+-- The names let an ack find its run without looking up the subscription.
 CREATE TABLE ackline.runs (
     token           bigint NOT NULL,
     subscription_id bigint NOT NULL,
@@ -55,6 +58,8 @@ CREATE TABLE ackline.runs (
     due             bigint NOT NULL,
     open            varbit NOT NULL,
     holder          text NOT NULL,
+    topic           text COLLATE "C" NOT NULL,
+    subscription    text COLLATE "C" NOT NULL,
     PRIMARY KEY (token, subscription_id)
 ) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
 
@@ -90,6 +95,10 @@ CREATE TABLE ackline.acks (
     position        bigint NOT NULL,
     PRIMARY KEY (subscription_id, token, position)
 ) WITH (vacuum_truncate = false);
+
+-- About how many bytes of the log were deleted since a client last set out to vacuum. It is a
+-- sequence because changing one makes nobody wait.
+CREATE SEQUENCE ackline.freed_bytes MINVALUE 0;
 
 -- Compressing would cost more than all the rest of a publish.
 ALTER TABLE ackline.chunks ALTER body SET STORAGE EXTERNAL;

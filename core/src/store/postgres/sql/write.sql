@@ -15,6 +15,13 @@ BEGIN
     );
 END $$;
 
+-- For a call that finds its work already done, perhaps by a commit that did not wait for the disk.
+-- Only a transaction that writes does wait, and a row lock is the least that it can write.
+CREATE FUNCTION ackline.await_disk() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM ackline.format FOR KEY SHARE;
+END $$;
+
 CREATE FUNCTION ackline.put_topic(
     _topic text, _plain_from bigint, _state bytea,
     _head bigint, _now bigint, _counts integer[], _bodies bytea[]
@@ -26,20 +33,46 @@ BEGIN
     PERFORM ackline.add_chunks(ackline.topic_id(_topic), _head, _now, _counts, _bodies);
 END $$;
 
+-- Whether the caller should vacuum, now that it has deleted this much more. A vacuum costs more
+-- as the tables grow, so the amount that calls for one grows with them.
+CREATE FUNCTION ackline.note_freed(_bytes bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _tally regclass;
+    _is_due boolean := false;
+BEGIN
+    SELECT f.tableoid, f.last_value + _bytes INTO _tally, _bytes FROM ackline.freed_bytes f;
+    IF _bytes >= 4 << 20 THEN
+        SELECT _bytes >= sum(pg_total_relation_size(t)) / 8 INTO _is_due FROM unnest(ARRAY[
+            (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::ackline.chunks)),
+            (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::ackline.cells))
+        ]) t;
+    END IF;
+    PERFORM setval(_tally, CASE WHEN _is_due THEN 0 ELSE _bytes END);
+    RETURN _is_due;
+END $$;
+
+-- Answers as note_freed does.
 CREATE FUNCTION ackline.trim_log(
     _topic text, _lasts bigint[], _counts integer[], _bodies bytea[], _deleted bigint[]
-) RETURNS void LANGUAGE plpgsql AS $$
+) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     _id CONSTANT bigint := ackline.topic_id(_topic);
+    _row_overhead CONSTANT integer := 100;
     _last bigint;
+    _size bigint;
+    _freed bigint := 0;
 BEGIN
     FOR _i IN 1..cardinality(_lasts) LOOP
         UPDATE ackline.chunks c SET count = _counts[_i], body = _bodies[_i]
         WHERE c.topic_id = _id AND c.last = _lasts[_i];
+        _freed := _freed + _row_overhead + length(_bodies[_i]);
     END LOOP;
     FOREACH _last IN ARRAY _deleted LOOP
-        DELETE FROM ackline.chunks c WHERE c.topic_id = _id AND c.last = _last;
+        DELETE FROM ackline.chunks c WHERE c.topic_id = _id AND c.last = _last
+        RETURNING length(c.body) INTO _size;
+        _freed := _freed + _row_overhead + coalesce(_size, 0);
     END LOOP;
+    RETURN ackline.note_freed(_freed);
 END $$;
 
 CREATE FUNCTION ackline.change_cells(
@@ -80,10 +113,13 @@ BEGIN
     FOREACH _token IN ARRAY _deleted LOOP
         DELETE FROM ackline.runs r WHERE r.token = _token AND r.subscription_id = _id;
     END LOOP;
-    INSERT INTO ackline.runs (subscription_id, token, first, open, due, holder)
-    SELECT _id, * FROM unnest(_tokens, _firsts, _opens::varbit[], _dues, _holders)
+    INSERT INTO ackline.runs (subscription_id, topic, subscription, token, first, open, due, holder)
+    SELECT _id, _topic, _subscription, * FROM unnest(_tokens, _firsts, _opens::varbit[], _dues, _holders)
     ON CONFLICT (token, subscription_id) DO UPDATE
     SET first = excluded.first, open = excluded.open, due = excluded.due, holder = excluded.holder;
+    UPDATE ackline.subscriptions s SET runs_due = (SELECT min(due) FROM unnest(_dues) due)
+    WHERE s.topic_id = (SELECT t.id FROM ackline.topics t WHERE t.name = _topic) AND s.name = _subscription
+        AND s.runs_due > ANY (_dues);
 END $$;
 
 CREATE FUNCTION ackline.forget_acks(_id bigint, _tokens bigint[], _offsets bigint[])

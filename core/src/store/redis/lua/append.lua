@@ -1,25 +1,27 @@
--- Adds chunks at the head of a log.
+-- Adds chunks at the head of a log. After the clock, each has three arguments: its count, the end
+-- of its entry in the index, and its body unless that is in the entry.
 
-local topic, index, log = next_key(), next_key(), next_key()
-local format, clock, stamp = next_text(), next_number(), next_text()
+local arguments, topic, index, log = ARGV, KEYS[1], KEYS[2], KEYS[3]
 
-local row = redis.call('HMGET', topic, 'format', 'head', 'log_lock')
-if row[1] ~= format then
-  return { 'missing' }
-elseif holds_up(row[3]) then
-  return { 'locked' }
+local row = call('HMGET', topic, 'format', 'head', 'log_lock')
+if row[1] ~= FORMAT then
+  return 'missing'
+elseif row[3] and holds_up(row[3]) then
+  return 'locked'
 end
 
 -- Listeners hear it once the script has ended. Ringing first keeps a refusal harmless.
-redis.call('SPUBLISH', topic, '')
+call('SPUBLISH', topic, '')
 
-local head, now = tonumber(row[2]), digits(clock or server_time())
-for _ = 1, next_number() do
-  local count, body = next_text(), next_text()
-  local last = digits(head + count - 1)
-  redis.call('HSET', log, last, body)
-  redis.call('ZADD', index, last, string.format('%d %s %s %s %d %s', head, last, count, now, #body, stamp))
-  head = head + count
+local first, time = row[2], arguments[1] == '' and call('TIME') or { '0', arguments[1] }
+for at = 2, #arguments, 3 do
+  local count, ending, body = arguments[at], arguments[at + 1], arguments[at + 2]
+  local head = call('HINCRBY', topic, 'head', count)
+  local last = count == '1' and first or string.format('%d', head - 1)
+  call('ZADD', index, last, first .. ' ' .. last .. ' ' .. time[1] .. ' ' .. time[2] .. ending)
+  if body ~= '' then
+    call('HSET', log, last, body)
+  end
+  first = arguments[at + 3] and string.format('%d', head)
 end
-redis.call('HSET', topic, 'head', digits(head), 'tail_version', stamp)
-return { 'done' }
+return 'done'

@@ -1,53 +1,58 @@
--- Leases the messages at a subscription's cursor as one run.
+-- Leases the messages at a subscription's cursor as one run, which becomes its newest.
 
-local topic, index, log, runs, due = next_key(), next_key(), next_key(), next_key(), next_key()
-local format, clock, stamp, name = next_text(), next_number(), next_text(), next_text()
-local limit, max_bytes, visibility = next_number(), next_number(), next_number()
-local token, holder, cached = next_text(), next_text(), next_text()
+local topic, index, log, runs, due = unpack(KEYS)
+local name, stamp, limit, max_bytes, visibility, token, holder, cached, clock = unpack(ARGV)
+local cursor_field, newest_field = 'cursor:' .. name, 'newest:' .. name
 
-local row = redis.call(
-  'HMGET', topic, 'format', 'head', 'plain_from', 'cursor:' .. name, 'gate:' .. name, 'lock:' .. name, 'whole_lock'
+local format, head, plain_from, cursor, gate, newest, lock, whole_lock = unpack(
+  call('HMGET', topic, 'format', 'head', 'plain_from', cursor_field, 'gate:' .. name, newest_field, 'lock:' .. name, 'whole_lock')
 )
-if row[1] ~= format or not row[4] then
-  return { 'rules' }
+if format ~= FORMAT or not cursor then
+  return 'rules'
 end
-local head, plain_from, cursor, next_due = tonumber(row[2]), tonumber(row[3]), tonumber(row[4]), tonumber(row[5])
 
-local now = clock or server_time()
-if next_due <= now or cursor < plain_from then
-  return { 'rules' }
+local now, first, next_due = clock == '' and server_time() or clock + 0, cursor + 0, gate + 0
+if next_due <= now or first < plain_from + 0 then
+  return 'rules'
 end
-local soonest = redis.call('ZRANGE', due, '0', '0', 'WITHSCORES')[2]
-next_due = math.min(next_due, tonumber(soonest) or next_due)
+local soonest = call('ZRANGE', due, '0', '0', 'WITHSCORES')[2]
+if soonest then
+  next_due = math.min(next_due, soonest)
+end
+local older_token, older_run, older_due
+if newest and newest ~= '' then
+  older_token, older_run, older_due = string.match(newest, '^(%d+) (%d+ (%d+) .*)$')
+  next_due = math.min(next_due, older_due)
+end
 if next_due <= now then
-  return { 'rules' }
-elseif cursor >= head then
+  return 'rules'
+elseif first >= head + 0 then
   return { 'nothing', now, next_due }
-elseif holds_up(row[6]) or holds_up(row[7]) then
-  return { 'locked' }
+elseif (lock and holds_up(lock)) or (whole_lock and holds_up(whole_lock)) then
+  return 'locked'
 end
 
-local reading, stop = start_reading(index, log, max_bytes, cached), math.min(cursor + limit, head)
-find_chunks(reading, cursor, stop)
-if reading.next < stop and reading.room > 0 then
-  return { 'damaged' }
-end
-local chunks = finish_reading(reading)
-for _, body in ipairs(chunks[2]) do
-  if not body then
-    return { 'damaged' }
-  end
+local reply, stop = { 'run', now, first, 0 }, math.min(first + limit, head)
+local reached, room, is_damaged = read_chunks(reply, index, log, first, stop, max_bytes + 0, cached)
+if is_damaged or (reached < stop and room > 0) then
+  return 'damaged'
 end
 
-local count = math.min(stop, reading.next) - cursor
-local open = string.rep('\255', math.floor(count / 8))
-if count % 8 > 0 then
-  open = open .. string.char(2 ^ (count % 8) - 1)
+local count = math.min(stop, reached) - first
+local open = count % 8 > 0 and string.char(2 ^ (count % 8) - 1) or ''
+if count >= 8 then
+  open = string.rep('\255', math.floor(count / 8)) .. open
 end
-local deadline = digits(now + visibility)
-redis.call('HSET', runs, token, string.format('%s %s %d ', row[4], deadline, #open) .. open .. holder)
-redis.call('ZADD', due, deadline, token)
-redis.call(
-  'HSET', topic, 'cursor:' .. name, digits(cursor + count), 'version:' .. name, stamp, 'subscriptions_version', stamp
+if older_run then
+  call('HSET', runs, older_token, older_run)
+  call('ZADD', due, older_due, older_token)
+end
+call(
+  'HSET', topic,
+  newest_field, token .. ' ' .. cursor .. string.format(' %d %d ', now + visibility, #open) .. open .. holder,
+  cursor_field, string.format('%d', first + count),
+  'version:' .. name, stamp,
+  'subscriptions_version', stamp
 )
-return { 'run', now, cursor, count, chunks }
+reply[4] = count
+return reply

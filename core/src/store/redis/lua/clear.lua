@@ -1,54 +1,64 @@
 -- Clears members of runs. A run is "<first> <due> <size of open> <open><holder>".
--- Each token comes once, with spans of offsets. The answer is each run as it was.
+-- Each token comes once, with a count of spans and the ends of each. The answer is each run as it was.
 
-local topic, runs, due = next_key(), next_key(), next_key()
-local format, stamp, name = next_text(), next_text(), next_text()
+local arguments, topic, runs, due = ARGV, KEYS[1], KEYS[2], KEYS[3]
+local name, stamp = arguments[1], arguments[2]
+local newest_field = 'newest:' .. name
 
-local row = redis.call('HMGET', topic, 'format', 'lock:' .. name, 'whole_lock')
-if row[1] ~= format then
-  return { 'missing' }
-elseif holds_up(row[2]) or holds_up(row[3]) then
-  return { 'locked' }
+local row = call('HMGET', topic, 'format', newest_field, 'lock:' .. name, 'whole_lock')
+if row[1] ~= FORMAT then
+  return 'missing'
+elseif (row[3] and holds_up(row[3])) or (row[4] and holds_up(row[4])) then
+  return 'locked'
 end
+local newest = row[2] or ''
+local newest_token, newest_run = string.match(newest, '^(%d+) (.*)$')
 
 -- Clears bits `from` to `to`, both within `open`.
 local function without(open, from, to)
-  local first_byte, last_byte = math.floor(from / 8) + 1, math.floor(to / 8) + 1
-  local below = bit.band(string.byte(open, first_byte), 2 ^ (from % 8) - 1)
-  local above = bit.band(string.byte(open, last_byte), 256 - 2 ^ (to % 8 + 1))
+  local first_byte, last_byte = (from - from % 8) / 8 + 1, (to - to % 8) / 8 + 1
+  local below = string.byte(open, first_byte) % 2 ^ (from % 8)
+  local last = string.byte(open, last_byte)
+  local above = last - last % 2 ^ (to % 8 + 1)
   local middle = first_byte == last_byte and string.char(below + above)
     or string.char(below) .. string.rep('\0', last_byte - first_byte - 1) .. string.char(above)
   return string.sub(open, 1, first_byte - 1) .. middle .. string.sub(open, last_byte + 1)
 end
 
-local reply, any_changed = { 'done' }, false
-for i = 1, next_number() do
-  local token = next_text()
-  local run = redis.call('HGET', runs, token)
-  reply[i + 1] = run
-  local numbers, first, size = string.match(run or '0 0 0 ', '^((%d+) %d+ (%d+) )')
-  local was_open = string.sub(run or '', #numbers + 1, #numbers + size)
+local reply, any_changed, at = { 'done' }, false, 3
+while arguments[at] do
+  local token, spans = arguments[at], arguments[at + 1]
+  local run = token == newest_token and newest_run or call('HGET', runs, token)
+  reply[#reply + 1] = run
 
-  local open = was_open
-  for _ = 1, next_number() do
-    local from, to = math.max(next_number() - first, 0), math.min(next_number() - first, #open * 8 - 1)
-    if from <= to then
-      open = without(open, from, to)
+  if run then
+    local numbers, first, size = string.match(run, '^((%d+) %d+ (%d+) )')
+    local was_open = string.sub(run, #numbers + 1, #numbers + size)
+    local open = was_open
+    for span = at + 2, at + 2 * spans, 2 do
+      local from, to = math.max(arguments[span] - first, 0), math.min(arguments[span + 1] - first, #open * 8 - 1)
+      if from <= to then
+        open = without(open, from, to)
+      end
+    end
+
+    if open ~= was_open then
+      any_changed = true
+      local left = string.find(open, '[^%z]') and numbers .. open .. string.sub(run, #numbers + #open + 1)
+      if token == newest_token then
+        newest = left and token .. ' ' .. left or ''
+      elseif left then
+        call('HSET', runs, token, left)
+      else
+        call('HDEL', runs, token)
+        call('ZREM', due, token)
+      end
     end
   end
-
-  if open ~= was_open then
-    any_changed = true
-    if string.find(open, '[^%z]') then
-      redis.call('HSET', runs, token, numbers .. open .. string.sub(run, #numbers + #open + 1))
-    else
-      redis.call('HDEL', runs, token)
-      redis.call('ZREM', due, token)
-    end
-  end
+  at = at + 2 + 2 * spans
 end
 
 if any_changed then
-  redis.call('HSET', topic, 'version:' .. name, stamp, 'subscriptions_version', stamp)
+  call('HSET', topic, newest_field, newest, 'version:' .. name, stamp, 'subscriptions_version', stamp)
 end
 return reply

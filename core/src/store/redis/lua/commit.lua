@@ -8,6 +8,6 @@ elseif any_holds_up(next_locks()) then
 end
 release(next_locks())
 for command in next_text do
-  redis.call(command, next_key(), next_list())
+  call(command, next_key(), next_list())
 end
 return { 'done' }

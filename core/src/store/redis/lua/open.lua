@@ -1,8 +1,8 @@
 -- Answers with the stored format, which a new prefix takes from the client.
 
-local key, format = next_key(), next_text()
+local key = KEYS[1]
 
-if digits(2 ^ 53) ~= '9007199254740992' then
+if string.format('%d', 2 ^ 53) ~= '9007199254740992' then
   return redis.error_reply('NARROW its scripts have 32-bit integers')
 end
 
@@ -11,7 +11,7 @@ local needed = {
   { 'TIME' }, { 'EXISTS', key }, { 'UNLINK', key }, { 'SPUBLISH', key, '' }, { 'SSUBSCRIBE', key },
   { 'HGET', key, '' }, { 'HMGET', key, '' }, { 'HGETALL', key }, { 'HSET', key, '', '' }, { 'HDEL', key, '' },
   { 'ZADD', key, '0', '' }, { 'ZREM', key, '' }, { 'ZRANGE', key, '0', '0' }, { 'ZREMRANGEBYSCORE', key, '0', '0' },
-  { 'SADD', key, '' }, { 'SREM', key, '' },
+  { 'SADD', key, '' }, { 'SREM', key, '' }, { 'HINCRBY', key, '', '0' },
 }
 for _, command in ipairs(needed) do
   if not redis.acl_check_cmd(unpack(command)) then
@@ -19,4 +19,4 @@ for _, command in ipairs(needed) do
   end
 end
 
-return { redis.call('SET', key, format, 'NX', 'GET') or format }
+return call('SET', key, FORMAT, 'NX', 'GET') or FORMAT

@@ -12,34 +12,46 @@ if any_holds_up(honoured) then
 end
 local now = server_time()
 for _, lock in ipairs(wanted) do
-  if not holds_up(lock.value, me) and redis.call('EXISTS', lock.topic) == 1 then
-    redis.call('HSET', lock.topic, lock.field, me .. ' ' .. digits(now + lock_for))
+  if not (lock.value and holds_up(lock.value, me)) and call('EXISTS', lock.topic) == 1 then
+    call('HSET', lock.topic, lock.field, string.format('%s %d', me, now + lock_for))
   end
+end
+
+local function values_of(hash, fields)
+  local values = {}
+  for from = 1, #fields, 1000 do
+    local more = call('HMGET', hash, unpack(fields, from, math.min(#fields, from + 999)))
+    for i = 1, #more do
+      values[from + i - 1] = more[i]
+    end
+  end
+  return values
 end
 
 local queries = {}
 
 function queries.command()
   local name, key = next_text(), next_key()
-  return redis.call(name, key, next_list())
+  return call(name, key, next_list())
 end
 
 -- Ranges of a sorted set, each with what a hash holds for its members.
 function queries.ranges()
   local index, hash, answers = next_key(), next_key(), {}
   for i = 1, next_number() do
-    local members = redis.call('ZRANGE', index, next_list())
+    local members = call('ZRANGE', index, next_list())
     answers[i] = { members, values_of(hash, members) }
   end
   return answers
 end
 
 function queries.chunks()
-  local reading = start_reading(next_key(), next_key(), next_number(), next_text())
+  local chunks, index, log, room, cached = {}, next_key(), next_key(), next_number(), next_text()
+  local reached = 0
   for _ = 1, next_number() do
-    find_chunks(reading, next_number(), next_number())
+    reached, room = read_chunks(chunks, index, log, math.max(next_number(), reached), next_number(), room, cached)
   end
-  return finish_reading(reading)
+  return chunks
 end
 
 local reply = { 'done', clock or now }

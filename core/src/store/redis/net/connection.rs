@@ -1,14 +1,15 @@
 //! One logged-in connection to one server.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::{Cmd, Parser, RedisError, Value, cmd};
+use redis::{Cmd, Value, cmd};
 use rustls::ClientConfig;
 
 use super::failure::{Attempt, Failure};
-use super::wire::{Stream, Wire};
+use super::resp::read_reply;
+use super::wire::Wire;
 use crate::store::redis::config::{Address, Login};
 use crate::time::CENTURY;
 use crate::{Error, ErrorCode};
@@ -16,11 +17,12 @@ use crate::{Error, ErrorCode};
 /// A server that says nothing for this long may have been replaced, so its successor is looked for.
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
+/// Holds a lease of a hundred small messages, which then takes one read.
+const READ_BUFFER: usize = 32 << 10;
+
 pub struct Connection {
     address: Address,
-    wire: Arc<Wire>,
-    parser: Parser,
-    deadline: Instant,
+    replies: BufReader<Source>,
     reusable: bool,
 }
 
@@ -37,11 +39,11 @@ impl Connection {
                 Failure::Unreachable(format!("cannot connect to Redis at {address}: {error}"))
             })
         })?;
-        let (address, wire) = (address.clone(), Arc::new(wire));
-        let mut connection =
-            Self { address, wire, parser: Parser::new(), deadline: soon, reusable: true };
+        let source = Source { wire: Arc::new(wire), deadline: soon };
+        let replies = BufReader::with_capacity(READ_BUFFER, source);
+        let mut connection = Self { address: address.clone(), replies, reusable: true };
         connection.log_in(login).map_err(Failure::harmless)?;
-        connection.deadline = deadline;
+        connection.set_deadline(deadline);
         Ok(connection)
     }
 
@@ -76,7 +78,7 @@ impl Connection {
     }
 
     pub fn set_deadline(&mut self, deadline: Instant) {
-        self.deadline = deadline;
+        self.replies.get_mut().deadline = deadline;
     }
 
     pub fn is_reusable(&self) -> bool {
@@ -84,12 +86,17 @@ impl Connection {
     }
 
     pub fn is_quiet(&self) -> bool {
-        self.wire.is_quiet()
+        self.replies.get_ref().wire.is_quiet()
     }
 
     pub fn call(&mut self, command: &Cmd) -> Attempt<Value> {
+        self.call_packed(&command.get_packed_command())
+    }
+
+    pub fn call_packed(&mut self, command: &[u8]) -> Attempt<Value> {
         self.reusable = false;
-        if let Err(unsent) = send(&self.wire, &self.address, command, self.deadline) {
+        let Source { wire, deadline } = self.replies.get_ref();
+        if let Err(unsent) = send(wire, &self.address, command, *deadline) {
             // A server that hangs up may have said why.
             let last_words = if self.is_quiet() { None } else { self.receive().err() };
             self.reusable = false;
@@ -104,10 +111,9 @@ impl Connection {
     }
 
     pub fn receive(&mut self) -> Attempt<Value> {
-        let mut source = Source { stream: self.wire.until(self.deadline), error: None };
-        let reply = self.parser.parse_value(&mut source);
+        let reply = read_reply(&mut self.replies);
         self.reusable = reply.is_ok();
-        match reply.map_err(|error| self.lost(&error, source.error))? {
+        match reply.map_err(|error| self.lost(&error))? {
             Value::ServerError(error) => Err(Failure::from_server(&self.address, &error)),
             value => Ok(value),
         }
@@ -115,29 +121,27 @@ impl Connection {
 
     /// From now on [`receive`](Self::receive) waits for as long as the sender lives.
     pub fn split(&mut self) -> Attempt<Sender> {
-        self.deadline = Instant::now() + CENTURY;
-        self.wire.stop_ticking().map_err(|error| Failure::Unreachable(error.to_string()))?;
-        Ok(Sender { address: self.address.clone(), wire: self.wire.clone() })
+        self.set_deadline(Instant::now() + CENTURY);
+        let wire = self.replies.get_ref().wire.clone();
+        wire.stop_ticking().map_err(|error| Failure::Unreachable(error.to_string()))?;
+        Ok(Sender { address: self.address.clone(), wire })
     }
 
-    fn lost(&self, error: &RedisError, cause: Option<io::Error>) -> Failure {
+    fn lost(&self, cause: &io::Error) -> Failure {
         let address = &self.address;
-        let refusal = cause.as_ref().and_then(|cause| refused_tls(address, cause));
-        let cause = cause.map_or_else(|| error.to_string(), |cause| cause.to_string());
-        refusal
+        refused_tls(address, cause)
             .unwrap_or_else(|| Failure::Lost(format!("no reply from Redis at {address}: {cause}")))
     }
 }
 
-/// Keeps the error that ended a read, which the parser does not give back.
-struct Source<'a> {
-    stream: Stream<'a>,
-    error: Option<io::Error>,
+struct Source {
+    wire: Arc<Wire>,
+    deadline: Instant,
 }
 
-impl Read for Source<'_> {
+impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.read(buffer).map_err(|error| self.error.insert(error).kind().into())
+        self.wire.until(self.deadline).read(buffer)
     }
 }
 
@@ -149,7 +153,8 @@ pub struct Sender {
 
 impl Sender {
     pub fn send(&self, command: &Cmd) -> Attempt<()> {
-        send(&self.wire, &self.address, command, Instant::now() + CONNECT_WITHIN)
+        let deadline = Instant::now() + CONNECT_WITHIN;
+        send(&self.wire, &self.address, &command.get_packed_command(), deadline)
     }
 }
 
@@ -160,8 +165,8 @@ impl Drop for Sender {
 }
 
 /// The server runs a command only once it has all of it.
-fn send(wire: &Wire, address: &Address, command: &Cmd, deadline: Instant) -> Attempt<()> {
-    let sent = wire.until(deadline).send(&command.get_packed_command());
+fn send(wire: &Wire, address: &Address, command: &[u8], deadline: Instant) -> Attempt<()> {
+    let sent = wire.until(deadline).send(command);
     sent.map_err(|error| {
         Failure::Unreachable(format!("cannot write to Redis at {address}: {error}"))
     })

@@ -1,13 +1,14 @@
 //! Reaching the right server, and repeating only what is known not to have run.
 //!
-//! The `redis` crate encodes and parses. The sockets are ours, because its connections cannot tell
-//! that they died while idle, fail a call when a signal interrupts a read, and in a Cluster repeat
-//! calls whose replies were lost.
+//! The sockets are ours, because the `redis` crate's connections cannot tell that they died while
+//! idle, fail a call when a signal interrupts a read, and in a Cluster repeat calls whose replies
+//! were lost.
 
 mod connection;
 mod failure;
 mod inspect;
 mod node;
+mod resp;
 mod servers;
 mod tls;
 mod topology;
@@ -15,4 +16,5 @@ mod wire;
 
 pub use connection::{Connection, Sender};
 pub use failure::{Attempt, Failure};
+pub use resp::Packed;
 pub use servers::{Backoff, Servers, Target};

@@ -6,12 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::failure::{Attempt, Failure};
+use crate::store::patience;
 use crate::store::redis::config::Address;
 use crate::sync::{lock, wait_while};
 
 const MOST_CONNECTIONS: usize = 32;
 /// Firewalls drop idle connections without a word, and a call on one would have no known outcome.
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
+
+/// A reply this recent shows that a connection is alive about as well as asking the system would.
+const JUST_ANSWERED: Duration = Duration::from_micros(50);
 
 pub struct Node {
     pub address: Address,
@@ -41,7 +45,7 @@ impl Node {
         work: impl FnOnce(&mut Connection) -> Attempt<T>,
     ) -> Attempt<T> {
         let mut loan = self.reserve(deadline)?;
-        let idle = loan.connection.take().filter(Connection::is_quiet);
+        let idle = loan.connection.take().filter(|idle| loan.just_answered || idle.is_quiet());
         let connection = loan.connection.insert(idle.map_or_else(connect, Ok)?);
         connection.set_deadline(deadline);
         work(connection)
@@ -54,14 +58,14 @@ impl Node {
     fn reserve(&self, deadline: Instant) -> Attempt<Loan<'_>> {
         let is_full = |pool: &mut Pool| pool.busy >= MOST_CONNECTIONS;
         let mut pool = lock(&self.pool);
-        if is_full(&mut pool) {
+        while is_full(&mut pool)
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            drop(pool);
+            patience::check()?;
+            pool = lock(&self.pool);
             pool.waiting += 1;
-            pool = wait_while(
-                &self.freed,
-                pool,
-                deadline.saturating_duration_since(Instant::now()),
-                is_full,
-            );
+            pool = wait_while(&self.freed, pool, left.min(patience::ASK_EVERY), is_full);
             pool.waiting -= 1;
         }
         if is_full(&mut pool) {
@@ -71,16 +75,19 @@ impl Node {
             )));
         }
         pool.busy += 1;
-        let stale =
-            pool.idle.iter().take_while(|(_, since)| since.elapsed() > LONGEST_IDLE).count();
+        let now = Instant::now();
+        let stale = pool.idle.iter().take_while(|(_, since)| now - *since > LONGEST_IDLE).count();
         pool.idle.drain(..stale);
-        Ok(Loan { node: self, connection: pool.idle.pop().map(|(connection, _)| connection) })
+        let (connection, since) = pool.idle.pop().unzip();
+        let just_answered = since.is_some_and(|since| now - since < JUST_ANSWERED);
+        Ok(Loan { node: self, connection, just_answered })
     }
 }
 
 struct Loan<'a> {
     node: &'a Node,
     connection: Option<Connection>,
+    just_answered: bool,
 }
 
 impl Drop for Loan<'_> {

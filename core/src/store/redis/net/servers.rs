@@ -14,8 +14,8 @@ use super::node::Node;
 use super::tls;
 use super::topology::{self, ALL_SLOTS, Slots};
 use crate::process::random;
-use crate::store::Settings;
 use crate::store::redis::config::{Address, Config, Login, Mode};
+use crate::store::{Settings, patience};
 use crate::sync::lock;
 use crate::time::CENTURY;
 use crate::{Durability, Result};
@@ -168,7 +168,7 @@ impl Servers {
             if Instant::now() + pause >= deadline {
                 return Err(failure.into_error());
             }
-            std::thread::sleep(pause);
+            patience::pause(pause)?;
         }
     }
 

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection};
 
+use crate::store::patience;
 use crate::store::redis::config::Address;
 use crate::sync::lock;
 
 /// How often a blocked call looks at its deadline. Setting it once spares every call a system call.
-const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = patience::ASK_EVERY;
 
 pub struct Wire {
     socket: TcpStream,
@@ -83,7 +84,7 @@ fn connect(address: &Address, deadline: Instant) -> io::Result<TcpStream> {
     outcome
 }
 
-/// Goes on after ticks and signals, until the deadline.
+/// Goes on after ticks and signals, until the deadline or until the caller gives up.
 struct Patient<'a> {
     socket: &'a TcpStream,
     deadline: Instant,
@@ -98,6 +99,7 @@ impl Patient<'_> {
                     if Instant::now() >= self.deadline {
                         return Err(TimedOut.into());
                     }
+                    patience::check().map_err(|_| io::Error::other("the call was interrupted"))?;
                 }
                 outcome => return outcome,
             }

@@ -65,7 +65,7 @@ impl<'a> Guard<'a> {
     /// finish first. So neither kind starves the other.
     pub fn write_commit_checks(&self, seen: &Seen, changes: &Changes, inputs: &mut Inputs) {
         let appended = changes.iter().filter(|changes| needs_the_head(changes));
-        let heads = appended.map(|changes| (changes.topic.as_str(), TAIL_VERSION.into()));
+        let heads = appended.map(|changes| (changes.topic.as_str(), HEAD.into()));
         self.write_versions(seen, heads.collect(), inputs);
 
         let mut honoured: Vec<_> = self.scopes.iter().map(own_lock).collect();

@@ -68,7 +68,7 @@ fn attempt(
     guard.note(&changes);
     let mut inputs = Inputs::default();
     guard.write_commit_checks(&seen, &changes, &mut inputs);
-    writes::write(store, guard.scopes(), &seen, &changes, &mut inputs);
+    writes::write(store, guard.scopes(), &seen, &changes, &mut inputs)?;
     let script = if publishes(&changes) { &script::COMMIT_PUBLISH } else { &script::COMMIT };
     let outcome = script.run(connection, &inputs);
     if matches!(outcome, Err(Failure::Final(_))) {

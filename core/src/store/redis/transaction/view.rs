@@ -14,9 +14,9 @@ use crate::delivery::rows::{
 use crate::delivery::view::{Scan, View};
 use crate::store::Scope;
 use crate::store::redis::RedisStore;
-use crate::store::redis::chunks::decode_outline;
+use crate::store::redis::chunks::decode_entry;
 use crate::store::redis::layout::field::{self, *};
-use crate::store::redis::layout::{Indexed, check_format, decode_run};
+use crate::store::redis::layout::{Indexed, check_format, decode_newest, decode_run};
 use crate::store::redis::net::{Attempt, Connection, Failure};
 use crate::store::redis::reply::{Reply, decimal};
 use crate::store::redis::script::{self, Inputs};
@@ -43,6 +43,11 @@ impl Seen {
     pub fn subscriptions(&self, topic: &str) -> impl Iterator<Item = &str> {
         let names = self.topics.get(topic).into_iter().flat_map(HashMap::keys);
         names.filter_map(|name| name.strip_prefix(CURSOR_OF))
+    }
+
+    pub fn newest_run(&self, topic: &str, subscription: &str) -> Result<Option<Run>> {
+        let stored = self.field(topic, &field::of(NEWEST_OF, subscription));
+        stored.map_or(Ok(None), |stored| decode_newest(stored))
     }
 
     fn required(&self, topic: &str, name: &str) -> Result<Bytes> {
@@ -200,12 +205,16 @@ impl View for Snapshot<'_> {
         let mut tokens = tokens.to_vec();
         tokens.sort_unstable();
         tokens.dedup();
+        let newest = self.seen.newest_run(topic, subscription)?;
+        let newest = newest.filter(|run| tokens.contains(&run.token));
+        tokens.retain(|&token| newest.as_ref().is_none_or(|run| run.token != token));
         let keys: Vec<_> = tokens.iter().map(|token| token.to_string().into_bytes()).collect();
         let values = self.values(&self.store.keys.topic(topic).runs(subscription), &keys)?;
         tokens
             .into_iter()
             .zip(values)
             .filter_map(|(token, value)| Some(decode_run(token, &value?)))
+            .chain(newest.map(Ok))
             .collect()
     }
 
@@ -225,7 +234,13 @@ impl View for Snapshot<'_> {
             is_all = page.len() < count;
             cells.extend(page);
         }
-        cells.iter().map(|(token, value)| decode_run(decimal(token)?, value)).collect()
+        let runs = cells.iter().map(|(token, value)| decode_run(decimal(token)?, value));
+        let mut runs = runs.collect::<Result<Vec<_>>>()?;
+        if let Some(newest) = self.seen.newest_run(topic, subscription)? {
+            runs.insert(runs.partition_point(|run| run.due <= newest.due), newest);
+            runs.truncate(limit);
+        }
+        Ok(runs)
     }
 
     fn get(&mut self, topic: &str, shelf: Shelf, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
@@ -279,7 +294,7 @@ impl View for Snapshot<'_> {
         let reading = store.local().cache.start(&log.values);
         let mut reply = self.ask(|inputs| {
             inputs.arg("chunks").key(&log.index).key(&log.values);
-            inputs.arg(max_bytes.max(1)).arg(reading.cached_outline()).arg(ranges.len());
+            inputs.arg(max_bytes.max(1)).arg(reading.cached_entry()).arg(ranges.len());
             for range in &ranges {
                 inputs.arg(range.start).arg(range.end);
             }
@@ -295,7 +310,7 @@ impl View for Snapshot<'_> {
             let span = query::by_score(from, count);
             let mut reply =
                 self.ask(|inputs| query::command(inputs, "ZRANGE", &log.index, &span))?;
-            let page = reply.list()?.each(|page| decode_outline(&page.bytes()?))?;
+            let page = reply.list()?.each(|page| Ok(decode_entry(&page.bytes()?)?.0))?;
             from = page.get(count - 1).map_or(head, |outline| outline.last + 1);
             outlines.extend(page.into_iter().filter(|outline| outline.first < head));
         }
@@ -314,10 +329,10 @@ fn fields_of(scope: &Scope) -> Vec<String> {
     let row = [FORMAT, HEAD, PLAIN_FROM, STATE, WHOLE_VERSION].map(String::from).into_iter();
     match scope {
         Scope::Whole { .. } => Vec::new(),
-        Scope::Log { .. } => row.chain([LOG_VERSION, TAIL_VERSION].map(String::from)).collect(),
+        Scope::Log { .. } => row.chain([LOG_VERSION.into()]).collect(),
         Scope::Subscription { subscription, .. } => row
             .chain(
-                [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF]
+                [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF, NEWEST_OF]
                     .map(|kind| field::of(kind, subscription)),
             )
             .collect(),

@@ -3,11 +3,12 @@
 use bytes::Bytes;
 
 use super::view::Seen;
-use crate::delivery::rows::{Chunk, Offset, Outline, Shelf};
+use crate::Result;
+use crate::delivery::rows::{Chunk, Offset, Outline, Shelf, Token};
 use crate::delivery::view::{CellChanges, Changes, SubscriptionChanges, TopicChanges};
 use crate::store::Scope;
 use crate::store::redis::RedisStore;
-use crate::store::redis::chunks::encode_outline;
+use crate::store::redis::chunks::Placement;
 use crate::store::redis::layout::field::{self, *};
 use crate::store::redis::layout::{self, Indexed, TopicKeys, encode_run};
 use crate::store::redis::script::Inputs;
@@ -18,7 +19,7 @@ pub fn write(
     seen: &Seen,
     changes: &Changes,
     inputs: &mut Inputs,
-) {
+) -> Result<()> {
     for changes in changes {
         let topic = changes.topic.as_str();
         let keys = store.keys.topic(topic);
@@ -39,11 +40,13 @@ pub fn write(
         }
         writer.topic(changes, creates, seen.now);
         for subscription in &changes.subscriptions {
-            writer.subscription(subscription);
+            let newest = seen.newest_run(topic, &subscription.name)?;
+            writer.subscription(subscription, newest.map(|run| run.token));
         }
         let fields = std::mem::take(&mut writer.fields);
         writer.command("HSET", &keys.hash, &fields);
     }
+    Ok(())
 }
 
 struct Writer<'a> {
@@ -65,7 +68,6 @@ impl Writer<'_> {
             // Otherwise plain appends may have moved the head meanwhile.
             if creates || !changes.append.is_empty() {
                 self.set(HEAD, text(row.head));
-                self.stamp(TAIL_VERSION);
             }
             let mut next =
                 row.head - changes.append.iter().map(|chunk| u64::from(chunk.count)).sum::<u64>();
@@ -89,11 +91,11 @@ impl Writer<'_> {
         self.cells(Shelf::Topic, &changes.cells);
     }
 
-    fn subscription(&mut self, changes: &SubscriptionChanges) {
+    fn subscription(&mut self, changes: &SubscriptionChanges, newest: Option<Token>) {
         let name = changes.name.as_str();
         self.stamp(SUBSCRIPTIONS_VERSION);
         if changes.delete {
-            let fields = [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF, LOCK_OF]
+            let fields = [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF, LOCK_OF, NEWEST_OF]
                 .map(|kind| field::of(kind, name));
             self.command("HDEL", &self.keys.hash, &fields);
             return self.unlink_subscription(name);
@@ -103,6 +105,9 @@ impl Writer<'_> {
             self.set(&field::of(CURSOR_OF, name), text(row.cursor));
             self.set(&field::of(GATE_OF, name), text(row.gate));
             self.set(&field::of(STATE_OF, name), row.state.clone());
+        }
+        if newest.is_some_and(|newest| changes.replaces_run(newest)) {
+            self.set(&field::of(NEWEST_OF, name), Bytes::new());
         }
         let runs = self.keys.runs(name);
         if changes.reset {
@@ -135,9 +140,11 @@ impl Writer<'_> {
 
     fn put_chunks(&mut self, chunks: &[Chunk]) {
         let (mut index, mut values) = (Vec::new(), Vec::new());
-        for chunk in chunks {
-            index.extend([text(chunk.outline.last), encode_outline(chunk, &self.stamp)]);
-            values.extend([text(chunk.outline.last), chunk.body.clone()]);
+        for Chunk { outline, body } in chunks {
+            let offsets = outline.last - outline.first + 1;
+            let placement = Placement::new(offsets, outline.count, body, &self.stamp);
+            index.extend([text(outline.last), placement.entry(outline)]);
+            values.extend(placement.body.into_iter().flat_map(|body| [text(outline.last), body]));
         }
         self.put(&self.keys.log(), &index, &values);
     }

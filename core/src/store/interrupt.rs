@@ -1,12 +1,13 @@
-//! Ending a lease's wait from outside.
+//! Ending a call's wait from outside.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use crate::store::Bell;
+use super::{Bell, patience};
 use crate::sync::lock;
 
-/// Ends the wait of one lease at a time. Clones are the same interrupt.
+/// Ends the wait of one call at a time: for messages, or for a store that holds it up.
+/// Clones are the same interrupt.
 #[derive(Clone, Default)]
 pub struct Interrupt {
     // None when nothing can fire it, which spares hot calls an allocation.
@@ -21,8 +22,6 @@ struct State {
 }
 
 impl Interrupt {
-    const POLL_EVERY: Duration = Duration::from_millis(100);
-
     /// One that [`fire`](Self::fire) sets off. The default one never goes off.
     pub fn new() -> Self {
         Self { state: Some(Arc::default()), poll: None }
@@ -44,6 +43,15 @@ impl Interrupt {
         }
     }
 
+    /// Runs `call`, which fails as `unavailable` if this goes off while a store holds it up.
+    pub fn during<T>(&self, call: impl FnOnce() -> T) -> T {
+        patience::during(self, call)
+    }
+
+    pub(super) fn has_fired_by_polling(&self) -> bool {
+        self.poll.is_some() && self.has_fired()
+    }
+
     pub(crate) fn has_fired(&self) -> bool {
         self.state.as_ref().is_some_and(|state| lock(state).fired)
     }
@@ -55,11 +63,15 @@ impl Interrupt {
         if !self.has_fired() {
             bell.wait(
                 seen,
-                if self.poll.is_some() { timeout.min(Self::POLL_EVERY) } else { timeout },
+                if self.poll.is_some() { timeout.min(patience::ASK_EVERY) } else { timeout },
             );
         }
         listen(None);
-        if self.poll.as_ref().is_some_and(|should_stop| should_stop()) {
+        self.poll();
+    }
+
+    pub(super) fn poll(&self) {
+        if self.poll.as_ref().is_some_and(|should_stop| !self.has_fired() && should_stop()) {
             self.fire();
         }
     }

@@ -1,0 +1,199 @@
+//! A member's partitions, and leasing and settling across them. It does no I/O and never waits:
+//! each change comes with tickets, which say when it has been stored.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use super::advance::Pace;
+use super::cluster::Offsets;
+use super::owned::{Answer, Commit, Owned, Ticket};
+use super::partition::{self, Partition};
+use crate::broker::Handout;
+use crate::delivery::lease::Request;
+use crate::delivery::rows::Delivery;
+use crate::delivery::settle::Action;
+use crate::delivery::subscription::SubscriptionState;
+use crate::limits::HALF_READ_BYTES;
+use crate::time::{Micros, NEVER};
+use crate::{Error, Result};
+
+pub struct State {
+    pub terms: SubscriptionState,
+    /// Where to begin a partition that has no committed offset.
+    pub starts: Offsets,
+    pub owned: BTreeMap<i32, Owned>,
+    /// The start has been stored, or has been found not to matter.
+    pub has_start: bool,
+    /// When the present stay in the group began. Without one this client is no member.
+    pub joined_at: Option<Instant>,
+    /// The group has answered the join, perhaps with no partition.
+    pub has_joined: bool,
+    /// The present stay is ending.
+    pub is_leaving: bool,
+    /// Why the last stay ended, until a lease has reported it.
+    pub failure: Option<Error>,
+    /// Once the client is closing, when its calls stop waiting for the broker.
+    pub closes_at: Option<Instant>,
+    pub is_closed: bool,
+    /// How many lease calls are under way, and when the last one ended.
+    pub leasing: usize,
+    pub leased_at: Instant,
+    /// The cluster's count of publishes when a lease last caught up with the topic.
+    pub publishes_seen: u64,
+    /// The partition at which the next lease begins.
+    turn: i32,
+    pace: Pace,
+}
+
+/// A lease that may be handed out once its tickets are confirmed.
+pub struct Taken {
+    pub handout: Handout,
+    pub tickets: Vec<Ticket>,
+    /// When there may next be something.
+    pub next_work: Micros,
+}
+
+impl State {
+    pub fn new(terms: SubscriptionState) -> Self {
+        Self {
+            terms,
+            starts: Offsets::new(),
+            owned: BTreeMap::new(),
+            has_start: false,
+            joined_at: None,
+            has_joined: false,
+            is_leaving: false,
+            failure: None,
+            closes_at: None,
+            is_closed: false,
+            leasing: 0,
+            leased_at: Instant::now(),
+            publishes_seen: 0,
+            turn: 0,
+            pace: Pace::default(),
+        }
+    }
+
+    /// The ticket's partition, unless it has been revoked since, even if it came back.
+    pub fn holder_of(&mut self, ticket: &Ticket) -> Option<&mut Owned> {
+        self.owned.get_mut(&ticket.partition).filter(|owned| owned.has_issued(ticket))
+    }
+
+    /// Whether the ticket's change was stored, or `None` while that is open.
+    pub fn outcome(&self, ticket: &Ticket) -> Option<Result<bool>> {
+        ticket.outcome(self.owned.get(&ticket.partition))
+    }
+
+    /// Leases from the partitions in turn.
+    pub fn lease(&mut self, now: Micros, request: &Request) -> Result<Taken> {
+        let (mut all, mut tickets, mut next_work, mut bytes) =
+            (Handout::default(), Vec::new(), NEVER, 0);
+        for number in self.turns() {
+            let Some(owned) = self.staying(number) else { continue };
+            let (mut handout, mut version) = (Handout::default(), 0);
+            if owned.partition.next_work()? <= now {
+                let company = request.company || !all.messages.is_empty();
+                let limit = request.limit - all.messages.len();
+                (handout, version) =
+                    owned.partition.lease(now, &Request { limit, company, ..*request })?;
+            }
+            next_work = next_work.min(owned.partition.next_work()?);
+            if !handout.messages.is_empty() {
+                tickets.push(owned.ticket_for(version));
+                self.turn = number + 1;
+            }
+            let records = handout.messages.iter().map(|(message, _)| &message.stored.record);
+            bytes += records.map(|record| record.len()).sum::<usize>();
+            all.messages.extend(handout.messages);
+            (all.alone, all.alone_waiting) =
+                (handout.alone, handout.alone_waiting && all.messages.is_empty());
+            if handout.alone_waiting {
+                self.turn = number;
+            }
+            if handout.alone
+                || handout.alone_waiting
+                || all.messages.len() == request.limit
+                || bytes >= HALF_READ_BYTES
+            {
+                break;
+            }
+        }
+        self.pace.note_lease(now, all.messages.len());
+        Ok(Taken { handout: all, tickets, next_work })
+    }
+
+    /// Each delivery's outcome holds once its partition's ticket is confirmed.
+    pub fn settle(
+        &mut self,
+        now: Micros,
+        deliveries: &[Delivery],
+        action: &Action,
+    ) -> Result<(Vec<Option<Micros>>, Vec<Ticket>)> {
+        let mut by_partition = BTreeMap::<i32, Vec<usize>>::new();
+        for (index, delivery) in deliveries.iter().enumerate() {
+            by_partition.entry(partition::number_in(delivery.token)).or_default().push(index);
+        }
+        let (mut outcomes, mut tickets) = (vec![None; deliveries.len()], Vec::new());
+        for (number, indexes) in by_partition {
+            let Some(owned) = self.staying(number) else { continue };
+            let own: Vec<_> = indexes.iter().map(|&index| deliveries[index]).collect();
+            let settled = owned.partition.settle(now, &own, action)?;
+            indexes.into_iter().zip(settled).for_each(|(index, outcome)| outcomes[index] = outcome);
+            tickets.push(owned.ticket());
+        }
+        if *action == Action::Ack && outcomes.iter().any(Option::is_some) {
+            self.advance(now);
+        }
+        Ok((outcomes, tickets))
+    }
+
+    /// Lets the commit that some acks need anyway store the attempts of the next two leases.
+    fn advance(&mut self, now: Micros) {
+        let demand = self.pace.demand(now);
+        // Blocked records are not leased next, and an only attempt is too dear to risk.
+        if demand == 0 || self.terms.ordered || self.terms.max_attempts == 1 {
+            return;
+        }
+        let mut turns = self.turns();
+        turns.retain(|&number| {
+            self.staying(number).is_some_and(|owned| owned.partition.unread(1) > 0)
+        });
+        let next = &turns[..turns.len().min(2)];
+        for (number, Owned { partition, .. }) in &mut self.owned {
+            match next.contains(number) {
+                true => partition.advance_by(now, 2 * demand / next.len()),
+                false => partition.drop_advance(),
+            }
+        }
+    }
+
+    /// Returns whether there were any.
+    pub fn drop_lapsed_advances(&mut self, now: Micros) -> bool {
+        let partitions = self.owned.values_mut().map(|owned| &mut owned.partition);
+        let lapsed: Vec<_> = partitions.filter(|each| each.has_lapsed_advance(now)).collect();
+        let has_any = !lapsed.is_empty();
+        lapsed.into_iter().for_each(Partition::drop_advance);
+        has_any
+    }
+
+    /// One [`Commit`] for each partition that has changed.
+    pub fn begin_commit(&mut self) -> Vec<Commit> {
+        let changed = self.owned.values_mut().filter(|owned| owned.is_uncommitted());
+        changed.map(Owned::begin_commit).collect()
+    }
+
+    pub fn end_commit(&mut self, commit: &Commit, answer: Answer) {
+        if let Some(owned) = self.holder_of(&commit.ticket) {
+            owned.end_commit(commit, answer);
+        }
+    }
+
+    fn staying(&mut self, number: i32) -> Option<&mut Owned> {
+        self.owned.get_mut(&number).filter(|owned| !owned.is_departing)
+    }
+
+    fn turns(&self) -> Vec<i32> {
+        let in_turn = self.owned.range(self.turn..).chain(self.owned.range(..self.turn));
+        in_turn.map(|(&number, _)| number).collect()
+    }
+}

@@ -1,0 +1,99 @@
+//! Ending a call that the server holds up.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
+use ackline::bridge::{self, Call, Interrupt, Reply};
+use ackline::{Client, ErrorCode};
+
+use crate::server::Server;
+use crate::support::*;
+
+/// Without an interrupt, its calls would outlast the tests.
+fn tireless(server: &Server) -> Client {
+    let client = Client::connect(options(&server.url()).timeout(HOUR)).unwrap();
+    subscribe(&client, "t");
+    client
+}
+
+fn lease_until(client: Client, interrupt: Interrupt) -> thread::JoinHandle<usize> {
+    let (topic, subscription) = ("t".into(), "s".into());
+    let call = Call::Lease { topic, subscription, limit: None, visibility: None, wait: None };
+    thread::spawn(move || match bridge::run(&client, call, &interrupt).unwrap() {
+        Reply::Messages(messages) => messages.len(),
+        _ => panic!("a lease replies with messages"),
+    })
+}
+
+#[test]
+fn a_caller_can_give_up_on_a_server_that_is_down() {
+    let mut server = Server::start(DURABLE);
+    let client = tireless(&server);
+    server.kill();
+    let outcome = Interrupt::polling(|| true).during(|| client.publish("t", "given up"));
+    assert_fails(outcome, ErrorCode::Unavailable, "interrupted");
+
+    let cancel = Interrupt::new();
+    let leasing = lease_until(client.clone(), cancel.clone());
+    thread::sleep(Duration::from_millis(50));
+    cancel.fire();
+    assert_eq!(leasing.join().unwrap(), 0);
+
+    server.resume();
+    exercise(&client, "t");
+}
+
+#[test]
+fn a_caller_can_give_up_on_a_silent_server_and_on_a_commit_that_it_queued_behind() {
+    let server = Server::start("");
+    let client = tireless(&server);
+    let give_up = || Interrupt::polling(|| true).during(|| client.publish("t", "given up"));
+    server.run("CLIENT PAUSE 60000 WRITE");
+    assert_fails(give_up(), ErrorCode::Unavailable, "interrupted");
+    wait_until("its connection has gone", || server.figure("blocked_clients") == 0);
+
+    thread::scope(|scope| {
+        let ahead = scope.spawn(|| client.publish("t", "ahead"));
+        wait_until("the publish is held up", || server.figure("blocked_clients") == 1);
+        assert_fails(give_up(), ErrorCode::Unavailable, "may or may not");
+        server.run("CLIENT UNPAUSE");
+        ahead.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_cancelled_lease_still_hears_what_it_took() {
+    let server = Server::start("");
+    let client = tireless(&server);
+    client.publish("t", "taken").unwrap();
+    server.run("CLIENT PAUSE 60000 WRITE");
+    let cancel = Interrupt::new();
+    let leasing = lease_until(client, cancel.clone());
+    wait_until("the lease is held up", || server.figure("blocked_clients") == 1);
+    cancel.fire();
+    thread::sleep(Duration::from_millis(350));
+    server.run("CLIENT UNPAUSE");
+    assert_eq!(leasing.join().unwrap(), 1);
+}
+
+#[test]
+fn a_signal_handler_may_use_and_close_the_client_in_the_midst_of_a_call() {
+    let server = std::sync::Arc::new(Server::start(""));
+    let client = tireless(&server);
+    server.run("CLIENT PAUSE 60000 WRITE");
+    let (paused, own, has_run) = (server.clone(), client.clone(), AtomicBool::new(false));
+    let handler = Interrupt::polling(move || {
+        if !has_run.swap(true, SeqCst) {
+            paused.run("CLIENT UNPAUSE");
+            own.publish("t", "inner").unwrap();
+            own.close();
+        }
+        false
+    });
+    handler.during(|| client.publish("t", "outer")).unwrap();
+    wait_until("the client has closed", || client.capabilities().is_err());
+    let mut stored = drain(&subscribed(&server.url()), "t");
+    stored.sort();
+    assert_eq!(stored, ["inner", "outer"]);
+}
