@@ -230,6 +230,15 @@ def test_keys_keep_their_order_with_more_handlers_than_partitions(new_topic, joi
     assert list(done.values()) == [list(range(10))] * 8
 
 
+def test_a_lease_that_will_not_wait_looks_past_a_long_blocked_run(topic, join):
+    blocked = [{"key": "busy", "value": b"x" * 1000}] * 15_000
+    topic.produce([*blocked, {"key": "free", "value": b"x"}])
+    client = join(topic, "fetch.message.max.bytes=100000", ordered=True)
+    assert offsets(topic.lease(client, 1)) == [0]
+    assert offsets(client.lease_topic(*topic.address, wait=0)) == [15_000]
+    assert client.lease_topic(*topic.address, wait=0) == []
+
+
 def test_parent_and_child_both_work_after_a_fork(new_topic, spawn):
     topic = new_topic()
     topic.fill(1)

@@ -100,6 +100,17 @@ def test_an_unknown_certificate_is_unauthorized(node):
         ackline.connect(node.secure_url().split("&ssl.ca.location")[0])
 
 
+def test_the_environment_can_name_the_authorities(node, monkeypatch):
+    url = node.secure_url().split("&ssl.ca.location")[0]
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    with pytest.raises(ackline.UnauthorizedError):
+        ackline.connect(url)
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(node.certificate))
+    ackline.connect(url).close()
+
+
 @pytest.mark.parametrize(
     "rest",
     [

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
-from kafka_support import HERE, java, offsets, until
+from kafka_support import HERE, PATIENCE, java, offsets, until
 
 import ackline
 
@@ -130,3 +130,24 @@ def test_a_letter_that_is_refused_stays_unsettled_and_holds_up_nothing(topic, jo
     topic.admin.incremental_alter_configs([change])[change].result()
     until(lambda: topic.committed() == [3])
     assert offsets(client.dead_letters(*topic.address)) == [0]
+
+
+def test_only_a_record_that_is_too_large_by_itself_is_refused(new_topic, join):
+    topic = new_topic(max_message_bytes=2000)
+    client, values = join(topic), [f"{number:300}" for number in range(60)]
+    items = [ackline.Outgoing(value, key="one") for value in values]
+    items.insert(30, ackline.Outgoing("x" * 3000, key="one"))
+    with pytest.raises(ackline.TooLargeError, match=r"those at \[30\] failed"):
+        client.publish_batch(topic.name, items)
+    assert [record.value().decode() for record in topic.read()] == values
+
+
+def test_a_record_that_is_too_large_to_pass_on_fails_only_its_own_source(topic, new_topic, join):
+    target = new_topic(max_message_bytes=2000)
+    values = ["x" * 3000 if number == 150 else str(number) for number in range(200)]
+    topic.produce({"value": value} for value in values)
+    client = join(topic, max_attempts=1)
+    pipeline = client.pipeline(*topic.address, exit_on_empty=True)
+    assert pipeline.publish_to(target.name).join(PATIENCE)
+    assert [record.value().decode() for record in target.read()] == values[:150] + values[151:]
+    assert offsets(client.dead_letters(*topic.address)) == [150]

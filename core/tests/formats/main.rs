@@ -1,0 +1,109 @@
+//! Data as each format version's release stored it, which every later release must open and drain.
+//!
+//! `fixtures/<version>/` is never changed once that version is released. To write a new version's,
+//! see README.md.
+
+mod expectations;
+mod postgres;
+mod redis;
+mod scenario;
+mod servers;
+mod sqlite;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use self::scenario::Notes;
+
+/// An empty place for data, which is removed when this is dropped.
+trait Store {
+    const NAME: &str;
+    const EXTENSION: &str;
+
+    fn empty() -> Self;
+    fn url(&self) -> String;
+    fn format_version(&self) -> u32;
+    /// What may not change within a version.
+    fn definitions(&self) -> Vec<String>;
+    fn dump(&self) -> Vec<u8>;
+    fn restore(&self, dump: &Path);
+    /// Adds and checks state that only this store has.
+    fn fill(&self, _: &mut Notes) {}
+    fn check(&self, _: &Notes) {}
+}
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/fixtures")
+}
+
+fn dump_file<S: Store>(version: u32) -> PathBuf {
+    fixtures().join(format!("{version}/{}.{}", S::NAME, S::EXTENSION))
+}
+
+fn filled<S: Store>() -> (S, Notes) {
+    let store = S::empty();
+    let mut notes = scenario::fill(&store.url());
+    store.fill(&mut notes);
+    (store, notes)
+}
+
+fn restored<S: Store>(version: u32) -> (S, Notes) {
+    let (store, dump) = (S::empty(), dump_file::<S>(version));
+    let notes = fs::read(dump.with_extension("json")).expect("this version has fixtures");
+    store.restore(&dump);
+    (store, serde_json::from_slice(&notes).unwrap())
+}
+
+fn drain<S: Store>((store, notes): (S, Notes)) {
+    store.check(&notes);
+    expectations::drain(&store.url(), &notes);
+}
+
+fn every_version_drains<S: Store>() {
+    let (current, notes) = filled::<S>();
+    let (version, definitions) = (current.format_version(), current.definitions());
+    drain((current, notes));
+    (1..=version).for_each(|version| drain(restored::<S>(version)));
+
+    let released = restored::<S>(version).0.definitions();
+    let is_changed = |text: &&String| !definitions.contains(text) || !released.contains(text);
+    let changed: Vec<_> = definitions.iter().chain(&released).filter(is_changed).collect();
+    assert!(
+        changed.is_empty(),
+        "format {version} changed, which needs a new version: {changed:#?}"
+    );
+}
+
+fn write<S: Store>() {
+    let (store, notes) = filled::<S>();
+    let dump = dump_file::<S>(store.format_version());
+    if dump.exists() {
+        return println!("{} is there already, and stays as it is", dump.display());
+    }
+    fs::create_dir_all(dump.parent().unwrap()).unwrap();
+    fs::write(dump.with_extension("json"), format!("{:#}\n", serde_json::json!(notes))).unwrap();
+    fs::write(dump, store.dump()).unwrap();
+}
+
+#[test]
+fn sqlite_data_of_every_version_drains() {
+    every_version_drains::<sqlite::File>();
+}
+
+#[test]
+fn postgres_data_of_every_version_drains() {
+    every_version_drains::<postgres::Database>();
+}
+
+#[test]
+fn redis_data_of_every_version_drains() {
+    every_version_drains::<redis::Prefix>();
+}
+
+#[test]
+#[ignore = "it writes to the source tree"]
+fn write_missing_fixtures() {
+    write::<sqlite::File>();
+    write::<postgres::Database>();
+    write::<redis::Prefix>();
+}

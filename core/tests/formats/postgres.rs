@@ -1,0 +1,128 @@
+//! The fixture is `pg_dump`'s script for the default schema, with its functions. They name the
+//! schema, so each copy gets a database of its own.
+
+use std::path::Path;
+use std::process::Command;
+
+use ackline::{LeaseOptions, SubscribeOptions};
+
+use crate::scenario::{Notes, S, connect};
+use crate::{Store, servers};
+
+/// The settings at the top of a dump that matter. Of the others, some are unknown to older servers.
+const SETTINGS: [&str; 3] =
+    ["client_encoding", "standard_conforming_strings", "check_function_bodies"];
+const TOPIC: &str = "from sql";
+
+pub struct Database(String);
+
+/// Runs one of the programs that came with `psql`.
+fn run(program: &str, url: &str, arguments: &[&str]) -> String {
+    let psql = servers::folder().join("bin/psql").canonicalize().unwrap();
+    let mut command = Command::new(psql.with_file_name(program));
+    let output = command.env("PGCLIENTENCODING", "UTF8").args(arguments).arg(url).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn psql(url: &str, source: &str, text: &str) -> String {
+    let plain = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1"];
+    run("psql", url, &[&plain[..], &[source, text]].concat()).trim_end().to_owned()
+}
+
+fn administer(statement: &str) {
+    psql(servers::url("postgres").as_str(), "--command", statement);
+}
+
+impl Database {
+    fn sql(&self, text: &str) -> String {
+        psql(&self.url(), "--command", text)
+    }
+}
+
+impl Store for Database {
+    const NAME: &str = "postgres";
+    const EXTENSION: &str = "sql";
+
+    fn empty() -> Self {
+        let name = servers::fresh_name();
+        administer(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'"));
+        Self(name)
+    }
+
+    fn url(&self) -> String {
+        let mut url = servers::url("postgres");
+        url.set_path(&self.0);
+        url.into()
+    }
+
+    fn format_version(&self) -> u32 {
+        self.sql("SELECT version FROM ackline.format").parse().unwrap()
+    }
+
+    fn definitions(&self) -> Vec<String> {
+        let text = self.sql(
+            "SELECT string_agg(definition, chr(1)) FROM (
+                SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'ackline'::regnamespace
+                UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'ackline'
+                UNION ALL SELECT definition FROM pg_views WHERE schemaname = 'ackline'
+                UNION ALL SELECT concat_ws(' ', table_name, column_name, udt_name, is_nullable, column_default)
+                FROM information_schema.columns WHERE table_schema = 'ackline'
+            ) parts (definition)",
+        );
+        text.split('\u{1}').map(str::to_owned).collect()
+    }
+
+    fn dump(&self) -> Vec<u8> {
+        let dump = run("pg_dump", &self.url(), &["--schema=ackline", "--no-owner"]);
+        let is_portable = |line: &&str| match line.strip_prefix("SET ") {
+            Some(setting) if setting.ends_with(';') => {
+                SETTINGS.iter().any(|s| setting.starts_with(s))
+            }
+            _ => !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict"),
+        };
+        dump.lines().filter(is_portable).flat_map(|line| [line, "\n"]).collect::<String>().into()
+    }
+
+    fn restore(&self, dump: &Path) {
+        psql(&self.url(), "--file", dump.to_str().unwrap());
+    }
+
+    /// Leaves a publish and an ack from an application's transaction that no client has seen.
+    fn fill(&self, notes: &mut Notes) {
+        let (client, _) = connect(&self.url());
+        client.subscribe(TOPIC, S, SubscribeOptions::new()).unwrap();
+        client.publish_batch(TOPIC, ["acked before", "acked after"]).unwrap();
+        let leased = client.lease_topic(TOPIC, S, LeaseOptions::new()).unwrap();
+        client.close();
+        self.sql(&format!("SELECT ackline.ack('{}')", leased[0].receipt().unwrap()));
+        let id = self
+            .sql(&format!(r#"SELECT ackline.publish('{TOPIC}', 'before', 'k', '{{"h": "é"}}')"#));
+        notes.ids.insert(TOPIC.to_owned(), vec![id]);
+        notes.receipts.insert(TOPIC.to_owned(), leased[1].receipt().unwrap().to_string());
+    }
+
+    fn check(&self, notes: &Notes) {
+        let (client, _) = connect(&self.url());
+        self.sql(&format!("SELECT ackline.ack('{}')", notes.receipts[TOPIC]));
+        let id = self.sql(&format!("SELECT ackline.publish('{TOPIC}', 'after')"));
+        let leased = client.lease_topic(TOPIC, S, LeaseOptions::new()).unwrap();
+        let seen: Vec<_> = leased
+            .iter()
+            .map(|m| (m.offset(), m.id().to_string(), m.text().unwrap(), m.key()))
+            .collect();
+        let first = notes.ids[TOPIC][0].clone();
+        assert_eq!(seen, [(2, first, "before", Some("k")), (3, id, "after", None)]);
+        assert_eq!(leased[0].headers()["h"], "é");
+        assert_eq!(client.ack_messages(&leased).unwrap(), [true; 2]);
+        assert_eq!(client.stats(TOPIC, S).unwrap().lag, 0);
+        assert!(client.delete_topic(TOPIC).unwrap());
+        client.close();
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        administer(&format!("DROP DATABASE {} WITH (FORCE)", self.0));
+    }
+}

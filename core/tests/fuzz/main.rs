@@ -1,0 +1,15 @@
+//! Seeded mutation fuzzing through the public API. URLs and SQS envelopes have their targets beside
+//! their parsers, in files named `fuzz.rs`.
+
+mod calls;
+mod exercise;
+#[path = "../../src/fuzz.rs"]
+mod fuzz;
+mod receipts;
+mod redis_replies;
+#[path = "../formats/scenario.rs"]
+mod scenario;
+#[allow(dead_code, reason = "it is shared with another test program")]
+#[path = "../formats/servers.rs"]
+mod servers;
+mod stored;
