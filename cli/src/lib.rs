@@ -1,1 +1,89 @@
-//! The `ackline` command.
+//! The `ackline` command, as a function, so that the Python and Node packages can run it too.
+
+mod arguments;
+mod consume;
+mod context;
+mod failure;
+mod host;
+mod inspect;
+mod letters;
+mod metrics;
+mod output;
+mod publish;
+mod subscriptions;
+mod survey;
+mod top;
+mod topics;
+mod values;
+
+use std::ffi::OsString;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+
+use self::arguments::{Arguments, Command};
+use self::context::Context;
+use self::failure::{Failure, Kind, Result};
+use self::output::Output;
+
+/// Runs the command and returns its exit code, with all output flushed. `arguments` begins with
+/// the program's name.
+///
+/// Until it returns, it has the standard streams, SIGINT, SIGTERM and SIGPIPE to itself, and a
+/// signal may end the process.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let _borrowed = host::borrow();
+    ackline::bridge::log::install();
+    let arguments: Vec<_> = arguments.into_iter().collect();
+    let Arguments { shared, command } = match Arguments::try_parse_from(&arguments) {
+        Ok(parsed) => parsed,
+        Err(error) => return explain_usage(&error, &arguments),
+    };
+    let context = Context::new(shared);
+    let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(&context, command)))
+        .unwrap_or_else(|panic| Err(Failure::of_panic(&*panic)));
+    context.output.relay_warnings();
+    outcome.map_or_else(|failure| context.output.fail(failure), |()| 0)
+}
+
+fn dispatch(context: &Context, command: Command) -> Result {
+    match command {
+        Command::Publish(arguments) => publish::run(context, arguments),
+        Command::Consume(arguments) => consume::run(context, arguments),
+        Command::Subscribe { address, terms } => subscriptions::create(context, &address, &terms),
+        Command::Unsubscribe(address) => subscriptions::delete(context, &address),
+        Command::Topics { action } => topics::run(context, action),
+        Command::Stats(selection) => inspect::stats(context, &selection),
+        Command::Pending(oldest) => inspect::pending(context, &oldest),
+        Command::Peek(oldest) => inspect::peek(context, &oldest),
+        Command::DeadLetters { action } => letters::run(context, action),
+        Command::Seek { address, position } => subscriptions::seek(context, &address, position),
+        Command::Pause(address) => subscriptions::set_paused(context, &address, true),
+        Command::Resume(address) => subscriptions::set_paused(context, &address, false),
+        Command::CleanUp { topic } => topics::clean_up(context, &topic),
+        Command::Top { selection, interval } => top::run(context, selection, interval),
+        Command::Metrics(arguments) => metrics::run(context, arguments),
+        Command::Completions { shell } => print_completions(shell),
+    }
+}
+
+fn print_completions(shell: Shell) -> Result {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "ackline", &mut script);
+    output::print(&script)
+}
+
+fn explain_usage(error: &clap::Error, arguments: &[OsString]) -> u8 {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        drop(error.print());
+        return if error.use_stderr() { Kind::InvalidArgument.exit_code() } else { 0 };
+    }
+    // The text repeats arguments, so it is shown with the same care as any other error.
+    let json = arguments.iter().take_while(|word| *word != "--").any(|word| word == "--json");
+    let text = error.to_string();
+    let message = text.trim_start_matches("error: ").trim_end();
+    Output { json }.fail(Failure::new(Kind::InvalidArgument, message))
+}

@@ -1,0 +1,315 @@
+//! Every command and flag. The comments are the help text, and an absent option leaves the
+//! default to the library.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ackline::{Durability, MessageId, Position};
+use clap::{Args, Parser, Subcommand, value_parser};
+use clap_complete::Shell;
+
+use crate::values::{self, MaxAge, duration};
+
+const FIRST_STEPS: &str = "\
+First steps:
+  ackline subscribe orders billing
+  echo 'two teapots' | ackline publish orders
+  ackline consume orders billing -- cat
+  ackline top
+
+A DURATION has a unit: 500ms, 30s, 5m, 2h, 7d.";
+
+/// At-least-once messaging on SQLite, PostgreSQL, Redis, Kafka or SQS
+#[derive(Parser)]
+#[command(name = "ackline", bin_name = "ackline", version, after_help = FIRST_STEPS)]
+#[command(max_term_width = 100)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Shared {
+    // The library reads the variable. Through clap, the help would show its value.
+    /// Where the messages live [default: $ACKLINE_URL, else the file ackline.db]
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+    /// Print one JSON object per line, errors too
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Do not ask before deleting or skipping messages
+    #[arg(short, long, global = true)]
+    pub yes: bool,
+    /// How long each call waits for the back end [default: 30s; 5s in top and metrics]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// What survives a power loss [default: standard]
+    #[arg(long, global = true, value_name = "LEVEL", value_parser = values::durability())]
+    pub durability: Option<Durability>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Publish each line of a file or of standard input
+    Publish(Publish),
+    /// Run a command for each message, or print the messages
+    ///
+    /// The command gets the payload on its standard input, and these variables: ACKLINE_TOPIC,
+    /// ACKLINE_SUBSCRIPTION, ACKLINE_MESSAGE_ID, ACKLINE_PARTITION, ACKLINE_OFFSET,
+    /// ACKLINE_ATTEMPT, ACKLINE_PUBLISHED_AT, ACKLINE_KEY and ACKLINE_HEADERS. Exit code 0 acks
+    /// the message, and any other retries it. With no command, each message is acked once it has
+    /// been written.
+    Consume(Consume),
+    /// Create a subscription, or change its settings
+    Subscribe {
+        #[command(flatten)]
+        address: Address,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Delete a subscription, with its dead letters
+    Unsubscribe(Address),
+    /// List, create or delete topics
+    Topics {
+        #[command(subcommand)]
+        action: Option<TopicAction>,
+    },
+    /// Count the messages of subscriptions, by state
+    Stats(Selection),
+    /// Show what the oldest unsettled messages wait for
+    Pending(Oldest),
+    /// Show the oldest unsettled messages, without leasing them
+    Peek(Oldest),
+    /// List, redrive or discard the messages that a subscription gave up on
+    DeadLetters {
+        #[command(subcommand)]
+        action: LetterAction,
+    },
+    /// Move a subscription, to replay or skip messages
+    Seek {
+        #[command(flatten)]
+        address: Address,
+        /// earliest, latest, an offset, a UTC time like 2026-01-31T09:00:00Z, or '2h ago'
+        #[arg(value_parser = values::position)]
+        position: Position,
+    },
+    /// Stop handing out a subscription's messages
+    Pause(Address),
+    /// Undo pause
+    Resume(Address),
+    /// Delete now what is past a topic's retention, as its clients soon would
+    CleanUp {
+        /// The topic's name
+        topic: String,
+    },
+    /// Watch lag and rates, and look into stuck messages and dead letters
+    Top {
+        #[command(flatten)]
+        selection: Selection,
+        /// The time between updates
+        #[arg(long, value_name = "DURATION", value_parser = values::interval, default_value = "1s")]
+        interval: Duration,
+    },
+    /// Print or serve Prometheus metrics
+    Metrics(Metrics),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+}
+
+#[derive(Args, Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// The topic's name
+    pub topic: String,
+    /// The subscription's name
+    pub subscription: String,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "subscription {:?} of topic {:?}", self.subscription, self.topic)
+    }
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// Only this topic
+    pub topic: Option<String>,
+    /// Only these subscriptions. Kafka needs their names
+    #[arg(value_name = "SUBSCRIPTION")]
+    pub subscriptions: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Oldest {
+    #[command(flatten)]
+    pub address: Address,
+    /// The most messages to show, up to 10000
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
+    pub limit: u32,
+}
+
+#[derive(Args)]
+pub struct Terms {
+    /// Where a new subscription begins: earliest, latest, an offset, a UTC time or '2h ago'
+    /// [default: earliest]
+    #[arg(long, value_name = "POSITION", value_parser = values::position)]
+    pub start: Option<Position>,
+    /// Attempts before a message becomes a dead letter, or 0 for no limit [default: 10]
+    #[arg(long, value_name = "COUNT")]
+    pub max_attempts: Option<u32>,
+    /// Hand out one message per key at a time, in publish order
+    #[arg(long)]
+    pub ordered: bool,
+}
+
+#[derive(Args)]
+pub struct Publish {
+    /// The topic's name
+    pub topic: String,
+    /// The file to read [default: standard input, as with -]
+    pub file: Option<PathBuf>,
+    /// Give every message this key
+    #[arg(long, conflicts_with = "key_field")]
+    pub key: Option<String>,
+    /// Read JSON Lines, and take each key from this field, or from a pointer like /user/id
+    #[arg(long, value_name = "FIELD")]
+    pub key_field: Option<String>,
+    /// Read JSON Lines, and drop a line if this field repeats within the topic's dedup window
+    #[arg(long, value_name = "FIELD")]
+    pub dedup_field: Option<String>,
+    /// Give every message this header. It can be repeated
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = values::header)]
+    pub headers: Vec<(String, String)>,
+    /// Hold every message back for this long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub delay: Option<Duration>,
+    /// Publish the whole input as one message, byte for byte
+    #[arg(long, conflicts_with_all = ["key_field", "dedup_field"])]
+    pub whole: bool,
+}
+
+#[derive(Args)]
+#[command(mut_group("Terms", |group| group.requires("subscribe")))]
+pub struct Consume {
+    #[command(flatten)]
+    pub address: Address,
+    /// The program and its arguments. No shell reads them
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+    /// End once no message is unsettled
+    #[arg(long)]
+    pub exit_on_empty: bool,
+    /// End after this many deliveries
+    #[arg(short = 'n', long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    pub limit: Option<u32>,
+    /// How many commands run at once [default: 1]
+    #[arg(long, value_name = "COUNT", requires = "command")]
+    pub concurrency: Option<u32>,
+    /// Make a dead letter at once if the command exits with this code. It can be repeated
+    #[arg(long, value_name = "CODE", requires = "command")]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    pub reject_on: Vec<i32>,
+    /// The delay after a first failure, which then doubles [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "command")]
+    pub backoff: Option<Duration>,
+    /// The longest delay after a failure [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "command")]
+    pub max_backoff: Option<Duration>,
+    /// End a command that has run for this long, and retry its message [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "command")]
+    pub max_processing: Option<Duration>,
+    /// The length of each lease, and so the wait for redelivery after a crash [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub visibility: Option<Duration>,
+    /// How long running work may go on after SIGINT or SIGTERM [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub stop_timeout: Option<Duration>,
+    /// Create the subscription if need be, and apply --start, --max-attempts and --ordered
+    #[arg(long)]
+    pub subscribe: bool,
+    #[command(flatten)]
+    pub terms: Terms,
+}
+
+#[derive(Subcommand)]
+pub enum TopicAction {
+    /// List the topics, as `ackline topics` alone does
+    List,
+    /// Create a topic, or change its settings
+    Create(NewTopic),
+    /// Delete a topic, with its messages and subscriptions
+    Delete {
+        /// The topic's name
+        topic: String,
+    },
+}
+
+#[derive(Args)]
+pub struct NewTopic {
+    /// The topic's name
+    pub topic: String,
+    /// Keep settled messages for replay until they are this old [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub retention: Option<Duration>,
+    /// Delete even unsettled messages at this age, or 'none' [default: none]
+    #[arg(long, value_name = "DURATION", value_parser = values::max_age)]
+    pub max_age: Option<MaxAge>,
+    /// Remember each dedup id for this long [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub dedup_window: Option<Duration>,
+}
+
+#[derive(Subcommand)]
+pub enum LetterAction {
+    /// Show dead letters, and why each failed
+    List {
+        #[command(flatten)]
+        address: Address,
+        /// The most letters to show
+        #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
+        #[arg(value_parser = value_parser!(u32).range(1..))]
+        limit: u32,
+        /// Begin after the letter with this id
+        #[arg(long, value_name = "ID")]
+        after: Option<MessageId>,
+    },
+    /// Deliver dead letters again, with no attempt spent
+    Redrive(Letters),
+    /// Delete dead letters
+    Discard(Letters),
+}
+
+#[derive(Args)]
+pub struct Letters {
+    #[command(flatten)]
+    pub address: Address,
+    // No ids must not mean all: a script's list may come out empty.
+    /// The letters' ids
+    #[arg(value_name = "ID", required_unless_present = "all")]
+    pub ids: Vec<MessageId>,
+    /// Every dead letter of the subscription
+    #[arg(long, conflicts_with = "ids")]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Metrics {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Answer HTTP requests for /metrics until stopped
+    #[arg(long)]
+    pub serve: bool,
+    /// Where to serve. There is no TLS and no password
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9725", requires = "serve")]
+    pub listen: SocketAddr,
+}

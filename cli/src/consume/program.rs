@@ -1,0 +1,179 @@
+//! Runs the user's command for one message.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use ackline::Message;
+use serde_json::json;
+
+use super::{Verdict, pause};
+use crate::failure::{Failure, Kind, Result};
+use crate::host;
+use crate::output::json;
+
+/// From asking a command to end until killing it.
+const GRACE: Duration = Duration::from_secs(5);
+/// A command's own background process may keep its standard error open for ever.
+const LAST_WORDS_WAIT: Duration = Duration::from_millis(500);
+const LAST_WORDS_BYTES: usize = 512;
+
+pub struct Program {
+    path: PathBuf,
+    arguments: Vec<OsString>,
+    reject_on: Vec<i32>,
+    running: AtomicUsize,
+    is_ending: AtomicBool,
+}
+
+impl Program {
+    /// Looks for it before anything is leased, since on SQS even a release spends an attempt.
+    pub fn find(command: &[OsString], reject_on: &[i32]) -> Result<Option<Self>> {
+        let Some((name, arguments)) = command.split_first() else { return Ok(None) };
+        let path = which::which(name).map_err(|_| {
+            let message = format!(
+                "{name:?} is not an executable file, here or on PATH; for a shell's syntax, \
+                 write -- sh -c '...'"
+            );
+            Failure::new(Kind::CannotRun, message)
+        })?;
+        let (arguments, reject_on) = (arguments.to_vec(), reject_on.to_vec());
+        Ok(Some(Self { path, arguments, reject_on, running: 0.into(), is_ending: false.into() }))
+    }
+
+    pub fn run(&self, message: &Message) -> Verdict {
+        self.running.fetch_add(1, SeqCst);
+        let outcome = self.spawn_and_wait(message);
+        self.running.fetch_sub(1, SeqCst);
+        match outcome {
+            Ok(verdict) => verdict,
+            Err(error) if error.kind() == io::ErrorKind::ArgumentListTooLong => {
+                Verdict::Failed("its headers are too large for the command's environment".into())
+            }
+            Err(error) => {
+                let message = format!("cannot run {:?}: {error}", self.path);
+                Verdict::CannotGoOn(Failure::new(Kind::CannotRun, message))
+            }
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running.load(SeqCst) > 0
+    }
+
+    /// Ends the commands that the consumer gave up on, so that none outlives us.
+    pub fn end_all(&self) {
+        self.is_ending.store(true, SeqCst);
+        let since = Instant::now();
+        while self.is_running() && since.elapsed() < GRACE * 2 {
+            pause(since);
+        }
+    }
+
+    fn judge(&self, status: ExitStatus, last_words: &str) -> Verdict {
+        let how = status.code().map_or_else(|| status.to_string(), |code| format!("exit {code}"));
+        let reason = if last_words.is_empty() { how } else { format!("{how}: {last_words}") };
+        match status.code() {
+            Some(0) => Verdict::Done,
+            Some(code) if self.reject_on.contains(&code) => Verdict::Rejected(reason),
+            // Its output is ours, so `| head` has ended it.
+            _ if host::is_output_closed() => {
+                Verdict::CannotGoOn(Failure::of_output(io::ErrorKind::BrokenPipe.into()))
+            }
+            _ => Verdict::Failed(reason),
+        }
+    }
+
+    fn spawn_and_wait(&self, message: &Message) -> io::Result<Verdict> {
+        let mut child = self.command(message).spawn()?;
+        let outcome = self.attend(&mut child, message);
+        if outcome.is_err() {
+            end(&mut child, true);
+            drop(child.wait());
+        }
+        outcome
+    }
+
+    fn attend(&self, child: &mut Child, message: &Message) -> io::Result<Verdict> {
+        let (mut stdin, payload) =
+            (child.stdin.take().expect("it is piped"), message.payload_bytes());
+        // A command need not read its input, so a failed write means nothing.
+        thread::Builder::new().spawn(move || stdin.write_all(&payload))?;
+        let last_words = relay(child.stderr.take().expect("it is piped"))?;
+        let (since, mut asked_at) = (Instant::now(), None::<Instant>);
+        loop {
+            if let Some(status) = child.try_wait()? {
+                let last_words = last_words.recv_timeout(LAST_WORDS_WAIT).unwrap_or_default();
+                return match asked_at {
+                    // A command may well exit 0 when told to end, but its work is not done.
+                    Some(_) => Ok(Verdict::Failed("ended because its lease was lost".into())),
+                    None => Ok(self.judge(status, &last_words)),
+                };
+            }
+            match asked_at {
+                None if message.lease_lost() || self.is_ending.load(SeqCst) => {
+                    end(child, false);
+                    asked_at = Some(Instant::now());
+                }
+                Some(time) if time.elapsed() > GRACE => end(child, true),
+                _ => {}
+            }
+            pause(since);
+        }
+    }
+
+    fn command(&self, message: &Message) -> Command {
+        let mut command = Command::new(&self.path);
+        command.args(&self.arguments).stdin(Stdio::piped()).stderr(Stdio::piped()).envs([
+            ("ACKLINE_TOPIC", message.topic().to_owned()),
+            ("ACKLINE_SUBSCRIPTION", message.subscription().to_owned()),
+            ("ACKLINE_MESSAGE_ID", message.id().to_string()),
+            ("ACKLINE_PARTITION", message.partition().to_string()),
+            ("ACKLINE_OFFSET", message.offset().to_string()),
+            ("ACKLINE_ATTEMPT", message.attempt().to_string()),
+            ("ACKLINE_PUBLISHED_AT", json::time(message.published_at())),
+            ("ACKLINE_HEADERS", json!(message.headers()).to_string()),
+        ]);
+        match message.key() {
+            Some(key) => command.env("ACKLINE_KEY", key.replace('\0', "\u{fffd}")),
+            None => command.env_remove("ACKLINE_KEY"),
+        };
+        // Out of the terminal's group, it can finish after Ctrl-C, and be ended with its children.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        command
+    }
+}
+
+/// Copies a command's standard error to ours, and then gives its last line.
+fn relay(mut stderr: ChildStderr) -> io::Result<Receiver<String>> {
+    let (sender, last_line) = channel();
+    thread::Builder::new().spawn(move || {
+        let (mut buffer, mut tail) = ([0; 8192], Vec::new());
+        while let Ok(length @ 1..) = stderr.read(&mut buffer) {
+            drop(io::stderr().write_all(&buffer[..length]));
+            tail.extend(&buffer[..length]);
+            tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
+        }
+        let tail = String::from_utf8_lossy(&tail);
+        sender.send(tail.trim().lines().last().unwrap_or_default().to_owned())
+    })?;
+    Ok(last_line)
+}
+
+#[cfg(unix)]
+fn end(child: &mut Child, by_force: bool) {
+    let signal = if by_force { libc::SIGKILL } else { libc::SIGTERM };
+    // SAFETY: it takes only numbers. The child has not been reaped, so the group is still its own.
+    unsafe { libc::killpg(child.id() as libc::pid_t, signal) };
+}
+
+#[cfg(not(unix))]
+fn end(child: &mut Child, _by_force: bool) {
+    drop(child.kill());
+}

@@ -1,0 +1,108 @@
+//! What every command is given: the way to the back end, and to the user.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use ackline::bridge::tooling;
+use ackline::{Capability, Client, ConnectOptions, SubscribeOptions};
+
+use crate::arguments::{Address, Shared};
+use crate::failure::{Failure, Kind, Result};
+use crate::output::Output;
+
+/// Whoever watches wants to hear of an outage soon. Prometheus waits 10 s for a scrape.
+const WATCHER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Context {
+    pub output: Output,
+    shared: Shared,
+}
+
+impl Context {
+    pub fn new(shared: Shared) -> Self {
+        Self { output: Output { json: shared.json }, shared }
+    }
+
+    /// For `top` and `metrics`, which show in their own forms what `stats` counts.
+    pub fn for_watching(&self, command: &str) -> Result<Self> {
+        if self.shared.json {
+            let message = format!("{command} has no JSON form; use `ackline stats --json`");
+            return Err(Failure::new(Kind::InvalidArgument, message));
+        }
+        let timeout = self.shared.timeout.or(Some(WATCHER_TIMEOUT));
+        Ok(Self::new(Shared { timeout, ..self.shared.clone() }))
+    }
+
+    /// Connects to what exists, so that a mistyped URL leaves nothing behind.
+    pub fn connect(&self) -> Result<Client> {
+        Ok(tooling::connect_existing(self.options())?)
+    }
+
+    pub fn connect_or_create(&self) -> Result<Client> {
+        Ok(Client::connect(self.options())?)
+    }
+
+    /// Connects for a command that not every back end offers.
+    pub fn connect_for(&self, command: &str, capability: Capability) -> Result<Client> {
+        let client = self.connect()?;
+        require(&client, command, capability).map(|()| client)
+    }
+
+    fn options(&self) -> ConnectOptions {
+        let Shared { url, timeout, durability, .. } = self.shared.clone();
+        let options = ConnectOptions::new().maybe(url, ConnectOptions::url);
+        options
+            .maybe(timeout, ConnectOptions::timeout)
+            .maybe(durability, ConnectOptions::durability)
+    }
+
+    /// `plan` reads on from "This will".
+    pub fn confirm(&self, plan: &str) -> Result {
+        if self.shared.yes {
+            return Ok(());
+        }
+        if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+            let message = format!("this would {plan}; pass --yes to go ahead");
+            return Err(Failure::new(Kind::NotConfirmed, message));
+        }
+        let answer = self.output.ask(&format!("This will {plan}. Go ahead? [y/N] "))?;
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Failure::new(Kind::NotConfirmed, "nothing was changed")),
+        }
+    }
+}
+
+pub fn has(client: &Client, capability: Capability) -> bool {
+    client.capabilities().is_ok_and(|all| all.contains(&capability))
+}
+
+pub fn require(client: &Client, command: &str, capability: Capability) -> Result {
+    if has(client, capability) {
+        return Ok(());
+    }
+    let message = format!("this back end has no {command}; SQLite, PostgreSQL and Redis do");
+    Err(Failure::new(Kind::Unsupported, message))
+}
+
+/// A broker's client knows only the subscriptions that it was told of. On a client from
+/// [`Context::connect`], telling it stores nothing and joins no group.
+pub fn introduce(client: &Client, address: &Address) -> Result {
+    if !has(client, Capability::SharedState) {
+        client.subscribe(&address.topic, &address.subscription, SubscribeOptions::new())?;
+    }
+    Ok(())
+}
+
+/// Hands a flag to a builder only if it was given.
+pub trait Maybe: Sized {
+    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<T> Maybe for T {}

@@ -1,0 +1,136 @@
+//! `metrics`: Prometheus's text format, printed or served.
+
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+
+use tiny_http::{Header, Method, Request, Response, Server};
+
+use crate::arguments::{Address, Metrics};
+use crate::context::Context;
+use crate::failure::{Failure, Kind, Result};
+use crate::host;
+use crate::output::{self, Output, safe};
+use crate::survey::{Standing, Survey, Watcher};
+
+type Reading = fn(&Standing) -> Option<f64>;
+
+/// Each name follows `ackline_subscription_`.
+const OF_SUBSCRIPTIONS: [(&str, &str, Reading); 9] = [
+    ("lag_messages", "Unsettled messages.", |it| Some(it.lag as f64)),
+    ("ready_messages", "Messages that wait for a worker or their key.", |it| float(it.ready)),
+    ("leased_messages", "Messages that a worker holds.", |it| float(it.leased)),
+    ("delayed_messages", "Messages that wait for a retry or a delay.", |it| float(it.delayed)),
+    ("dead_letters", "Dead letters now kept.", |it| Some(it.dead as f64)),
+    ("expired_messages_total", "Unsettled messages deleted by max_age.", |it| float(it.expired)),
+    ("oldest_age_seconds", "The age of the oldest unsettled message, or 0.", |it| {
+        it.oldest_age.map(|age| age.as_secs_f64())
+    }),
+    ("committed_offset", "The lowest unsettled offset.", |it| float(it.committed_offset)),
+    ("paused", "1 while the subscription is paused.", |it| Some(u8::from(it.paused).into())),
+];
+
+fn float(number: Option<u64>) -> Option<f64> {
+    number.map(|number| number as f64)
+}
+
+pub fn run(context: &Context, Metrics { selection, serve, listen }: Metrics) -> Result {
+    let mut watcher = Watcher::new(context.for_watching("metrics")?, selection);
+    if serve {
+        return answer_scrapes(context.output, watcher, listen);
+    }
+    let mut text = render(Some(&watcher.survey()?));
+    if io::stdout().is_terminal() {
+        text = text.lines().map(|line| safe::escape(line) + "\n").collect();
+    }
+    output::print(text.as_bytes())
+}
+
+fn answer_scrapes(output: Output, mut watcher: Watcher, listen: SocketAddr) -> Result {
+    let mut trouble = match watcher.survey() {
+        // A server may be down for now, and a database or a topic may be yet to come.
+        Err(failure) if matches!(failure.kind, Kind::Unavailable | Kind::NotFound) => {
+            output.warn(&failure.message);
+            Some(failure.kind)
+        }
+        survey => survey.map(|_| None)?,
+    };
+    let server = Server::http(listen)
+        .map_err(|error| Failure::io(&format!("listen on {listen}"), &io::Error::other(error)))?;
+    host::catch_signals(1);
+    output.note(&format!("Serving http://{}/metrics", server.server_addr()));
+    while host::signals_caught() == 0 {
+        output.relay_warnings();
+        let received = server.recv_timeout(host::TICK);
+        let Some(first) = received.map_err(|error| Failure::io("accept a request", &error))? else {
+            continue;
+        };
+        // Scrapes that queued up behind a slow survey share the next one.
+        let queued = std::iter::from_fn(|| server.try_recv().ok().flatten());
+        let scrapes: Vec<_> = queued.chain([first]).filter_map(refuse_unless_scrape).collect();
+        if scrapes.is_empty() {
+            continue;
+        }
+        let survey = watcher.survey();
+        let failure = survey.as_ref().err();
+        if let Some(failure) = failure.filter(|failure| trouble != Some(failure.kind)) {
+            output.warn(&failure.message);
+        }
+        trouble = failure.map(|failure| failure.kind);
+        let text = render(survey.as_ref().ok());
+        scrapes.into_iter().for_each(|scrape| respond(scrape, 200, &text));
+    }
+    Ok(())
+}
+
+fn refuse_unless_scrape(request: Request) -> Option<Request> {
+    let status = match (request.method(), request.url().split('?').next()) {
+        (Method::Get | Method::Head, Some("/metrics")) => return Some(request),
+        (_, Some("/metrics")) => 405,
+        _ => 404,
+    };
+    respond(request, status, "Try GET /metrics\n");
+    None
+}
+
+fn respond(request: Request, status: u16, text: &str) {
+    let kind = Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+    let response = Response::from_string(text)
+        .with_status_code(status)
+        .with_header(kind.expect("the header is ASCII"));
+    // A client that reads slowly must not hold up the others.
+    drop(std::thread::Builder::new().spawn(|| request.respond(response)));
+}
+
+/// With no survey, only `ackline_up 0`: stale figures would hide the outage.
+fn render(survey: Option<&Survey>) -> String {
+    let up = [(String::new(), u8::from(survey.is_some()).into())];
+    let mut text = family("up", "1 if the back end could be read.", up);
+    let Some(Survey { topics, standings }) = survey else { return text };
+    let published = topics
+        .iter()
+        .map(|(topic, next_offset)| (format!("{{topic={}}}", quote(topic)), *next_offset as f64));
+    text += &family("topic_published_messages_total", "Messages ever published.", published);
+    for (name, help, read) in OF_SUBSCRIPTIONS {
+        let samples = standings.iter().filter_map(|standing| {
+            let Address { topic, subscription } = &standing.address;
+            let labels = format!("{{topic={},subscription={}}}", quote(topic), quote(subscription));
+            Some((labels, read(standing)?))
+        });
+        text += &family(&format!("subscription_{name}"), help, samples);
+    }
+    text
+}
+
+fn family(name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64)>) -> String {
+    let line = |(labels, value)| format!("ackline_{name}{labels} {value}\n");
+    let lines: String = samples.into_iter().map(line).collect();
+    if lines.is_empty() {
+        return lines;
+    }
+    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+    format!("# HELP ackline_{name} {help}\n# TYPE ackline_{name} {kind}\n{lines}")
+}
+
+fn quote(label: &str) -> String {
+    format!("\"{}\"", label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}

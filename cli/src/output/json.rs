@@ -1,0 +1,66 @@
+//! The JSON forms that several commands share.
+
+use std::fmt::Write;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ackline::{Message, Pending};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{safe, words};
+
+/// The end of the year 9999, after which RFC 3339 has no form. A Kafka record may claim any time.
+const LAST_TIME: Duration = Duration::from_secs(253_402_300_799);
+
+/// JSON allows raw characters that a terminal would obey. They can only be inside strings.
+pub fn line(value: &Value) -> String {
+    let mut line = String::new();
+    for character in value.to_string().chars() {
+        match safe::is_unsafe(character) {
+            true => drop(write!(line, "\\u{:04x}", u32::from(character))),
+            false => line.push(character),
+        }
+    }
+    line + "\n"
+}
+
+pub fn time(time: SystemTime) -> String {
+    let age = time.duration_since(UNIX_EPOCH).unwrap_or_default().min(LAST_TIME);
+    humantime::format_rfc3339_micros(UNIX_EPOCH + age).to_string()
+}
+
+pub fn message(message: &Message) -> Value {
+    let text = message.text().ok();
+    json!({
+        "id": message.id().to_string(),
+        "topic": message.topic(),
+        "subscription": message.subscription(),
+        "partition": message.partition(),
+        "offset": message.offset(),
+        "key": message.key(),
+        "headers": message.headers(),
+        "payload": text,
+        "payload_base64": text.is_none().then(|| BASE64_STANDARD.encode(message.payload())),
+        "published_at": time(message.published_at()),
+        "attempt": message.attempt(),
+    })
+}
+
+pub fn pending(pending: &Pending) -> Value {
+    json!({
+        "offset": pending.offset,
+        "state": words::state(pending.state),
+        "attempt": pending.attempt,
+        "holder": pending.holder,
+        "due_at": pending.due_at.map(time),
+        "reason": pending.reason,
+    })
+}
+
+/// The fields of two objects.
+pub fn merge(mut all: Value, mut more: Value) -> Value {
+    if let (Some(all), Some(more)) = (all.as_object_mut(), more.as_object_mut()) {
+        all.append(more);
+    }
+    all
+}

@@ -1,0 +1,198 @@
+//! The figures that `stats`, `top` and `metrics` show. What a back end cannot know is `None`.
+
+use std::time::Duration;
+
+use ackline::bridge::tooling;
+use ackline::{Capability, Client, ErrorCode, SubscriptionInfo};
+
+use crate::arguments::{Address, Selection};
+use crate::context::{Context, has, introduce};
+use crate::failure::{Failure, Kind, Result};
+
+/// An SQS queue has one subscription, whose name is stored nowhere.
+const ONLY_SUBSCRIPTION: &str = "default";
+
+#[derive(Default)]
+pub struct Survey {
+    /// Each topic's next offset, which is also how many messages it has ever had.
+    pub topics: Vec<(String, u64)>,
+    pub standings: Vec<Standing>,
+}
+
+#[derive(Clone)]
+pub struct Standing {
+    pub address: Address,
+    pub lag: u64,
+    pub dead: u64,
+    pub ready: Option<u64>,
+    pub leased: Option<u64>,
+    pub delayed: Option<u64>,
+    pub expired: Option<u64>,
+    /// Zero when nothing is unsettled.
+    pub oldest_age: Option<Duration>,
+    pub committed_offset: Option<u64>,
+    pub next_offset: Option<u64>,
+    pub paused: bool,
+    pub max_attempts: Option<u32>,
+    pub ordered: Option<bool>,
+}
+
+impl Survey {
+    pub fn take(client: &Client, selection: &Selection) -> Result<Self> {
+        let topics = match &selection.topic {
+            _ if !has(client, Capability::SharedState) => {
+                return Self::of_broker(client, selection);
+            }
+            Some(topic) => vec![(topic.clone(), tooling::next_offset(client, topic)?.unwrap_or(0))],
+            None => client.list_topics()?.into_iter().map(|it| (it.name, it.next_offset)).collect(),
+        };
+        let mut standings = Vec::new();
+        for (topic, _) in &topics {
+            let infos = unless_deleted(client.list_subscriptions(topic))?.unwrap_or_default();
+            let is_named = !selection.subscriptions.is_empty();
+            let all = || infos.iter().map(|info| info.name.clone()).collect();
+            for subscription in if is_named { selection.names() } else { all() } {
+                let info = infos.iter().find(|info| info.name == subscription);
+                let standing = Standing::of(client, &Address::of(topic, &subscription), info);
+                standings.extend(if is_named {
+                    Some(standing?)
+                } else {
+                    unless_deleted(standing)?
+                });
+            }
+        }
+        Ok(Self { topics, standings })
+    }
+
+    fn of_broker(client: &Client, selection: &Selection) -> Result<Self> {
+        let mut subscriptions = selection.names();
+        if subscriptions.is_empty() && has(client, Capability::FanOut) {
+            let message = "on Kafka, name the topic and its subscriptions (consumer groups)";
+            return Err(Failure::new(Kind::InvalidArgument, message));
+        } else if subscriptions.is_empty() {
+            subscriptions.push(ONLY_SUBSCRIPTION.to_owned());
+        }
+        let topics = match &selection.topic {
+            Some(topic) => vec![topic.clone()],
+            None => client.list_topics()?.into_iter().map(|topic| topic.name).collect(),
+        };
+        let mut survey = Self::default();
+        for topic in topics {
+            let mut next_offset = None;
+            for subscription in &subscriptions {
+                match Standing::on_broker(client, &Address::of(&topic, subscription)) {
+                    Err(failure) if failure.kind == Kind::NotFound && selection.topic.is_none() => {
+                    }
+                    standing => {
+                        let standing = standing?;
+                        next_offset = standing.next_offset;
+                        survey.standings.push(standing);
+                    }
+                }
+            }
+            survey.topics.extend(next_offset.map(|offset| (topic, offset)));
+        }
+        Ok(survey)
+    }
+}
+
+/// What was listed a moment ago may be gone by now.
+pub fn unless_deleted<T>(result: ackline::Result<T>) -> ackline::Result<Option<T>> {
+    match result {
+        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+impl Selection {
+    fn names(&self) -> Vec<String> {
+        let mut names = self.subscriptions.clone();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}
+
+impl Address {
+    pub fn of(topic: &str, subscription: &str) -> Self {
+        Self { topic: topic.to_owned(), subscription: subscription.to_owned() }
+    }
+}
+
+impl Standing {
+    fn on_broker(client: &Client, address: &Address) -> Result<Self> {
+        if let Some(standing) = unless_deleted(Self::of(client, address, None))? {
+            return Ok(standing);
+        }
+        introduce(client, address)?;
+        Ok(Self::of(client, address, None)?)
+    }
+
+    fn of(
+        client: &Client,
+        address: &Address,
+        info: Option<&SubscriptionInfo>,
+    ) -> ackline::Result<Self> {
+        let (stats, next_offset) =
+            tooling::stats_and_next_offset(client, &address.topic, &address.subscription)?;
+        let given = |capability, number| has(client, capability).then_some(number);
+        // Where clients cannot share work, each keeps its leases to itself.
+        let by_state = |number| given(Capability::WorkSharing, number);
+        Ok(Self {
+            address: address.clone(),
+            lag: stats.lag,
+            dead: stats.dead,
+            ready: by_state(stats.ready),
+            leased: by_state(stats.leased),
+            delayed: by_state(stats.delayed),
+            expired: given(Capability::Retention, stats.expired),
+            oldest_age: has(client, Capability::Pending)
+                .then(|| stats.oldest_age.unwrap_or_default()),
+            committed_offset: given(Capability::Offsets, stats.committed_offset),
+            next_offset,
+            paused: info.is_some_and(|info| info.paused),
+            max_attempts: info.map(|info| info.max_attempts),
+            ordered: info.map(|info| info.ordered),
+        })
+    }
+
+    /// The likeliest answer to "why is there lag?".
+    pub fn status(&self) -> &'static str {
+        let may_be_blocked = self.ordered == Some(true);
+        match (self.ready, self.leased, self.delayed) {
+            _ if self.paused => "paused",
+            _ if self.lag == 0 => "caught up",
+            (_, None, _) => "behind",
+            (_, Some(1..), _) => "working",
+            (ready, _, Some(1..)) if ready == Some(0) || may_be_blocked => "delayed",
+            _ => "no worker",
+        }
+    }
+}
+
+/// Surveys again and again, through outages and a database that is replaced or not yet made.
+pub struct Watcher {
+    context: Context,
+    selection: Selection,
+    client: Option<Client>,
+}
+
+impl Watcher {
+    pub fn new(context: Context, selection: Selection) -> Self {
+        Self { context, selection, client: None }
+    }
+
+    pub fn client(&self) -> Option<&Client> {
+        self.client.as_ref()
+    }
+
+    pub fn survey(&mut self) -> Result<Survey> {
+        let client = self.client.take().map_or_else(|| self.context.connect(), Ok)?;
+        let survey = Survey::take(&client, &self.selection);
+        // A client reconnects by itself after an outage, but stays failed once its file is gone.
+        if !survey.as_ref().is_err_and(|failure| failure.kind == Kind::Storage) {
+            self.client = Some(client);
+        }
+        survey
+    }
+}
