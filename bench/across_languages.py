@@ -1,6 +1,9 @@
 """The batch and `consume` rows from each language, by the programs in languages/.
 
-Each takes a URL, a durability and a count. It warms up, then prints three rates.
+Each makes the same calls in passes, on a new topic each time, and prints three rates a pass. It
+compares every payload with the one sent and keeps none, so that no row measures a garbage collector
+copying the benchmark's own data. The first passes let the JIT compilers finish and the heaps grow.
+A round's figure is the median of the other passes.
 """
 
 import subprocess
@@ -11,7 +14,10 @@ from statistics import median
 from common import BATCH, Settings, print_table, verdict
 from places import MATCHED_DURABILITY, ROOT, STORES, fresh_place
 
-COUNT = 50_000
+# Messages in a pass.
+COUNTS = {"sqlite": 50_000, "postgres": 30_000, "redis": 40_000}
+WARM_UP_PASSES = 5
+MEASURED_PASSES = 5
 WORK = ("publish 100 at a time", "lease 100, ack as a batch", "`consume`")
 # A language, the one it is held against, and the share of that rate to reach.
 GOALS = (("Node", "Python", 0.8), ("Java", "Python", 0.8), ("Python", "Rust", 0.6))
@@ -42,7 +48,7 @@ def run(settings: Settings) -> None:
 
 
 def table_rows(store: str, settings: Settings) -> Iterator[list[str]]:
-    count = settings.scaled(COUNT) // BATCH * BATCH
+    count = settings.scaled(COUNTS[store]) // BATCH * BATCH
     programs = commands(settings.profile)
     rounds = [
         {language: rates(command, store, count) for language, command in programs.items()}
@@ -61,8 +67,10 @@ def table_rows(store: str, settings: Settings) -> Iterator[list[str]]:
 
 def rates(command: list[str], store: str, count: int) -> list[float]:
     with fresh_place(store) as place:
-        arguments = [place.url, MATCHED_DURABILITY[store], str(count)]
+        passes = WARM_UP_PASSES + MEASURED_PASSES
+        arguments = [place.url, MATCHED_DURABILITY[store], str(count), str(passes)]
         done = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{command[-1]} failed on {store}:\n{done.stderr}")
-    return [float(rate) for rate in done.stdout.split()]
+    measured = [line.split() for line in done.stdout.splitlines()[WARM_UP_PASSES:]]
+    return [median(map(float, work)) for work in zip(*measured, strict=True)]

@@ -45,7 +45,7 @@ def run(settings: Settings) -> None:
                 yield [f"`consume` from {language}", *figures, verdict(f"{goal}x", ratio >= goal)]
 
     header = ["Work", "Ackline", "Peer", "Times as fast", "Goal"]
-    print_table("Beside the peers on kafka (messages a second)", header, measured())
+    print_table("Beside the peers on Kafka (messages a second)", header, measured())
 
 
 def servers() -> str:

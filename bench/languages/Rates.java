@@ -4,34 +4,39 @@ import io.ackline.ConnectOptions;
 import io.ackline.ConsumeOptions;
 import io.ackline.Durability;
 import io.ackline.Message;
-import io.ackline.Outgoing;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import java.util.Random;
 
-/** Prints the rates of batch publishing, batch draining and consume: URL DURABILITY COUNT. */
+/** The Java program of across_languages.py: URL DURABILITY COUNT PASSES. */
 final class Rates {
   private final Client client;
   private final String topic;
   private final byte[][] payloads;
-  private final List<byte[]> arrived = new ArrayList<>();
+  private final List<byte[][]> batches = new ArrayList<>();
+  private int arrived;
+  private int matched;
 
-  private Rates(Client client, String topic, int count) {
+  private Rates(Client client, String topic, byte[][] payloads) {
     this.client = client;
     this.topic = topic;
-    payloads = new byte[count][256];
-    Arrays.stream(payloads).forEach(new Random()::nextBytes);
+    this.payloads = payloads;
+    for (int start = 0; start < payloads.length; start += 100) {
+      batches.add(Arrays.copyOfRange(payloads, start, start + 100));
+    }
   }
 
   public static void main(String[] args) throws Exception {
     var durability = Durability.valueOf(args[1].toUpperCase(Locale.ROOT));
-    int count = Integer.parseInt(args[2]);
+    byte[][] payloads = new byte[Integer.parseInt(args[2])][256];
+    Arrays.stream(payloads).forEach(new Random()::nextBytes);
     var options = ConnectOptions.builder().durability(durability).build();
     try (Client client = Ackline.connect(args[0], options)) {
-      new Rates(client, "warm-up", count).measure();
-      System.out.println(new Rates(client, "measured", count).measure());
+      for (int number = 0; number < Integer.parseInt(args[3]); number++) {
+        System.out.println(new Rates(client, "pass-" + number, payloads).measure());
+      }
     }
   }
 
@@ -41,24 +46,27 @@ final class Rates {
     return rate(this::publish) + " " + checkedRate(this::drain) + " " + checkedRate(this::consume);
   }
 
+  private void read(Message message) {
+    matched += Arrays.equals(message.payload(), payloads[arrived++]) ? 1 : 0;
+  }
+
   private void publish() {
-    for (int start = 0; start < payloads.length; start += 100) {
-      client.publishBatch(
-          topic, Arrays.stream(payloads, start, start + 100).map(Outgoing::of).toList());
+    for (byte[][] batch : batches) {
+      client.publishBatch(topic, batch);
     }
   }
 
   private void drain() {
     List<Message> messages;
     while (!(messages = client.leaseTopic(topic, "batches", 100)).isEmpty()) {
-      messages.forEach(message -> arrived.add(message.payload()));
+      messages.forEach(this::read);
       client.ackMessages(messages);
     }
   }
 
   private void consume() throws Exception {
     var options = ConsumeOptions.builder().exitOnEmpty(true).build();
-    client.consume(topic, "consumer", message -> arrived.add(message.payload()), options).join();
+    client.consume(topic, "consumer", this::read, options).join();
   }
 
   private double rate(Work work) throws Exception {
@@ -68,11 +76,11 @@ final class Rates {
   }
 
   private double checkedRate(Work work) throws Exception {
+    arrived = matched = 0;
     double result = rate(work);
-    if (!Arrays.deepEquals(arrived.toArray(), payloads)) {
+    if (arrived != payloads.length || matched != payloads.length) {
       throw new IllegalStateException("not every message arrived once");
     }
-    arrived.clear();
     return result;
   }
 

@@ -1,4 +1,4 @@
-"""Prints the rates of batch publishing, batch draining and `consume`: URL DURABILITY COUNT."""
+"""The Python program of across_languages.py: URL DURABILITY COUNT PASSES."""
 
 import os
 import sys
@@ -9,12 +9,17 @@ from typing import Any
 import ackline
 
 
-def rates(client: ackline.Client, topic: str, count: int) -> list[float]:
+def rates(client: ackline.Client, topic: str, payloads: list[bytes]) -> list[float]:
     client.subscribe(topic, "batches")
     client.subscribe(topic, "consumer")
-    payloads = [os.urandom(256) for _ in range(count)]
+    count = len(payloads)
     batches = [payloads[start : start + 100] for start in range(0, count, 100)]
-    arrived: list[bytes] = []
+    arrived = matched = 0
+
+    def read(message: ackline.Message) -> None:
+        nonlocal arrived, matched
+        matched += message.payload == payloads[arrived]
+        arrived += 1
 
     def publish() -> None:
         for batch in batches:
@@ -23,14 +28,11 @@ def rates(client: ackline.Client, topic: str, count: int) -> list[float]:
     def drain() -> None:
         while messages := client.lease_topic(topic, "batches", limit=100):
             for message in messages:
-                arrived.append(message.payload)
+                read(message)
             client.ack_messages(messages)
 
     def consume() -> None:
-        def handle(message: ackline.Message) -> None:
-            arrived.append(message.payload)
-
-        client.consume(topic, "consumer", handle, exit_on_empty=True).join()
+        client.consume(topic, "consumer", read, exit_on_empty=True).join()
 
     def rate(work: Callable[[], None]) -> float:
         began = time.perf_counter()
@@ -38,10 +40,11 @@ def rates(client: ackline.Client, topic: str, count: int) -> list[float]:
         return count / (time.perf_counter() - began)
 
     def checked_rate(work: Callable[[], None]) -> float:
+        nonlocal arrived, matched
+        arrived = matched = 0
         result = rate(work)
-        if arrived != payloads:
+        if arrived != count or matched != count:
             raise RuntimeError("not every message arrived once")
-        arrived.clear()
         return result
 
     return [rate(publish), checked_rate(drain), checked_rate(consume)]
@@ -49,6 +52,7 @@ def rates(client: ackline.Client, topic: str, count: int) -> list[float]:
 
 if __name__ == "__main__":
     durability: Any = sys.argv[2]
+    sent = [os.urandom(256) for _ in range(int(sys.argv[3]))]
     with ackline.connect(sys.argv[1], durability=durability) as client:
-        rates(client, "warm-up", int(sys.argv[3]))
-        print(*rates(client, "measured", int(sys.argv[3])))
+        for number in range(int(sys.argv[4])):
+            print(*rates(client, f"pass-{number}", sent))

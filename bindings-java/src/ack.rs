@@ -5,116 +5,59 @@ use std::sync::Arc;
 use ackline::Result;
 use ackline::bridge::{Ack, Ended};
 use bytes::BufMut;
-use jni::EnvUnowned;
-use jni::objects::{JByteArray, JClass};
-use jni::sys::{jint, jlong};
 
 use crate::handles::Handles;
-use crate::{CLIENTS, answer, read, reply};
+use crate::natives::natives;
+use crate::request::Request;
+use crate::{CLIENTS, reply};
 
 static ACKS: Handles<Arc<Ack>> = Handles::new();
 
-/// Replies with the first branch of a user's own source.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_newAck<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    callback: jlong,
-) -> JByteArray<'a> {
-    answer(env, |_| Ok(keep(Ack::new(callback as u64))))
-}
+natives! {
+    /// Replies with the first branch of a user's own source.
+    fn newAck(callback: i64) {
+        Ok(keep(Ack::new(callback as u64)))
+    }
 
-/// Replies with the first branch of a message.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_ackOf<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    client: jlong,
-    request: JByteArray<'a>,
-    length: jint,
-) -> JByteArray<'a> {
-    answer(env, |env| {
-        let receipt = read(env, &request, length)?.receipt()?;
-        Ack::of(&CLIENTS.get(client)?, receipt, true).map(keep)
-    })
-}
+    /// Replies with the first branch of a message.
+    fn ackOf(client: i64, request: Request) {
+        Ack::of(&CLIENTS.get(client)?, request.receipt()?, true).map(keep)
+    }
 
-/// Replies with the branch that replaces these.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_joinAcks<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    request: JByteArray<'a>,
-    length: jint,
-) -> JByteArray<'a> {
-    answer(env, |env| {
-        let handles = read(env, &request, length)?.handles()?;
+    /// Replies with the branch that replaces these.
+    fn joinAcks(request: Request) {
+        let handles = request.handles()?;
         let acks = handles.into_iter().map(|ack| ACKS.get(ack)).collect::<Result<Vec<_>>>()?;
         Ack::join(&acks.iter().map(Arc::as_ref).collect::<Vec<_>>()).map(keep)
-    })
-}
+    }
 
-/// Ends a branch as a success.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_done<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    ack: jlong,
-) -> JByteArray<'a> {
-    answer(env, |_| Ok(pack(ACKS.get(ack)?.done())))
-}
+    /// Ends a branch as a success.
+    fn done(ack: i64) {
+        Ok(pack(ACKS.get(ack)?.done()))
+    }
 
-/// Ends a branch as a failure.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_fail<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    ack: jlong,
-    request: JByteArray<'a>,
-    length: jint,
-) -> JByteArray<'a> {
-    answer(env, |env| {
-        let reason = read(env, &request, length)?.optional_text("reason")?;
-        Ok(pack(ACKS.get(ack)?.fail(reason)))
-    })
-}
+    /// Ends a branch as a failure.
+    fn fail(ack: i64, request: Request) {
+        Ok(pack(ACKS.get(ack)?.fail(request.reason()?)))
+    }
 
-/// Replies with `count` handles, then how the branch ended.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_fanout<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    ack: jlong,
-    count: jint,
-) -> JByteArray<'a> {
-    answer(env, |_| {
+    /// Replies with `count` handles, then how the branch ended.
+    fn fanout(ack: i64, count: i32) {
         let (branches, ended) = ACKS.get(ack)?.fanout(count.into())?;
         Ok(branches.into_iter().flat_map(keep).chain(pack(ended)).collect())
-    })
-}
+    }
 
-/// Replies with one more branch.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_branch<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    ack: jlong,
-) -> JByteArray<'a> {
-    answer(env, |_| ACKS.get(ack)?.branch().map(keep))
-}
+    /// Replies with one more branch.
+    fn branch(ack: i64) {
+        ACKS.get(ack)?.branch().map(keep)
+    }
 
-/// Forgets a branch that Java can no longer reach, which fails it if it is open.
-#[unsafe(no_mangle)]
-pub extern "system" fn Java_io_ackline_Native_dropAck<'a>(
-    env: EnvUnowned<'a>,
-    _: JClass<'a>,
-    ack: jlong,
-) -> JByteArray<'a> {
-    answer(env, |_| {
+    /// Forgets a branch that Java can no longer reach, which fails it if it is open.
+    fn dropAck(ack: i64) {
         let branch = ACKS.get(ack)?;
         ACKS.remove(ack);
         Ok(pack(branch.abandon()))
-    })
+    }
 }
 
 fn keep(ack: Ack) -> Vec<u8> {

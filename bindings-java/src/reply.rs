@@ -9,9 +9,11 @@ use ackline::Result;
 use ackline::bridge::{Reply, wire};
 use bytes::BufMut;
 
+pub const NOTHING: Result<Vec<u8>> = Ok(Vec::new());
+
 pub fn pack(reply: &Reply) -> Vec<u8> {
     match reply {
-        Reply::Ids(ids) => wire::ids(ids).into_bytes(),
+        Reply::Ids(ids) => wire::ids(ids),
         Reply::Messages(messages) => wire::messages(messages),
         Reply::DeadLetters(letters) => wire::dead_letters(letters),
         Reply::Settled(outcomes) => outcomes.iter().map(|&settled| u8::from(settled)).collect(),

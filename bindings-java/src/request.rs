@@ -2,7 +2,7 @@
 //!
 //! Numbers and blobs are laid out as in [`wire`]. An `f64` that is NaN asks for the default.
 
-use ackline::bridge::{self, Call, Outcome, Settle, wire};
+use ackline::bridge::{Call, Outcome, Settle, wire};
 use ackline::{Error, Outgoing, Receipt, Result};
 use bytes::{Buf, Bytes};
 
@@ -16,7 +16,7 @@ impl Request {
     /// The first byte is the ordinal of `Call.Kind`.
     pub fn call(mut self) -> Result<Call> {
         Ok(match self.byte()? {
-            0 => Call::Admin(self.text("an argument")?),
+            0 => Call::Admin(self.json()?),
             1 => Call::Publish { topic: self.text("topic")?, items: self.items()? },
             2 => Call::Lease {
                 topic: self.text("topic")?,
@@ -63,12 +63,20 @@ impl Request {
         (0..self.size()?).map(|_| self.0.try_get_i64_le().map_err(|_| malformed())).collect()
     }
 
-    pub fn text(&mut self, name: &str) -> Result<String> {
+    pub fn json(mut self) -> Result<String> {
+        self.text("an argument")
+    }
+
+    pub fn reason(mut self) -> Result<Option<String>> {
+        self.optional_text("reason")
+    }
+
+    fn text(&mut self, name: &str) -> Result<String> {
         self.optional_text(name)?.ok_or_else(malformed)
     }
 
-    pub fn optional_text(&mut self, name: &str) -> Result<Option<String>> {
-        self.blob()?.map(|blob| utf8(name, &blob).map(str::to_owned)).transpose()
+    fn optional_text(&mut self, name: &str) -> Result<Option<String>> {
+        self.blob()?.map(|blob| wire::utf8(name, &blob).map(str::to_owned)).transpose()
     }
 
     fn byte(&mut self) -> Result<u8> {
@@ -92,22 +100,17 @@ impl Request {
         }
     }
 
-    /// Blobs and not lines, because a user's text may hold any character.
     fn receipts(&mut self) -> Result<Vec<Receipt>> {
-        let blobs = (0..self.size()?).map(|_| Ok(self.blob()?.unwrap_or_default()));
-        let blobs = blobs.collect::<Result<Vec<_>>>()?;
-        let texts = blobs.iter().map(|blob| utf8("a receipt", blob));
-        bridge::receipts(texts.collect::<Result<Vec<_>>>()?)
+        let mut rest = &self.0[..];
+        let receipts = wire::receipts(&mut rest)?;
+        self.0.advance(self.0.len() - rest.len());
+        Ok(receipts)
     }
 
     /// Always the last field.
     fn items(&mut self) -> Result<Vec<Outgoing>> {
         wire::outgoing(std::mem::take(&mut self.0))
     }
-}
-
-fn utf8<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str> {
-    std::str::from_utf8(bytes).map_err(|_| bridge::lone_surrogate(name))
 }
 
 fn malformed() -> Error {

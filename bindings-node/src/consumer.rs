@@ -1,12 +1,13 @@
 //! A running consumer, whose workers are coroutines of the facade.
 
-use std::collections::HashMap;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use ackline::StopReport;
 use ackline::bridge::{self, Outcome, wire};
-use napi::Result;
-use napi::bindgen_prelude::{Buffer, BufferSlice};
+use napi::bindgen_prelude::{ArrayBuffer, Buffer, Function};
+use napi::{Env, JsError, Result};
 use napi_derive::napi;
 
 use crate::{guarded, outgoing};
@@ -16,15 +17,39 @@ const LARGEST_KEPT_TURN: usize = 1 << 20;
 
 #[napi]
 pub struct Consumer {
-    inner: bridge::Consumer,
-    /// Outcomes that numbers cannot carry, by worker. They let `next` take only numbers.
-    staged: HashMap<u32, Outcome>,
-    turn: Vec<u8>,
+    inner: Rc<bridge::Consumer>,
+    desk: Rc<Desk>,
+}
+
+/// What passes between a turn and the calls around it.
+struct Desk {
+    /// For each worker, an outcome that numbers cannot carry.
+    staged: Vec<Cell<Option<Outcome>>>,
+    turn: RefCell<Vec<u8>>,
 }
 
 impl From<bridge::Consumer> for Consumer {
     fn from(inner: bridge::Consumer) -> Self {
-        Self { inner, staged: HashMap::new(), turn: Vec::new() }
+        let staged = inner.workers().iter().map(|_| Cell::new(None)).collect();
+        Self { inner: Rc::new(inner), desk: Rc::new(Desk { staged, turn: RefCell::default() }) }
+    }
+}
+
+impl Desk {
+    fn copy_turn(&self, mut slab: ArrayBuffer, at: u32) -> u32 {
+        let mut turn = self.turn.borrow_mut();
+        let length = turn.len();
+        // SAFETY: the slab belongs to this thread, which runs no JavaScript until this returns.
+        if let Some(room) = unsafe { slab.as_mut() }.get_mut(at as usize..at as usize + length) {
+            room.copy_from_slice(&turn);
+            turn.clear();
+            turn.shrink_to(LARGEST_KEPT_TURN);
+        }
+        length as u32
+    }
+
+    fn stage(&self, worker: u32, outcome: Outcome) {
+        self.staged[worker as usize].set(Some(outcome));
     }
 }
 
@@ -40,46 +65,41 @@ impl Consumer {
         self.inner.header().into()
     }
 
-    /// Reports the staged outcome, else the given one, and returns the length of the next turn.
+    /// Makes the function `(code, handle, slab, at)` with which a worker takes its turns. It is no
+    /// method, because checking a method's receiver costs as much as the rest of a turn.
+    ///
+    /// It reports the staged outcome, else the given one, and returns the length of the next turn.
     /// The turn is written to `slab` at `at` if it fits, and otherwise waits for `copy_turn`.
     #[napi]
-    pub fn next(
-        &mut self,
-        worker: u32,
-        code: u32,
-        handle: u32,
-        slab: BufferSlice,
-        at: u32,
-    ) -> Result<u32, &'static str> {
-        guarded(|| {
-            let staged = self.staged.remove(&worker);
-            let outcome = staged.map_or_else(|| Outcome::from_code(code, handle), Ok)?;
-            self.turn.clear();
-            wire::turn(&self.inner.next(worker, outcome, Duration::ZERO)?, &mut self.turn);
-            Ok(self.copy_turn(slab, at))
+    pub fn taker<'env>(&self, env: &'env Env, worker: u32) -> Result<Function<'env, (), u32>> {
+        let (inner, desk) = (self.inner.clone(), self.desk.clone());
+        env.create_function_from_closure("takeTurn", move |call| {
+            let (code, handle, slab, at) = call.args()?;
+            let take = || {
+                let staged = desk.staged[worker as usize].take();
+                let outcome = staged.map_or_else(|| Outcome::from_code(code, handle), Ok)?;
+                let turn = inner.next(worker, outcome, Duration::ZERO)?;
+                desk.turn.borrow_mut().clear();
+                wire::turn(&turn, &mut desk.turn.borrow_mut());
+                Ok(desk.copy_turn(slab, at))
+            };
+            guarded(take).map_err(|error| JsError::from(error).into_unknown(*call.env).into())
         })
     }
 
     #[napi]
-    pub fn copy_turn(&mut self, mut slab: BufferSlice, at: u32) -> u32 {
-        let length = self.turn.len();
-        if let Some(room) = slab.get_mut(at as usize..at as usize + length) {
-            room.copy_from_slice(&self.turn);
-            self.turn.clear();
-            self.turn.shrink_to(LARGEST_KEPT_TURN);
-        }
-        length as u32
+    pub fn copy_turn(&self, slab: ArrayBuffer) {
+        self.desk.copy_turn(slab, 0);
+    }
+
+    #[napi(catch_unwind)]
+    pub fn stage_failure(&self, worker: u32, reason: String, reject: bool) {
+        self.desk.stage(worker, Outcome::Failed { reason, reject });
     }
 
     #[napi]
-    pub fn stage_failure(&mut self, worker: u32, reason: String, reject: bool) {
-        self.staged.insert(worker, Outcome::Failed { reason, reject });
-    }
-
-    #[napi]
-    pub fn stage_publish(&mut self, worker: u32, items: &[u8]) -> Result<(), &'static str> {
-        self.staged.insert(worker, Outcome::Publish(guarded(|| outgoing(items))?));
-        Ok(())
+    pub fn stage_publish(&self, worker: u32, items: &[u8]) -> Result<(), &'static str> {
+        guarded(|| outgoing(items).map(|items| self.desk.stage(worker, Outcome::Publish(items))))
     }
 
     #[napi]

@@ -56,7 +56,7 @@ fn convert(env: &Env, event: Event) -> Result<(EventKind, u64, Unknown<'_>)> {
 
 fn reply(env: &Env, reply: Reply) -> Result<Unknown<'_>> {
     match reply {
-        Reply::Ids(ids) => wire::ids(&ids).into_unknown(env),
+        Reply::Ids(ids) => (&*String::from_utf8_lossy(&wire::ids(&ids))).into_unknown(env),
         Reply::Messages(messages) => buffer(env, &wire::messages(&messages)),
         Reply::DeadLetters(letters) => buffer(env, &wire::dead_letters(&letters)),
         Reply::Settled(outcomes) => {

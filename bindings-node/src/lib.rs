@@ -3,9 +3,11 @@
 //! Durations are seconds, times are microseconds, and batches are packed by `bridge::wire`.
 
 pub mod ack;
+pub mod command;
 pub mod consumer;
 pub mod events;
 pub mod port;
+mod vigil;
 
 use ackline::Outgoing;
 use ackline::bridge::wire;

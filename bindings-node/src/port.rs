@@ -10,6 +10,7 @@ use napi::{Env, Result, Status, check_status, sys};
 use napi_derive::napi;
 
 use crate::consumer::Consumer;
+use crate::vigil::Vigil;
 use crate::{events, guarded, outgoing};
 
 /// Takes no error argument, and starts out unreferenced.
@@ -20,6 +21,7 @@ type Wake = ThreadsafeFunction<(), (), (), Status, false, true>;
 pub struct Port {
     queue: Arc<Queue>,
     wake: Arc<Wake>,
+    vigil: Vigil,
 }
 
 #[napi]
@@ -30,8 +32,11 @@ impl Port {
         let builder = on_events.build_threadsafe_function::<()>();
         let wake: Arc<Wake> = Arc::new(builder.weak::<true>().build()?);
         let waker = wake.clone();
+        let vigil = Vigil::new();
+        let bell = vigil.bell();
         let queue = Queue::new(move || {
             waker.call((), ThreadsafeFunctionCallMode::NonBlocking);
+            bell();
         });
         // Hooks run last in, first out, so the queue falls silent before Node frees `wake`.
         env.add_env_cleanup_hook(queue.clone(), |queue| {
@@ -39,7 +44,7 @@ impl Port {
             bridge::Ack::flush();
         })?;
         bridge::log::forward_to(&queue);
-        Ok(Self { queue, wake })
+        Ok(Self { queue, wake, vigil })
     }
 
     /// Sets whether the event loop stays alive for further events.
@@ -58,7 +63,19 @@ impl Port {
     /// Takes every waiting event.
     #[napi(catch_unwind)]
     pub fn drain<'env>(&self, env: &'env Env) -> Result<Vec<Unknown<'env>>> {
-        events::flatten(env, self.queue.drain())
+        events::flatten(env, self.vigil.drain(&self.queue))
+    }
+
+    /// Whether a reply is about to come, so that the event loop had better not sleep.
+    #[napi]
+    pub fn expects_reply(&self) -> bool {
+        self.vigil.is_kept()
+    }
+
+    /// Waits a few microseconds for an event, and says whether there is one.
+    #[napi]
+    pub fn watch(&self) -> bool {
+        self.vigil.watch()
     }
 
     #[napi]
@@ -118,7 +135,7 @@ impl Port {
         ticket: f64,
         client: &External<Client>,
         verb: Verb,
-        receipts: String,
+        receipts: &[u8],
         seconds: Option<f64>,
         reason: Option<String>,
     ) -> Result<(), &'static str> {
@@ -130,7 +147,7 @@ impl Port {
             Verb::Release => Settle::Release,
         };
         self.submit(ticket, client, || {
-            Ok(Call::Settle { how, receipts: wire::receipts(&receipts)? })
+            Ok(Call::Settle { how, receipts: wire::receipts(&mut &*receipts)? })
         })
     }
 
@@ -139,12 +156,12 @@ impl Port {
         &self,
         ticket: f64,
         client: &External<Client>,
-        receipts: String,
+        receipts: &[u8],
         topic: String,
         items: &[u8],
     ) -> Result<(), &'static str> {
         self.submit(ticket, client, || {
-            let receipts = wire::receipts(&receipts)?;
+            let receipts = wire::receipts(&mut &*receipts)?;
             Ok(Call::AckAndPublish { receipts, topic, items: outgoing(items)? })
         })
     }
@@ -169,7 +186,11 @@ impl Port {
         client: &Client,
         call: impl FnOnce() -> ackline::Result<Call>,
     ) -> Result<(), &'static str> {
-        guarded(|| call().map(|call| self.queue.submit(ticket as u64, client, call)))
+        guarded(|| {
+            self.queue.submit(ticket as u64, client, call()?);
+            self.vigil.begin(ticket as u64);
+            Ok(())
+        })
     }
 }
 

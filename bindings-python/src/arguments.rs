@@ -1,4 +1,4 @@
-//! Python values as the core's arguments. Only types are checked here.
+//! Python values as the core's arguments. The core judges all but their types.
 
 use ackline::{Outgoing, Receipt, ToReceipt, bridge};
 use pyo3::exceptions::{PyTypeError, PyUnicodeEncodeError};
@@ -28,9 +28,13 @@ pub fn optional<T>(
 }
 
 pub fn text(name: &str, value: &Value) -> PyResult<String> {
+    borrowed_text(name, value).map(str::to_owned)
+}
+
+fn borrowed_text<'a>(name: &str, value: &'a Value) -> PyResult<&'a str> {
     let string = value.cast::<PyString>().map_err(|_| wrong_type(name, "str", value))?;
     match string.to_str() {
-        Ok(text) => Ok(text.to_owned()),
+        Ok(text) => Ok(text),
         Err(error) if error.is_instance_of::<PyUnicodeEncodeError>(value.py()) => {
             Err(exception(bridge::lone_surrogate(name)))
         }
@@ -64,10 +68,13 @@ fn each<'py>(name: &str, value: &Value<'py>) -> PyResult<Bound<'py, PyIterator>>
 }
 
 fn payload(value: &Value) -> PyResult<Vec<u8>> {
+    let copy = |bytes: &[u8]| {
+        bridge::check_payload(bytes.len()).map(|()| bytes.to_vec()).map_err(exception)
+    };
     if let Ok(bytes) = value.cast::<PyBytes>() {
-        Ok(bytes.as_bytes().to_vec())
+        copy(bytes.as_bytes())
     } else if value.is_instance_of::<PyString>() {
-        text("the payload", value).map(String::into_bytes)
+        copy(borrowed_text("the payload", value)?.as_bytes())
     } else if is_binary(value) {
         payload(&value.py().get_type::<PyBytes>().call1((value,))?)
     } else {
@@ -118,7 +125,12 @@ pub fn item(value: &Value) -> PyResult<Outgoing> {
 }
 
 pub fn items(values: &Value) -> PyResult<Vec<Outgoing>> {
-    each("items", values)?.map(|value| item(&value?)).collect()
+    let mut size = bridge::BatchSize::default();
+    let checked = |value: PyResult<Value>| {
+        let item = item(&value?)?;
+        size.add(&item).map(|()| item).map_err(exception)
+    };
+    each("items", values)?.map(checked).collect()
 }
 
 /// Of a message, or from a receipt's text.

@@ -1,17 +1,16 @@
 //! A client's calls, which block for `ackline` and give coroutines for `ackline.aio`.
 
-use std::sync::{Arc, OnceLock};
-
 use ackline::Client;
-use ackline::bridge::{self, Call, Interrupt, Reply, Settle};
+use ackline::bridge::{self, Call, Reply, Settle};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::arguments::{self, Value, number, optional, seconds, text};
-use crate::host::{self, exception, relay_logs};
+use crate::host::{self, exception};
 use crate::message::{self, BaseMessage};
 use crate::queue::Job;
+use crate::signals::Signals;
 
 /// What a call's reply is turned into.
 pub enum Shape {
@@ -32,8 +31,9 @@ pub struct Connection {
 #[pyfunction]
 pub fn connect(request: &Value) -> PyResult<Connection> {
     let (py, request) = (request.py(), text("an argument", request)?);
-    let client = py.detach(|| bridge::connect(&request));
-    relay_logs(py)?;
+    let signals = Signals::watch();
+    let client = py.detach(|| signals.interrupt.during(|| bridge::connect(&request)));
+    signals.finish(py)?;
     Ok(Connection { client: client.map_err(exception)?, is_async: false })
 }
 
@@ -169,40 +169,19 @@ fn start<'py>(this: &This<'py>, call: Call, shape: Shape) -> PyResult<Value<'py>
     if *is_async {
         return host::PERFORM.get(py)?.call1((Job::new(this, call, shape),));
     }
-    let reply = match call {
-        Call::Lease { wait, .. } => lease(py, client, call, wait.is_some_and(|wait| wait > 0.0))?,
-        _ => {
-            let result = py.detach(|| bridge::run(client, call, &Interrupt::default()));
-            relay_logs(py)?;
-            result.map_err(exception)?
-        }
+    // Only the main thread runs signal handlers, so no other need wake for them while it waits.
+    let waits = matches!(call, Call::Lease { wait: Some(wait), .. } if wait > 0.0);
+    let signals = match waits && !host::ON_MAIN_THREAD.get(py)?.call0()?.is_truthy()? {
+        true => Signals::default(),
+        false => Signals::watch(),
     };
-    convert(this, reply, &shape)
-}
-
-/// Runs signal handlers while it waits. If one raises, whatever was leased goes back.
-fn lease(py: Python<'_>, client: &Client, call: Call, waits: bool) -> PyResult<Reply> {
-    let mut raised = None;
-    let mut interrupt = Interrupt::default();
-    if waits && host::ON_MAIN_THREAD.get(py)?.call0()?.is_truthy()? {
-        let raised = Arc::clone(raised.insert(Arc::new(OnceLock::new())));
-        interrupt = Interrupt::polling(move || match Python::attach(attend) {
-            Ok(()) => false,
-            Err(error) => raised.set(error).is_ok(),
-        });
-    }
-    let result = py.detach(|| bridge::run(client, call, &interrupt));
-    let raised = raised.and_then(|raised| Some(raised.get()?.clone_ref(py)));
-    if let Some(error) = raised.or_else(|| attend(py).err()) {
+    let Signals { interrupt, .. } = &signals;
+    let result = py.detach(|| interrupt.during(|| bridge::run(client, call, interrupt)));
+    if let Err(error) = signals.finish(py) {
         result.into_iter().for_each(bridge::abandon);
         return Err(error);
     }
-    result.map_err(exception)
-}
-
-fn attend(py: Python<'_>) -> PyResult<()> {
-    relay_logs(py)?;
-    py.check_signals()
+    convert(this, result.map_err(exception)?, &shape)
 }
 
 pub fn convert<'py>(this: &This<'py>, reply: Reply, shape: &Shape) -> PyResult<Value<'py>> {

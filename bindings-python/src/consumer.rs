@@ -167,10 +167,10 @@ impl Worker {
 }
 
 fn forward(record: &Value) -> PyResult<Outgoing> {
-    let Ok(message) = record.cast::<BaseMessage>() else { return arguments::item(record) };
-    let core = &message.get().core;
-    let item = core.key().into_iter().fold(Outgoing::new(core.to_bytes()), Outgoing::key);
-    Ok(core.headers().into_iter().fold(item, |item, (name, value)| item.header(name, value)))
+    match record.cast::<BaseMessage>() {
+        Ok(message) => Ok(message.get().core.clone().into()),
+        Err(_) => arguments::item(record),
+    }
 }
 
 /// Checks a timeout that Python itself waits for.

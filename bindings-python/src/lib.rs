@@ -2,16 +2,21 @@
 
 mod ack;
 mod arguments;
+mod command;
 mod connection;
 mod consumer;
 mod host;
 mod message;
 mod queue;
+mod signals;
+mod wake;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use crate::ack::{Branch, OffsetTracker};
+    #[pymodule_export]
+    use crate::command::run_command;
     #[pymodule_export]
     use crate::connection::{Connection, connect};
     #[pymodule_export]

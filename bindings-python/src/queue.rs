@@ -1,8 +1,6 @@
 //! Calls for asyncio: the core runs them, and a descriptor wakes the event loop for the results.
 
 use std::io::{Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use ackline::bridge::{self, Call, Event};
@@ -13,6 +11,7 @@ use pyo3::prelude::*;
 use crate::arguments::{Value, text};
 use crate::connection::{self, Connection, Shape};
 use crate::host::{exception, relay_logs};
+use crate::wake;
 
 fn used_twice() -> PyErr {
     PyRuntimeError::new_err("a call was used twice")
@@ -84,7 +83,7 @@ impl Drop for Outcome {
 #[pyclass(frozen, module = "ackline._native")]
 pub struct Queue {
     pub core: Arc<bridge::Queue>,
-    woken: UnixStream,
+    woken: wake::Socket,
     pid: u32,
 }
 
@@ -92,7 +91,7 @@ pub struct Queue {
 impl Queue {
     #[new]
     fn new() -> PyResult<Self> {
-        let (waker, woken) = UnixStream::pair()?;
+        let (waker, woken) = wake::pair()?;
         waker.set_nonblocking(true)?;
         woken.set_nonblocking(true)?;
         // A write fails only when the buffer is full, and then the loop is being woken anyway.
@@ -100,8 +99,8 @@ impl Queue {
         Ok(Self { core, woken, pid: std::process::id() })
     }
 
-    fn fileno(&self) -> RawFd {
-        self.woken.as_raw_fd()
+    fn fileno(&self) -> u64 {
+        wake::descriptor(&self.woken)
     }
 
     fn connect(&self, ticket: u64, request: &Value) -> PyResult<()> {

@@ -2,7 +2,6 @@
 # file that is made only when out of date.
 
 PROFILE ?= debug
-DIST_PROFILE ?= release
 MVN ?= mvn
 
 ROOT := ../..
@@ -12,8 +11,6 @@ JAVAC := javac -J-XX:TieredStopAtLevel=1 --release 17 -encoding UTF-8 -Xlint:all
 
 PLATFORM := $(shell uname -sm | tr 'A-Z ' 'a-z-' | sed s/arm64/aarch64/)
 LIBRARY := libackline_java.$(if $(findstring darwin,$(PLATFORM)),dylib,so)
-VERSION := $(shell sed -n 's|^  <version>\(.*\)</version>|\1|p' pom.xml)
-PACKAGE := $(abspath $(ROOT))/dist/ackline-$(VERSION).jar
 
 FORMATTER := target/tools/google-java-format.jar
 DRIVER := $(wildcard $(ROOT)/sdks/parity/drivers/java/*.java)
@@ -22,7 +19,7 @@ EVERY_FILE := $(shell find $(ROOT) \( -name target -o -name node_modules -o -nam
 # The rest are programs of one file each, such as the examples. Some use Kafka's client.
 PROGRAMS := $(filter-out $(ROOT)/sdks/java/src/main/% $(ROOT)/sdks/java/src/test/% $(DRIVER),$(EVERY_FILE))
 
-.PHONY: build lint format test dist check-dist always
+.PHONY: build lint format test always
 .DELETE_ON_ERROR:
 
 build: target/parity/ParityDriver.class
@@ -54,16 +51,3 @@ format: build
 
 test: build
 	$(MVN) --batch-mode --no-transfer-progress test $(if $(ONLY),-Dtest='$(ONLY)')
-
-dist:
-	rm -rf target/release
-	mkdir -p target/release/native/$(PLATFORM) $(dir $(PACKAGE))
-	cp $(ROOT)/target/$(DIST_PROFILE)/$(LIBRARY) target/release/native/$(PLATFORM)/
-	$(MAVEN) package -Dmaven.test.skip -Dackline.output=$(CURDIR)/target/release
-	cp target/release/ackline.jar $(PACKAGE)
-
-check-dist:
-	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
-	cp $(PACKAGE) src/dist-check/DistCheck.java "$$folder"; cd "$$folder"; \
-	$(JAVA) -cp $(notdir $(PACKAGE)) DistCheck.java; \
-	$(JAVA) --module-path $(notdir $(PACKAGE)) --add-modules io.ackline DistCheck.java

@@ -17,7 +17,7 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
-    <!-- The Makefile moves this, so that a release build never mixes with a debug one. -->
+    <!-- `make dist` moves this, so that a release build never mixes with a debug one. -->
     <ackline.output>${project.basedir}/target</ackline.output>
   </properties>
 
@@ -42,6 +42,15 @@
       <resource>
         <directory>../..</directory>
         <includes><include>LICENSE-*</include></includes>
+        <targetPath>META-INF</targetPath>
+      </resource>
+      <resource>
+        <directory>.</directory>
+        <includes><include>README.md</include></includes>
+        <targetPath>META-INF</targetPath>
+      </resource>
+      <resource>
+        <directory>${ackline.output}/notices</directory>
         <targetPath>META-INF</targetPath>
       </resource>
     </resources>
@@ -115,4 +124,35 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <id>release</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-source-plugin</artifactId>
+            <version>3.3.1</version>
+            <configuration>
+              <excludes><exclude>linux-*/**</exclude><exclude>darwin-*/**</exclude><exclude>windows-*/**</exclude></excludes>
+            </configuration>
+            <executions>
+              <execution><goals><goal>jar-no-fork</goal></goals></execution>
+            </executions>
+          </plugin>
+          <plugin>
+            <artifactId>maven-javadoc-plugin</artifactId>
+            <version>3.11.2</version>
+            <configuration>
+              <doclint>all,-missing</doclint>
+              <detectOfflineLinks>false</detectOfflineLinks>
+            </configuration>
+            <executions>
+              <execution><goals><goal>jar</goal></goals></execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>

@@ -10,13 +10,15 @@ os.environ.update(AWS_SETTINGS)
 class Drivers:
     """One long-lived driver per flavour, started when it is first needed."""
 
-    def __init__(self, folders):
+    def __init__(self, folders, *, confined=False):
+        self.confined = confined
         self.folders = folders
         self.running = {}
 
     def __getitem__(self, flavour):
         if flavour not in self.running:
-            self.running[flavour] = Driver(flavour, self.folders.mktemp(flavour))
+            folder = self.folders.mktemp(flavour)
+            self.running[flavour] = Driver(flavour, folder, confined=self.confined)
         return self.running[flavour]
 
     def close(self):
@@ -27,5 +29,12 @@ class Drivers:
 @pytest.fixture(scope="session")
 def drivers(tmp_path_factory):
     drivers = Drivers(tmp_path_factory)
+    yield drivers
+    drivers.close()
+
+
+@pytest.fixture(scope="session")
+def confined_drivers(tmp_path_factory):
+    drivers = Drivers(tmp_path_factory, confined=True)
     yield drivers
     drivers.close()

@@ -4,9 +4,12 @@ import pytest
 from runner.documents import Program, programs, run
 from runner.project import ROOT
 
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+READMES = [
+    ROOT / folder / "README.md" for folder in (".", "core", "sdks/python", "sdks/node", "sdks/java")
+]
+PAGES = [*READMES, *sorted(ROOT.glob("docs/*.md"))]
 CASES = [
-    pytest.param(program, id=f"{page.name}:{program.line}")
+    pytest.param(program, id=f"{page.relative_to(ROOT)}:{program.line}")
     for page in PAGES
     for program in programs(page.read_text("utf-8"))
 ]

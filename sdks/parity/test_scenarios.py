@@ -59,7 +59,8 @@ def closed_port():
 
 
 @pytest.mark.parametrize(("scenario", "flavours", "server"), list(cases()))
-def test_scenario(scenario, flavours, server, drivers, tmp_path, closed_port):
+def test_scenario(scenario, flavours, server, request, tmp_path, closed_port):
+    drivers = request.getfixturevalue("confined_drivers" if scenario.confined else "drivers")
     url = fresh_url(server, tmp_path)
     variables = {
         "url": url,

@@ -5,9 +5,9 @@ ROOT := $(abspath ../..)
 BIN := $(ROOT)/.venv/bin
 TOOLS := $(ROOT)/.venv/.installed
 PROGRAMS := ../parity/drivers/python ../../examples/csv/csv_to_batches.py
-LIBRARY := $(ROOT)/target/$(PROFILE)/libackline_python.so
+LIBRARY := $(ROOT)/target/$(PROFILE)/libackline_python.$(if $(filter Darwin,$(shell uname)),dylib,so)
 
-.PHONY: build lint test dist check-dist
+.PHONY: build tools lint test
 
 $(TOOLS): requirements-dev.txt
 	$(PYTHON) -m venv $(ROOT)/.venv
@@ -19,6 +19,8 @@ $(TOOLS): requirements-dev.txt
 build: $(TOOLS)
 	install $(LIBRARY) src/ackline/_native.abi3.so
 
+tools: $(TOOLS)
+
 lint: $(TOOLS)
 	$(BIN)/ruff format --check . $(PROGRAMS)
 	$(BIN)/ruff check . $(PROGRAMS)
@@ -26,14 +28,3 @@ lint: $(TOOLS)
 
 test: $(TOOLS)
 	$(BIN)/pytest -q
-
-dist: $(TOOLS)
-	rm -f $(ROOT)/dist/ackline-*.whl
-	$(BIN)/maturin build --release --locked --out $(ROOT)/dist
-
-check-dist:
-	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
-	cp tests/check_wheel.py "$$folder"; cd "$$folder"; \
-	$(PYTHON) -m venv venv; \
-	venv/bin/python -m pip install --quiet --disable-pip-version-check --no-index $(ROOT)/dist/ackline-*.whl; \
-	venv/bin/python check_wheel.py

@@ -1,12 +1,20 @@
 // Reads messages in the layout that core/src/bridge/wire.rs describes, each field on demand.
 
-import { NONE } from "./pack.js";
+import { NONE, type Packer } from "./packer.js";
 import type { RawHeader } from "./reports.js";
 
 const COUNT_SIZE = 4;
 const FLAG_SIZE = 1;
+const NAME_SIZE = 16;
 
-/** Where a message's numbers are, from its start. */
+/** What `subarray` ends up calling, at a third of its cost. */
+const BufferView = Reflect.get(Buffer, Symbol.species) as new (
+  memory: ArrayBufferLike,
+  start: number,
+  length: number,
+) => Buffer;
+
+/** Where a message's fields of fixed size are, from its start. */
 export enum Fixed {
   Offset = 0,
   PublishedAt = 8,
@@ -14,16 +22,16 @@ export enum Fixed {
   DeadAt = 24,
   Attempt = 32,
   Partition = 36,
-  End = 40,
+  Id = 40,
+  Delivery = 56,
+  End = 72,
 }
 
-/** A message's blobs, in the order in which they follow its numbers. */
+/** A message's blobs, in the order in which they follow those. */
 export enum Field {
-  Id,
-  ReceiptSuffix,
+  Payload,
   Key,
   Headers,
-  Payload,
   Reason,
   Native,
 }
@@ -39,12 +47,14 @@ export interface Origin {
 export class Batch {
   readonly origin: Origin;
   readonly #bytes: Buffer;
+  readonly #memory: ArrayBufferLike;
   readonly #view: DataView;
 
   /** Without an `origin`, the bytes must begin with one. */
   constructor(bytes: Buffer, origin?: Origin) {
     this.#bytes = bytes;
-    this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.#memory = bytes.buffer;
+    this.#view = new DataView(this.#memory, bytes.byteOffset, bytes.length);
     this.origin = origin ?? {
       topic: this.#text(COUNT_SIZE) ?? "",
       subscription: this.#text(this.#skip(COUNT_SIZE)) ?? "",
@@ -82,8 +92,25 @@ export class Batch {
   }
 
   receipt(start: number): string | null {
-    const suffix = this.text(start, Field.ReceiptSuffix);
-    return suffix === null ? null : this.origin.receiptPrefix + suffix;
+    if (!this.#isLeased(start)) return null;
+    return this.origin.receiptPrefix + this.digits(start, Fixed.Delivery);
+  }
+
+  /** `previous` is the prefix of the receipt packed before. Gives this one's. */
+  packReceipt(start: number, packer: Packer, previous: string | undefined): string | undefined {
+    if (!this.#isLeased(start)) {
+      packer.text("");
+      packer.word(NONE);
+      return undefined;
+    }
+    const prefix = this.origin.receiptPrefix;
+    packer.text(prefix === previous ? undefined : prefix);
+    packer.words(this.#view, start + Fixed.Delivery, NAME_SIZE);
+    return prefix;
+  }
+
+  digits(start: number, field: Fixed.Id | Fixed.Delivery): string {
+    return this.#bytes.toString("hex", start + field, start + field + NAME_SIZE);
   }
 
   headers(start: number): Record<string, string> {
@@ -102,6 +129,10 @@ export class Batch {
 
   isTombstone(start: number): boolean {
     return this.#blob(this.#find(start, Field.Native))?.[0] === 1;
+  }
+
+  #isLeased(start: number): boolean {
+    return this.float(start, Fixed.Deadline) !== 0;
   }
 
   /** The headers follow the key, both in a message and in its native part. */
@@ -136,7 +167,8 @@ export class Batch {
 
   #blob(at: number): Buffer | null {
     const length = this.word(at);
-    return length === NONE ? null : this.#bytes.subarray(at + 4, at + 4 + length);
+    if (length === NONE) return null;
+    return new BufferView(this.#memory, this.#bytes.byteOffset + at + 4, length);
   }
 
   #text(at: number): string | null {

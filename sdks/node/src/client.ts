@@ -30,7 +30,9 @@ import { packItems, packOne } from "./pack.js";
 import { Pipeline } from "./pipeline.js";
 import { consumePlan, messagesPlan, type Plan, pipelinePlan, withStages } from "./plan.js";
 import type { Capability, Pending, Stats, SubscriptionInfo, TopicInfo } from "./reports.js";
-import { receiptLines } from "./settler.js";
+import { packReceipts } from "./settler.js";
+
+const ID_DIGITS = 32;
 
 /**
  * Opens a back end, and sets it up on first use.
@@ -60,7 +62,10 @@ export async function connect(
 export class Client implements AsyncDisposable {
   readonly #connection: Connection;
 
+  /** Only Ackline makes these. */
+  constructor(...internal: never);
   /** @internal */
+  constructor(connection: Connection);
   constructor(connection: Connection) {
     this.#connection = connection;
   }
@@ -133,7 +138,7 @@ export class Client implements AsyncDisposable {
   /** Stores a message and gives its id. Publishes to one topic keep the order of the calls. */
   async publish(topic: string, payload: Payload, options?: PublishOptions): Promise<string> {
     const given = check.options(options, "key", "headers", "delayMs", "dedupId");
-    return (await this.#publish(topic, packOne(payload, given), given)).slice(0, -1);
+    return await this.#publish(topic, packOne(payload, given), given);
   }
 
   /** Stores the items and gives their ids. On a log store it is all or none. */
@@ -143,7 +148,7 @@ export class Client implements AsyncDisposable {
     options?: CallOptions,
   ): Promise<string[]> {
     const given = check.options(options);
-    return (await this.#publish(topic, packItems(items), given)).split("\n").slice(0, -1);
+    return splitIds(await this.#publish(topic, packItems(items), given));
   }
 
   /** Takes messages that nobody else on the subscription gets until their deadline. */
@@ -213,7 +218,10 @@ export class Client implements AsyncDisposable {
     options?: CallOptions,
   ): Promise<boolean> {
     const { signal } = check.options(options);
-    const receipts = receiptLines(check.isCollection(messages) ? messages : [messages]);
+    // A copy, because the items are packed next.
+    const receipts = Buffer.from(
+      packReceipts(check.isCollection(messages) ? messages : [messages]),
+    );
     const outcome = await this.#connection.call(signal, (ticket, handle) =>
       port.ackAndPublish(ticket, handle, receipts, check.text("topic", topic), packItems(items)),
     );
@@ -332,8 +340,9 @@ export class Client implements AsyncDisposable {
   }
 
   /**
-   * Lets the calls already made finish, drains consumers, ends waiting leases and frees the connection.
-   * Later calls fail as `closed`. Open leases last until their deadlines.
+   * Lets the calls already made finish, drains consumers, ends waiting leases and frees the
+   * connection. Later calls fail as `closed`. Open leases last until their deadlines.
+   * Inside one of its own handlers it cannot wait for that, and resolves once it has begun.
    */
   close(): Promise<void> {
     return this.#connection.close();
@@ -369,6 +378,12 @@ export class Client implements AsyncDisposable {
       port.publish(ticket, handle, check.text("topic", topic), items),
     );
   }
+}
+
+function splitIds(digits: string): string[] {
+  const ids: string[] = [];
+  for (let at = 0; at < digits.length; at += ID_DIGITS) ids.push(digits.slice(at, at + ID_DIGITS));
+  return ids;
 }
 
 function urlText(url: URL): string {

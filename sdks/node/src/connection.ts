@@ -1,5 +1,6 @@
 // One open client of the core, and the calls under way on it.
 
+import { isCalledFrom } from "./callers.js";
 import { Call, port, repliesOwedTo } from "./dispatch.js";
 import { AcklineError } from "./errors.js";
 import * as json from "./json.js";
@@ -10,8 +11,14 @@ import { Settler } from "./settler.js";
 
 type Submit = (ticket: number, handle: Handle) => void;
 
+let lastConnection = 0;
+
 export class Connection {
   readonly settler = new Settler(this);
+  /** What the marks of its consumers' workers start with. */
+  readonly mark = `ackline client ${++lastConnection} `;
+  /** For each running consumer that has handlers, what begins its drain. */
+  readonly consumers = new Set<() => void>();
   readonly handle: Handle;
   readonly logger: Logger | undefined;
   readonly #removeLogger: () => void;
@@ -72,7 +79,11 @@ export class Connection {
 
   close(): Promise<void> {
     this.#closing ??= this.#close();
-    return this.#closing;
+    if (this.consumers.size === 0 || !isCalledFrom(this.mark)) return this.#closing;
+    // Now, so that no further handler starts.
+    for (const stop of this.consumers) stop();
+    this.#closing.catch((error) => logTo(this.logger, "error", `closing failed: ${error}`));
+    return Promise.resolve();
   }
 
   async #close(): Promise<void> {

@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers";
+import { isCalledFrom, mark } from "./callers.js";
 import * as check from "./check.js";
 import type { Connection } from "./connection.js";
 import { abortable } from "./dispatch.js";
@@ -20,17 +21,22 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** A running handler or pipeline. If an error ends it, `join`, `stop` and `run` reject with it. */
 export class Consumer implements AsyncDisposable {
   readonly #turns: Turns;
-  /** The name under which its workers appear in stack traces. */
-  readonly #frame: string;
+  /** What its workers are marked with. */
+  readonly #mark: string;
   readonly #joiners = new Set<() => void>();
   #ended = false;
   #watchers = 0;
 
+  /** Only Ackline makes these. */
+  constructor(...internal: never);
   /** @internal */
+  constructor(connection: Connection, plan: Plan);
   constructor(connection: Connection, plan: Plan) {
     const turns = new Turns(connection, plan);
     this.#turns = turns;
-    this.#frame = `ackline_consumer_${turns.call.ticket}_worker`;
+    this.#mark = `${connection.mark}consumer ${turns.call.ticket} worker`;
+    const stop = () => turns.stop();
+    connection.consumers.add(stop);
     const logError = (what: string, error: unknown) =>
       logTo(connection.logger, "error", `${what}: ${show(error)}`);
     const { onError } = plan;
@@ -43,7 +49,7 @@ export class Consumer implements AsyncDisposable {
       await new Promise((resolve) => setImmediate(resolve));
       await work(turns, worker, task, onFailure);
     };
-    Object.defineProperty(runWorker, "name", { value: this.#frame });
+    mark(runWorker, this.#mark);
     for (const [worker, task] of turns.native.workers().entries()) {
       runWorker(worker, plan.tasks[task] as Task).catch((error) => {
         logError("a consumer's worker failed", error);
@@ -56,6 +62,7 @@ export class Consumer implements AsyncDisposable {
       })
       .then(() => {
         this.#ended = true;
+        connection.consumers.delete(stop);
         for (const wake of this.#joiners) wake();
       });
   }
@@ -78,7 +85,7 @@ export class Consumer implements AsyncDisposable {
   async stop(options?: StopOptions): Promise<StopReport> {
     const { timeoutMs } = check.known(options, ["timeoutMs"]);
     this.#turns.stop(check.optional(check.seconds, "timeoutMs", timeoutMs));
-    if (!isCalledFrom(this.#frame)) return this.#end();
+    if (!isCalledFrom(this.#mark)) return this.#end();
     const { acked, released, unconfirmed } = this.stats();
     return { acked, released, unconfirmed };
   }
@@ -124,20 +131,6 @@ export class Consumer implements AsyncDisposable {
       clearTimeout(timer);
       this.#joiners.delete(wake);
     }
-  }
-}
-
-/**
- * Whether a function of that name is calling or awaiting this code. AsyncLocalStorage could tell
- * too, but on Node 20 it slows every promise in the process.
- */
-function isCalledFrom(frame: string): boolean {
-  const limit = Error.stackTraceLimit;
-  Reflect.set(Error, "stackTraceLimit", Number.POSITIVE_INFINITY);
-  try {
-    return String(new Error().stack).includes(frame);
-  } finally {
-    Reflect.set(Error, "stackTraceLimit", limit);
   }
 }
 

@@ -1,5 +1,6 @@
 // Matches the native library's events with the calls that wait for them.
 
+import { setImmediate } from "node:timers";
 import { type ErrorCode, errorFor, natively } from "./errors.js";
 import { type Logger, logToAll } from "./logging.js";
 import { EventKind, native } from "./native.js";
@@ -25,6 +26,7 @@ export class Call<T = unknown> {
     natively(() => submit(this.ticket));
     calls.set(this.ticket, this as Call);
     hold();
+    stayAwake();
   }
 
   /** Stops waiting when `signal` aborts, and rejects with its reason. The core goes on. */
@@ -56,7 +58,11 @@ const calls = new Map<number, Call>();
 let lastTicket = 0;
 let holds = 0;
 
-export const port = new native.Port(() => {
+let isPolling = false;
+
+export const port = new native.Port(deliver);
+
+function deliver(): void {
   const events = port.drain();
   for (let at = 0; at < events.length; at += 3) {
     const kind = events[at] as EventKind;
@@ -64,7 +70,20 @@ export const port = new native.Port(() => {
     if (kind === EventKind.Log) logToAll(...(value as [keyof Logger, string]));
     else calls.get(events[at + 1] as number)?.hear(kind, value);
   }
-});
+}
+
+/** The event loop goes round without sleeping, for as long as bindings-node/src/vigil.rs says. */
+function stayAwake(): void {
+  if (isPolling || !port.expectsReply()) return;
+  isPolling = true;
+  setImmediate(poll);
+}
+
+function poll(): void {
+  isPolling = false;
+  if (port.watch()) deliver();
+  stayAwake();
+}
 
 function hold(): void {
   if (holds++ === 0) port.keepAlive(true);

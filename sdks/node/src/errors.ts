@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 
-/** What kind of failure an {@link AcklineError} is. */
+/** What kind of failure an {@link AcklineError} is. Later releases may add codes. */
 export type ErrorCode =
   | "invalid_argument"
   | "not_found"

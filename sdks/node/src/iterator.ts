@@ -14,7 +14,10 @@ export class MessageIterator implements AsyncIterableIterator<Message>, AsyncDis
   #last: Promise<unknown> = Promise.resolve();
   #closed = false;
 
+  /** Only Ackline makes these. */
+  constructor(...internal: never);
   /** @internal */
+  constructor(connection: Connection, plan: Plan);
   constructor(connection: Connection, plan: Plan) {
     this.#turns = new Turns(connection, plan);
     this.#signal = plan.signal;

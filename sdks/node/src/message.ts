@@ -4,8 +4,16 @@ import { Batch, Field, Fixed } from "./batch.js";
 import { InvalidArgumentError } from "./errors.js";
 import { date } from "./json.js";
 import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+import type { Packer } from "./packer.js";
 import type { RawHeader } from "./reports.js";
 import type { Settler } from "./settler.js";
+
+/** @internal What the rest of the package may do with a message, and its users may not. */
+export let insides: {
+  settlerOf(message: Message): Settler;
+  moveDeadline(message: Message, micros: number): void;
+  packReceipt(message: Message, packer: Packer, previous: string | undefined): string | undefined;
+};
 
 /** A leased message, or one that was only read. Its fields are decoded when they are read. */
 export class Message {
@@ -15,7 +23,10 @@ export class Message {
   #payload: Buffer | undefined;
   #headers: Record<string, string> | undefined;
 
+  /** Only Ackline makes these. */
+  constructor(...internal: never);
   /** @internal */
+  constructor(settler: Settler, batch: Batch, start: number);
   constructor(settler: Settler, batch: Batch, start: number) {
     this.#settler = settler;
     this.#batch = batch;
@@ -24,7 +35,7 @@ export class Message {
 
   /** What `publish` returned. The same at each delivery. */
   get id(): string {
-    return this.#batch.text(this.#start, Field.Id) as string;
+    return this.#batch.digits(this.#start, Fixed.Id);
   }
 
   get topic(): string {
@@ -149,14 +160,14 @@ export class Message {
     return this.#settler.release(this, options);
   }
 
-  /** @internal */
-  static settlerOf(message: Message): Settler {
-    return message.#settler;
-  }
-
-  /** @internal */
-  static moveDeadline(message: Message, micros: number): void {
-    message.#batch.setFloat(message.#start, Fixed.Deadline, micros);
+  static {
+    insides = {
+      settlerOf: (message) => message.#settler,
+      moveDeadline: (message, micros) =>
+        message.#batch.setFloat(message.#start, Fixed.Deadline, micros),
+      packReceipt: (message, packer, previous) =>
+        message.#batch.packReceipt(message.#start, packer, previous),
+    };
   }
 
   /** @internal It also keeps a message from being published as the JSON `{}`. */
@@ -180,7 +191,10 @@ export class DeadLetter extends Message {
   /** When it became a dead letter. */
   readonly deadAt: Date;
 
+  /** Only Ackline makes these. */
+  constructor(...internal: never);
   /** @internal */
+  constructor(settler: Settler, batch: Batch, start: number);
   constructor(settler: Settler, batch: Batch, start: number) {
     super(settler, batch, start);
     this.reason = batch.text(start, Field.Reason);

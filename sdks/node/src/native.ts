@@ -1,7 +1,6 @@
 // What bindings-node exports. Durations are seconds, and times are microseconds.
 
-import { existsSync } from "node:fs";
-import { UnsupportedError } from "./errors.js";
+import { loadLibrary } from "./library.js";
 
 /** The core's client. */
 export type Handle = { readonly opaque: unique symbol };
@@ -25,6 +24,9 @@ export interface Port {
   keepAlive(alive: boolean): void;
   /** Three values for each event: its kind, its subject and its value. */
   drain(): unknown[];
+  expectsReply(): boolean;
+  /** Waits a few microseconds for an event, and says whether there is one. */
+  watch(): boolean;
   cancel(ticket: number): void;
   connect(ticket: number, request: string): void;
   admin(ticket: number, client: Handle, request: string): void;
@@ -42,26 +44,28 @@ export interface Port {
     ticket: number,
     client: Handle,
     verb: Verb,
-    receipts: string,
+    receipts: Buffer,
     seconds?: number,
     reason?: string,
   ): void;
   ackAndPublish(
     ticket: number,
     client: Handle,
-    receipts: string,
+    receipts: Buffer,
     topic: string,
     items: Buffer,
   ): void;
   consume(ticket: number, client: Handle, request: string): NativeConsumer;
 }
 
+/** Gives the turn's length. A turn that does not fit the slab waits for `copyTurn`. */
+export type TakeTurn = (outcome: number, handle: number, slab: ArrayBuffer, at: number) => number;
+
 export interface NativeConsumer {
   workers(): number[];
   header(): Buffer;
-  /** Gives the turn's length. A turn that does not fit the slab waits for `copyTurn`. */
-  next(worker: number, code: number, handle: number, slab: Buffer, at: number): number;
-  copyTurn(slab: Buffer, at: number): number;
+  taker(worker: number): TakeTurn;
+  copyTurn(slab: ArrayBuffer): void;
   stageFailure(worker: number, reason: string, reject: boolean): void;
   stagePublish(worker: number, items: Buffer): void;
   stop(timeout?: number): void;
@@ -101,16 +105,4 @@ interface Native {
   Port: new (onEvents: () => void) => Port;
 }
 
-function load(): Native {
-  const platform = `${process.platform}-${process.arch}`;
-  const path = `${__dirname}/../native/${platform}.node`;
-  if (!existsSync(path)) {
-    throw new UnsupportedError(
-      `this copy of ackline has no native library for ${platform}; build the package on that ` +
-        "platform with `make dist`, and keep it out of bundles",
-    );
-  }
-  return require(path);
-}
-
-export const native = load();
+export const native = loadLibrary<Native>();

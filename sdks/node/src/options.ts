@@ -98,6 +98,10 @@ export interface MessagesOptions {
   visibilityMs?: number | undefined;
   /** How long a message's lease is renewed once work on it has started. An hour by default. */
   maxProcessingMs?: number | undefined;
+  /** The delay after a first failure, which doubles with each attempt. 1 s by default. */
+  backoffMs?: number | undefined;
+  /** The longest delay after a failure. Five minutes by default. */
+  maxBackoffMs?: number | undefined;
   /** Whether to end once the subscription has no unsettled message. */
   exitOnEmpty?: boolean | undefined;
   /** Stops it, as `stop` or `close` does. */
@@ -105,10 +109,6 @@ export interface MessagesOptions {
 }
 
 export interface PipelineOptions<Input = unknown> extends MessagesOptions {
-  /** The delay after a first failure, which doubles with each attempt. 1 s by default. */
-  backoffMs?: number | undefined;
-  /** The longest delay after a failure. Five minutes by default. */
-  maxBackoffMs?: number | undefined;
   /** Hears what a handler or stage threw, and what it had been given. */
   onError?: ((error: unknown, input: Input) => unknown) | undefined;
 }

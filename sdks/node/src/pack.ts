@@ -2,103 +2,53 @@
 
 import { types } from "node:util";
 import * as check from "./check.js";
-import { TooLargeError } from "./errors.js";
 import type { OutgoingOptions } from "./options.js";
 import { Outgoing } from "./outgoing.js";
+import { Packer } from "./packer.js";
 
-export const NONE = 0xffffffff;
+/** Well above what the core takes in one call. It ends a hopeless batch before memory runs out. */
+const LARGEST_CALL = 128 * 2 ** 20;
+const PLAIN = new Outgoing("");
 
-const MOST_BYTES_PER_CHARACTER = 3;
-const FIRST_SIZE = 64 * 1024;
-const LARGEST_KEPT = 1024 * 1024;
-/** Far above the core's limits. It only keeps lengths within their fields. */
-const LARGEST = 2 ** 31;
-const PLAIN: OutgoingOptions = {};
-
-/** Taken while in use, because a user's `toJSON` or iterator may publish in turn. */
-let spare: Buffer | undefined;
-
-/** The result is valid until the next batch is packed. */
-export function packItems(items: Iterable<unknown>): Buffer {
-  const packer = new Packer();
+/** The result is valid until the next list is packed. */
+export function packItems(items: Iterable<unknown>, limit = LARGEST_CALL): Buffer {
+  const packer = new Packer(limit);
+  let count = 0;
   for (const item of check.collection("items", items)) {
-    if (item instanceof Outgoing) packer.add(item.payload, item);
-    else packer.add(item, PLAIN);
+    if (item instanceof Outgoing) add(packer, item.payload, item);
+    else add(packer, item, PLAIN);
+    count++;
   }
-  return packer.finish();
+  return packer.finish(count);
 }
 
 /** Like {@link packItems}. An `Outgoing` supplies the options that are not given. */
 export function packOne(payload: unknown, options: OutgoingOptions): Buffer {
-  const packer = new Packer();
-  if (payload instanceof Outgoing) packer.add(payload.payload, { ...payload, ...options });
-  else packer.add(payload, options);
-  return packer.finish();
+  const packer = new Packer(LARGEST_CALL);
+  if (payload instanceof Outgoing) add(packer, payload.payload, { ...payload, ...options });
+  else add(packer, payload, options);
+  return packer.finish(1);
 }
 
-class Packer {
-  #buffer = spare ?? Buffer.allocUnsafeSlow(FIRST_SIZE);
-  #end = 4;
-  #count = 0;
+function add(packer: Packer, payload: unknown, options: OutgoingOptions): void {
+  const { key, headers, delayMs, dedupId } = options;
+  packer.float(check.optional(check.seconds, "delayMs", delayMs) ?? 0);
+  packer.text(check.optional(check.text, "key", key));
+  packer.text(check.optional(check.text, "dedupId", dedupId));
+  const start = packer.startBlob();
+  if (headers !== undefined && headers !== null) addHeaders(packer, headers);
+  packer.endBlob(start);
+  const encoded = encode(payload);
+  if (typeof encoded === "string") packer.text(encoded);
+  else packer.bytes(encoded);
+}
 
-  constructor() {
-    spare = undefined;
-  }
-
-  add(payload: unknown, { key, headers, delayMs, dedupId }: OutgoingOptions): void {
-    this.#reserve(8);
-    const delay = check.optional(check.seconds, "delayMs", delayMs) ?? 0;
-    this.#end = this.#buffer.writeDoubleLE(delay, this.#end);
-    this.#blob(check.optional(check.text, "key", key));
-    this.#blob(check.optional(check.text, "dedupId", dedupId));
-    this.#headers(headers);
-    this.#blob(encode(payload));
-    this.#count++;
-  }
-
-  finish(): Buffer {
-    this.#buffer.writeUInt32LE(this.#count, 0);
-    if (this.#buffer.length <= LARGEST_KEPT) spare = this.#buffer;
-    return this.#buffer.subarray(0, this.#end);
-  }
-
-  #headers(headers: OutgoingOptions["headers"]): void {
-    this.#blob(undefined);
-    if (headers === undefined || headers === null) return;
-    if (typeof headers !== "object")
-      throw check.wrongType("headers", "an object or a Map", headers);
-    const start = this.#end;
-    for (const pair of Symbol.iterator in headers ? headers : Object.entries(headers)) {
-      if (!Array.isArray(pair)) throw check.wrongType("a header", "a name and a value", pair);
-      this.#blob(check.text("a header's name", pair[0]));
-      this.#blob(check.text("a header's value", pair[1]));
-    }
-    this.#buffer.writeUInt32LE(this.#end - start, start - 4);
-  }
-
-  #blob(value: string | Uint8Array | undefined): void {
-    let length = 0;
-    if (typeof value === "string") {
-      const most = value.length * MOST_BYTES_PER_CHARACTER;
-      this.#reserve(4 + (most > FIRST_SIZE ? Buffer.byteLength(value) : most));
-      length = this.#buffer.write(value, this.#end + 4);
-    } else {
-      length = value?.length ?? 0;
-      this.#reserve(4 + length);
-      if (value !== undefined && length > 0) this.#buffer.set(value, this.#end + 4);
-    }
-    this.#end = this.#buffer.writeUInt32LE(value === undefined ? NONE : length, this.#end) + length;
-  }
-
-  #reserve(bytes: number): void {
-    const needed = this.#end + bytes;
-    if (needed <= this.#buffer.length) return;
-    if (needed >= LARGEST) {
-      throw new TooLargeError("this call holds 2 GiB or more; publish fewer or smaller messages");
-    }
-    const larger = Buffer.allocUnsafeSlow(Math.min(Math.max(needed, this.#end * 2), LARGEST - 1));
-    this.#buffer.copy(larger, 0, 0, this.#end);
-    this.#buffer = larger;
+function addHeaders(packer: Packer, headers: NonNullable<OutgoingOptions["headers"]>): void {
+  if (typeof headers !== "object") throw check.wrongType("headers", "an object or a Map", headers);
+  for (const pair of Symbol.iterator in headers ? headers : Object.entries(headers)) {
+    if (!Array.isArray(pair)) throw check.wrongType("a header", "a name and a value", pair);
+    packer.text(check.text("a header's name", pair[0]));
+    packer.text(check.text("a header's value", pair[1]));
   }
 }
 

@@ -18,7 +18,10 @@ export class Pipeline<T, End = Promise<Consumer>> {
   readonly #stages: readonly Stage[];
   readonly #finish: (stages: readonly Stage[]) => End;
 
+  /** Only Ackline makes these. */
+  constructor(...internal: never);
   /** @internal */
+  constructor(stages: readonly Stage[], finish: (stages: readonly Stage[]) => End);
   constructor(stages: readonly Stage[], finish: (stages: readonly Stage[]) => End) {
     this.#stages = stages;
     this.#finish = finish;

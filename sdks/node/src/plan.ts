@@ -21,7 +21,7 @@ export interface Plan {
 }
 
 const HOLDING = ["maxInFlight", "visibilityMs", "maxProcessingMs", "exitOnEmpty"] as const;
-const FAILING = ["backoffMs", "maxBackoffMs", "onError"] as const;
+const FAILING = ["backoffMs", "maxBackoffMs"] as const;
 const HANDLING = ["ackMode", "concurrency", "batchSize", "batchWaitMs"] as const;
 
 type AnyOptions = PipelineOptions<never> &
@@ -33,16 +33,16 @@ export function consumePlan(
   options?: AnyOptions,
 ): Plan {
   const task: Task = { kind: "sink", call: check.callable("handler", handler) };
-  const given = check.options(options, ...HANDLING, ...HOLDING, ...FAILING);
+  const given = check.options(options, ...HANDLING, ...HOLDING, ...FAILING, "onError");
   return { ...plan("consume", address, given), tasks: [task] };
 }
 
 export function messagesPlan(address: object, options?: MessagesOptions): Plan {
-  return plan("messages", address, check.options(options, ...HOLDING));
+  return plan("messages", address, check.options(options, ...HOLDING, ...FAILING));
 }
 
 export function pipelinePlan(address: object, options?: PipelineOptions): Plan {
-  return plan("pipeline", address, check.options(options, ...HOLDING, ...FAILING));
+  return plan("pipeline", address, check.options(options, ...HOLDING, ...FAILING, "onError"));
 }
 
 export function withStages(plan: Plan, stages: readonly Stage[]): Plan {

@@ -18,7 +18,10 @@ export interface Stats {
   committedOffset: number;
 }
 
-/** What an unsettled message waits for. A `blocked` one waits for an earlier one with its key. */
+/**
+ * What an unsettled message waits for. A `blocked` one waits for an earlier one with its key.
+ * Later releases may add states.
+ */
 export type PendingState = "ready" | "leased" | "delayed" | "blocked";
 
 /** One unsettled message. */
@@ -56,7 +59,7 @@ export interface SubscriptionInfo {
 /** A header as a broker holds it: any bytes for a name, and maybe no value. */
 export type RawHeader = [name: Buffer, value: Buffer | null];
 
-/** Something that not every back end can do. */
+/** Something that not every back end can do. Later releases may add more. */
 export type Capability =
   | "ack_and_publish"
   | "atomic_batch"

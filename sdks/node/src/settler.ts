@@ -4,9 +4,10 @@ import * as check from "./check.js";
 import type { Connection } from "./connection.js";
 import { port } from "./dispatch.js";
 import { natively } from "./errors.js";
-import { Message } from "./message.js";
+import { insides, Message } from "./message.js";
 import { type NativeBranch, native, Verb } from "./native.js";
 import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+import { LARGEST, NONE, Packer } from "./packer.js";
 
 export class Settler {
   readonly #connection: Connection;
@@ -16,11 +17,11 @@ export class Settler {
   }
 
   async ack(message: unknown, options?: CallOptions): Promise<boolean> {
-    return (await this.#send(Verb.Ack, receiptLine(message), check.options(options))) === "1";
+    return (await this.#send(Verb.Ack, [message], check.options(options))) === "1";
   }
 
   async ackAll(messages: Iterable<unknown>, options?: CallOptions): Promise<boolean[]> {
-    return outcomes(await this.#send(Verb.Ack, receiptLines(messages), check.options(options)));
+    return outcomes(await this.#send(Verb.Ack, messages, check.options(options)));
   }
 
   async nack(message: unknown, options?: NackOptions): Promise<boolean> {
@@ -30,32 +31,32 @@ export class Settler {
   async nackAll(messages: Iterable<unknown>, options?: NackOptions): Promise<boolean[]> {
     const given = check.options(options, "delayMs", "reason");
     const delay = check.optional(check.seconds, "delayMs", given.delayMs);
-    return outcomes(await this.#send(Verb.Nack, receiptLines(messages), given, delay));
+    return outcomes(await this.#send(Verb.Nack, messages, given, delay));
   }
 
   async reject(message: unknown, options?: RejectOptions): Promise<boolean> {
     const given = check.options(options, "reason");
-    return (await this.#send(Verb.Reject, receiptLine(message), given)) === "1";
+    return (await this.#send(Verb.Reject, [message], given)) === "1";
   }
 
   async extend(message: unknown, visibilityMs: number, options?: CallOptions): Promise<boolean> {
     const visibility = check.seconds("visibilityMs", visibilityMs);
     const [deadline] = await this.#send<[number | null]>(
       Verb.Extend,
-      receiptLine(message),
+      [message],
       check.options(options),
       visibility,
     );
-    if (deadline !== null && message instanceof Message) Message.moveDeadline(message, deadline);
+    if (deadline !== null && message instanceof Message) insides.moveDeadline(message, deadline);
     return deadline !== null;
   }
 
   async release(message: unknown, options?: CallOptions): Promise<boolean> {
-    return (await this.#send(Verb.Release, receiptLine(message), check.options(options))) === "1";
+    return (await this.#send(Verb.Release, [message], check.options(options))) === "1";
   }
 
   async releaseAll(messages: Message[]): Promise<void> {
-    if (messages.length > 0) await this.#send(Verb.Release, receiptLines(messages), {});
+    if (messages.length > 0) await this.#send(Verb.Release, messages, {});
   }
 
   leaseLost({ receipt }: Message): boolean {
@@ -69,30 +70,37 @@ export class Settler {
 
   #send<T = string>(
     verb: Verb,
-    receipts: string,
+    messages: Iterable<unknown>,
     given: RejectOptions,
     seconds?: number,
   ): Promise<T> {
+    const { signal } = given;
     const reason = check.optional(check.text, "reason", given.reason);
-    return this.#connection.call(given.signal, (ticket, handle) =>
+    const receipts = packReceipts(messages);
+    return this.#connection.call(signal, (ticket, handle) =>
       port.settle(ticket, handle, verb, receipts, seconds, reason),
     );
   }
 }
 
-export function receiptLines(messages: Iterable<unknown>): string {
-  let lines = "";
-  for (const message of check.collection("messages", messages)) lines += receiptLine(message);
-  return lines;
-}
-
-function receiptLine(message: unknown): string {
-  if (message instanceof Message) return `${message.receipt ?? ""}\n`;
-  if (typeof message !== "string") {
-    throw check.wrongType("a message", "a Message or its receipt", message);
+/** The result is valid until the next list is packed. */
+export function packReceipts(messages: Iterable<unknown>): Buffer {
+  const packer = new Packer(LARGEST);
+  let count = 0;
+  let prefix: string | undefined;
+  for (const message of check.collection("messages", messages)) {
+    if (message instanceof Message) {
+      prefix = insides.packReceipt(message, packer, prefix);
+    } else if (typeof message === "string") {
+      packer.text(message);
+      packer.word(NONE);
+      prefix = undefined;
+    } else {
+      throw check.wrongType("a message", "a Message or its receipt", message);
+    }
+    count++;
   }
-  // Text with a line break must reach the core as one bad receipt, not as two good ones.
-  return `${message.replaceAll("\n", " ")}\n`;
+  return packer.finish(count);
 }
 
 function outcomes(digits: string): boolean[] {

@@ -8,7 +8,7 @@ import { Call, port } from "./dispatch.js";
 import { natively } from "./errors.js";
 import * as json from "./json.js";
 import { Message } from "./message.js";
-import type { NativeConsumer } from "./native.js";
+import type { NativeConsumer, TakeTurn } from "./native.js";
 import type { Plan } from "./plan.js";
 import type { StopReport } from "./reports.js";
 import type { Settler } from "./settler.js";
@@ -39,17 +39,20 @@ enum Input {
 /** Neighbouring messages share a buffer, because making one costs more than handling a message. */
 const SLAB_SIZE = 32 * 1024;
 const TIME_SLICE_MS = 4;
+const QUICK_TURNS = 4;
+const QUICK_TURNS_MS = 0.02;
 
 export class Turns {
   /** Its reply is the consumer's end. */
   readonly call: Call<StopReport>;
   readonly native: NativeConsumer;
+  readonly #takers: TakeTurn[];
   readonly #settler: Settler;
   /** The records between stages, by the handles under which the core knows them. */
   readonly #values = new Map<number, unknown>();
   readonly #wakers: ((() => void) | undefined)[] = [];
   #lastHandle = 0;
-  #slab: Buffer = Buffer.alloc(0);
+  #slab = new ArrayBuffer(0);
   #batch: Batch;
   /** Where the slab's free part begins. */
   #free = 0;
@@ -62,6 +65,7 @@ export class Turns {
       started = port.consume(ticket, connection.handle, json.request(request));
     });
     this.native = started;
+    this.#takers = started.workers().map((_, worker) => started.taker(worker));
     this.#settler = connection.settler;
     this.#batch = new Batch(started.header());
     this.call.onReady = (worker) => this.#wakers[worker]?.();
@@ -82,14 +86,14 @@ export class Turns {
   /** After `Step.Run`, call {@link input} before anything else takes a turn. */
   next(worker: number, outcome: Outcome, value?: unknown): Step {
     const handle = outcome === Outcome.Value || outcome === Outcome.Yield ? this.#store(value) : 0;
-    const length = natively(() =>
-      this.native.next(worker, outcome, handle, this.#slab, this.#free),
-    );
-    if (length > this.#slab.length - this.#free) {
-      this.#slab = Buffer.allocUnsafeSlow(Math.max(length, SLAB_SIZE));
-      this.#batch = new Batch(this.#slab, this.#batch.origin);
+    const take = this.#takers[worker] as TakeTurn;
+    const length = natively(() => take(outcome, handle, this.#slab, this.#free));
+    if (length > this.#slab.byteLength - this.#free) {
+      const bytes = Buffer.allocUnsafeSlow(Math.max(length, SLAB_SIZE));
+      this.#slab = bytes.buffer;
+      this.#batch = new Batch(bytes, this.#batch.origin);
       this.#free = 0;
-      this.native.copyTurn(this.#slab, 0);
+      this.native.copyTurn(this.#slab);
     }
     this.#cursor = this.#free;
     const step = this.#word();
@@ -130,10 +134,12 @@ export class Turns {
 
 let sliceEnd = 0;
 let pause: Promise<void> | undefined;
+let lookedAt = 0;
+let unseenTurns = 0;
 
 /** Work may never run dry, so all workers share a time slice and then let timers and I/O run. */
 export function breather(): Promise<void> | undefined {
-  if (pause === undefined && performance.now() > sliceEnd) {
+  if (pause === undefined && isSliceOver()) {
     pause = new Promise((resolve) =>
       setImmediate(() => {
         pause = undefined;
@@ -143,4 +149,13 @@ export function breather(): Promise<void> | undefined {
     );
   }
   return pause;
+}
+
+/** While turns are so quick that reading the clock would show, only some of them read it. */
+function isSliceOver(): boolean {
+  if (unseenTurns-- > 0) return false;
+  const now = performance.now();
+  unseenTurns = now - lookedAt < QUICK_TURNS_MS ? QUICK_TURNS - 1 : 0;
+  lookedAt = now;
+  return now > sliceEnd;
 }

@@ -5,6 +5,7 @@ import { describe, natively, Reject } from "./errors.js";
 import { Message } from "./message.js";
 import { Outgoing } from "./outgoing.js";
 import { packItems } from "./pack.js";
+import { LARGEST } from "./packer.js";
 import type { Task } from "./plan.js";
 import { breather, Outcome, Step, type Turns } from "./turns.js";
 
@@ -30,7 +31,8 @@ export async function work(
     outcome = Outcome.None;
     try {
       if (task.kind === "publish") {
-        const items = packItems((input as unknown[]).map(toItem));
+        // The core splits a large batch into calls.
+        const items = packItems((input as unknown[]).map(toItem), LARGEST);
         natively(() => turns.native.stagePublish(worker, items));
         continue;
       }

@@ -6,6 +6,7 @@ import {
   blockEventLoop,
   FOREVER_MS,
   finished,
+  freshPath,
   gate,
   onEveryBackEnd,
   PATIENCE_MS,
@@ -271,6 +272,45 @@ test("a handler may await its own consumer's stop", async (t) => {
     await consumer.stop({ timeoutMs: FOREVER_MS });
   });
   assert.deepEqual(await consumer.run(), { acked: 1, released: 0, unconfirmed: 0 });
+});
+
+test("a handler may await its own client's close, and is acked", async (t) => {
+  const path = freshPath();
+  const client = await subscribed(t, path);
+  await client.publishBatch("t", range(5));
+  const consumer = await client.consume("t", "s", async () => {
+    await sleep(1);
+    await client.close();
+  });
+  const { acked, unconfirmed } = await consumer.run();
+  assert.deepEqual([acked, unconfirmed], [1, 0]);
+  await client.close();
+  await assertStats(await subscribed(t, path), { ready: 4, lag: 4 });
+});
+
+test("a handler's own stop is recognised whatever the process does to stack traces", async (t) => {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  t.after(() => Object.assign(Error, { prepareStackTrace, stackTraceLimit }));
+  Object.assign(Error, { prepareStackTrace: () => "hidden", stackTraceLimit: 0 });
+  const client = await subscribed(t);
+  await client.publish("t", "last");
+  const nested = async (depth) => {
+    await sleep(0);
+    await (depth === 0 ? consumer.stop({ timeoutMs: FOREVER_MS }) : nested(depth - 1));
+  };
+  const consumer = await client.consume("t", "s", () => Promise.race([nested(20), gate().opened]));
+  assert.equal((await consumer.run()).acked, 1);
+});
+
+test("a stop that a handler only set off waits for the drain", async (t) => {
+  const client = await subscribed(t);
+  await client.publish("t", "last");
+  const stopped = gate();
+  const consumer = await client.consume("t", "s", async () => {
+    setTimeout(() => stopped.open(consumer.stop()));
+    await sleep(50);
+  });
+  assert.equal((await stopped.opened).acked, 1);
 });
 
 test("a signal and closing the client each drain a consumer", async (t) => {

@@ -110,6 +110,29 @@ test("a number that is not finite reaches the core, which refuses it", async (t)
   await assert.rejects(client.seek("t", "s", new Date("never")), InvalidArgumentError);
 });
 
+test("one call settles messages and receipts of several subscriptions, in order", async (t) => {
+  const client = await subscribed(t);
+  await client.subscribe("t", "other");
+  await client.publishBatch("t", ["a", "b", "c", "d"]);
+  const [mine, theirs] = [await client.leaseTopic("t", "s"), await client.leaseTopic("t", "other")];
+  await mine[1].ack();
+  const mixed = [mine[0], mine[1], theirs[0].receipt, mine[2], theirs[1], theirs[2]];
+  assert.deepEqual(await client.ackMessages(mixed), [true, false, true, true, true, true]);
+  const [read] = await client.readTopic("t", "s");
+  await assert.rejects(client.ackMessages([mine[3], read]), /has no receipt/);
+  assert.deepEqual(await client.ackMessages([theirs[3], mine[3]]), [true, true]);
+});
+
+test("an endless batch is refused", async (t) => {
+  const client = await subscribed(t);
+  function* endless(payload) {
+    for (;;) yield payload;
+  }
+  await assert.rejects(client.publishBatch("t", endless(Buffer.alloc(1 << 20))), {
+    code: "too_large",
+  });
+});
+
 test("two receipts in one string settle neither", async (t) => {
   const client = await subscribed(t);
   await client.publishBatch("t", ["a", "b"]);

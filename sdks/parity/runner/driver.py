@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import subprocess
 import threading
 from collections.abc import Callable
@@ -25,6 +26,11 @@ COMMANDS = {
 }
 LANGUAGES = ("python", "node", "java")
 
+# A cap on memory, and for root no power to ignore a file's permissions.
+CONFINED = ["env", "JDK_JAVA_OPTIONS=-Xmx600m", "prlimit", f"--data={1 << 30}"]
+if os.geteuid() == 0:
+    CONFINED += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+
 Json = dict[str, Any]
 
 
@@ -37,10 +43,10 @@ class Handle:
 
 
 class Driver:
-    def __init__(self, flavour: str, folder: Path) -> None:
+    def __init__(self, flavour: str, folder: Path, *, confined: bool = False) -> None:
         self.flavour = flavour
         self.process = subprocess.Popen(
-            COMMANDS[flavour],
+            CONFINED * confined + COMMANDS[flavour],
             cwd=folder,
             env=environment(),
             stdin=subprocess.PIPE,

@@ -60,6 +60,7 @@ class Scenario:
     needs: list[str] = field(default_factory=list)
     pair: bool = False
     every_flavour: bool = False
+    confined: bool = False
 
 
 class Loader(yaml.SafeLoader):

@@ -1,5 +1,6 @@
 """Carries out one scenario's steps."""
 
+import hashlib
 import sqlite3
 import time
 from concurrent.futures import Future
@@ -115,6 +116,13 @@ class Run:
                 return produce(self.variables["url"], self.stage.topic(topic), record)
             case "write", [path, text]:
                 return Path(path).write_text(text)
+            case "chmod", [path, mode]:
+                return Path(path).chmod(int(mode, 8))
+            case "files", [folder]:
+                files = sorted(Path(folder).iterdir())
+                return [
+                    [file.name, hashlib.sha256(file.read_bytes()).hexdigest()] for file in files
+                ]
             case "sql", [path, script]:
                 with closing(sqlite3.connect(path)) as database:
                     database.executescript(script)
@@ -154,6 +162,8 @@ class Run:
                 return {"json": value}
             case Tagged("seconds" | "time" as tag, number):
                 return {tag: number}
+            case Tagged("many", [part, times]):
+                return {"repeat": self.encode(part), "times": times}
             case Tagged("clear", _):
                 return {"seconds": None}
             case Tagged("outgoing", fields):
@@ -194,6 +204,8 @@ def expand(tagged: Tagged) -> Any:
             return item * times
         case "join", parts:
             return "".join(map(str, parts))
+        case "cut", [text, length]:
+            return text[:length]
         case "sum", numbers:
             return sum(numbers)
         case "numbers", [first, last, *prefix]:

@@ -280,6 +280,22 @@
     - client.lease_topic: [t, s]
       gives: [{text: b, attempt: 1}, {text: c, attempt: 1}]
 
+- name: an Ack that fails on the iterator's message backs off as told
+  needs: [pending]
+  steps:
+    - client.subscribe: [t, s]
+    - client.publish: [t, a]
+    - client.messages: [t, s]
+      with: {backoff: 3600s, max_backoff: 7200s}
+      as: messages
+    - {messages.next: [], as: only}
+    - {Ack.of: [$only], as: branch}
+    - {branch.fail: [], gives: true}
+    - {client.pending: [t, s], gives: [{state: delayed}], eventually: true}
+    - runner.sleep: 1.4s
+    - {client.pending: [t, s], gives: [{state: delayed, attempt: 1}]}
+    - messages.close: []
+
 - name: the iterator ends on empty
   every_flavour: true
   steps:

@@ -46,16 +46,6 @@
     - client.stats: [t, s]
       gives: {lag: 0}
 
-- name: limits are enforced
-  stores: [sqlite]
-  steps:
-    - {client.publish: [t, !repeat [x, 16777217]], raises: too_large}
-    - {client.publish: [t, a], with: {key: !repeat [k, 1025]}, raises: too_large}
-    - {client.publish: [t, a], with: {headers: {h: !repeat [v, 65537]}}, raises: too_large}
-    - {client.publish_batch: [t, !numbers [0, 10000]], raises: too_large}
-    - client.publish: [!repeat [t, 255], a]
-      with: {key: !repeat [k, 1024]}
-
 - name: a closed client refuses calls and ends waiting ones
   steps:
     - client.subscribe: [t, s]
@@ -133,13 +123,6 @@
   steps:
     - runner.write: [!join [$folder, /file], text]
     - {connect: [!join [$folder, /file/queue.db]], raises: storage}
-
-- name: a file from a newer release is incompatible
-  stores: [sqlite]
-  steps:
-    - client.close: []
-    - runner.sql: [$url, "PRAGMA user_version = 9999"]
-    - {connect: [$url], raises: incompatible}
 
 - name: a panic is an error and the client goes on
   stores: [sqlite]

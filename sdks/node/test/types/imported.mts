@@ -2,7 +2,7 @@
 
 import {
   AcklineError,
-  type Client,
+  Client,
   type Consumer,
   connect,
   type ErrorCode,
@@ -14,6 +14,8 @@ import { client as required } from "./required.cjs";
 
 await using client: Client = await connect("memory://", { logger: console });
 export const sameClass: Client = await required;
+// @ts-expect-error: only `connect` makes a client
+new Client();
 export const ids: string[] = await client.publishBatch("t", ["a", { b: 1 }, new Outgoing(2)]);
 export const stats: Stats = await client.stats("t", "s", { signal: AbortSignal.timeout(1) });
 

@@ -4,7 +4,9 @@ import io.ackline.Outgoing;
 import io.ackline.RawHeader;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Arrays;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.List;
@@ -67,12 +69,25 @@ final class Values {
       return form.get("json");
     } else if (form.containsKey("seconds")) {
       return form.get("seconds") instanceof Number seconds ? duration(seconds.doubleValue()) : null;
+    } else if (form.get("times") instanceof Number times) {
+      return repeat(decode(form.get("repeat")), times.intValue());
     } else if (form.get("time") instanceof Number millis) {
       return Instant.EPOCH.plus(duration(millis.doubleValue() / 1000));
     } else if (form.containsKey("outgoing")) {
       return outgoing(decode(form.get("outgoing")), decodeOptions(form.get("options")));
     }
     return form;
+  }
+
+  private static Object repeat(Object part, int times) {
+    if (part instanceof String text) {
+      return text.repeat(times);
+    } else if (part instanceof List<?> items) {
+      return Collections.nCopies(times, items.get(0));
+    }
+    byte[] bytes = new byte[times];
+    Arrays.fill(bytes, ((byte[]) part)[0]);
+    return bytes;
   }
 
   static Object outgoing(Object payload, Map<String, Object> options) {

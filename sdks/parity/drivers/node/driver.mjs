@@ -21,6 +21,7 @@ function decode(value) {
   if ("bytes" in value) return Buffer.from(value.bytes, "hex");
   if ("json" in value) return value.json;
   if ("seconds" in value) return value.seconds === null ? null : value.seconds * 1000;
+  if ("repeat" in value) return repeat(decode(value.repeat), value.times);
   if ("time" in value) return new Date(value.time);
   if ("outgoing" in value) {
     return new ackline.Outgoing(decode(value.outgoing), decodeOptions(value.options));
@@ -31,6 +32,11 @@ function decode(value) {
   if ("stages" in value) return (pipeline) => value.stages.reduce(invoke, pipeline);
   if ("iterator" in value) return iterate(value);
   throw new Error(`unknown form: ${JSON.stringify(value)}`);
+}
+
+function repeat(part, times) {
+  if (typeof part === "string") return part.repeat(times);
+  return Array.isArray(part) ? Array(times).fill(part[0]) : Buffer.alloc(times, part[0]);
 }
 
 function decodeOptions(options) {

@@ -51,6 +51,8 @@ def decode(value: Any) -> Any:
             return bytes.fromhex(digits)
         case {"json": plain} | {"seconds": plain}:
             return plain
+        case {"repeat": part, "times": times}:
+            return decode(part) * times
         case {"time": milliseconds}:
             return EPOCH + milliseconds * MILLISECOND
         case {"outgoing": payload}:

@@ -290,6 +290,8 @@ class Client:
         max_in_flight: int | None = None,
         visibility: Duration | None = None,
         max_processing: Duration | None = None,
+        backoff: Duration | None = None,
+        max_backoff: Duration | None = None,
         exit_on_empty: bool | None = None,
     ) -> ackline.MessageIterator:
         """Iterates over messages for you to settle. The options are those of `consume`."""
@@ -300,6 +302,8 @@ class Client:
             max_in_flight=max_in_flight,
             visibility=seconds(visibility),
             max_processing=seconds(max_processing),
+            backoff=seconds(backoff),
+            max_backoff=seconds(max_backoff),
             exit_on_empty=exit_on_empty,
         )
         return ackline.MessageIterator(self._connection, plan)

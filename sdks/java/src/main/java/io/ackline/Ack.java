@@ -55,7 +55,7 @@ public final class Ack {
     for (Ack branch : all) {
       request.handle(branch.handle);
     }
-    byte[] reply = Native.joinAcks(request.bytes(), request.length());
+    byte[] reply = Native.joinAcks(request.finish());
     Reference.reachabilityFence(all);
     return new Ack(Reply.open(reply).int64());
   }
@@ -80,7 +80,7 @@ public final class Ack {
   /** Like {@link #fail()}, with a reason for the nack. Null means none. */
   public boolean fail(String reason) {
     Request request = new Request().optionalText("reason", reason);
-    return ended(open(Native.fail(handle, request.bytes(), request.length())), Runnable::run);
+    return ended(open(Native.fail(handle, request.finish())), Runnable::run);
   }
 
   /** Replaces this branch with {@code count} new ones. With 0, it is done. */

@@ -40,6 +40,6 @@ public final class Ackline {
   private static Client open(Fields fields) {
     NativeLibrary.load();
     Request request = fields.writeTo(new Request());
-    return new Client(Reply.open(Native.connect(request.bytes(), request.length())).int64());
+    return new Client(Reply.open(Native.connect(request.finish())).int64());
   }
 }

@@ -24,7 +24,7 @@ public abstract class AcklineException extends RuntimeException {
   }
 
   static AcklineException of(String code, String message, boolean retryable) {
-    return switch (Json.constant(ErrorCode.class, code)) {
+    return switch (Json.constant(ErrorCode.class, code).orElse(ErrorCode.INTERNAL)) {
       case INVALID_ARGUMENT -> new InvalidArgumentException(message, retryable);
       case NOT_FOUND -> new NotFoundException(message, retryable);
       case UNSUPPORTED -> new UnsupportedException(message, retryable);

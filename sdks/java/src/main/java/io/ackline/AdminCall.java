@@ -60,7 +60,8 @@ final class AdminCall {
     return json(
         names -> {
           Set<Capability> all = EnumSet.noneOf(Capability.class);
-          ((List<?>) names).forEach(name -> all.add(Json.constant(Capability.class, name)));
+          ((List<?>) names)
+              .forEach(name -> Json.constant(Capability.class, name).ifPresent(all::add));
           return Collections.unmodifiableSet(all);
         });
   }

@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 
@@ -359,10 +360,17 @@ public final class AsyncClient {
         AdminCall.of("pending", topic, subscription).with("limit", limit).reports(Pending::new));
   }
 
-  /** See {@link Client#close()}. */
+  /**
+   * See {@link Client#close()}. In one of this client's own handlers, which the drain waits for,
+   * the future is complete once closing has begun.
+   */
   public CompletableFuture<Void> close() {
-    return Events.cancelledLeases(client)
-        .thenCompose(gone -> submit(AdminCall.of("close").nothing()));
+    Optional<Scheduler> caller = Worker.calling(client);
+    // Now, so that this thread starts no further message.
+    caller.ifPresent(consumer -> consumer.stop(null));
+    CompletableFuture<Void> closed =
+        Events.cancelledLeases(client).thenCompose(gone -> submit(AdminCall.of("close").nothing()));
+    return caller.isPresent() ? CompletableFuture.completedFuture(null) : closed;
   }
 
   private <T> CompletableFuture<T> submit(Call<T> call) {

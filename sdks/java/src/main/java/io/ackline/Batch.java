@@ -5,7 +5,7 @@ import java.util.Collections;
 import java.util.List;
 
 /** What the messages of one call share. The layout is in core/src/bridge/wire.rs. */
-record Batch(Client client, byte[] bytes, String topic, String subscription, byte[] receiptPrefix) {
+record Batch(Client client, byte[] bytes, String topic, String subscription, String receiptPrefix) {
 
   /** Makes a view of the message whose fields begin at {@code start}. */
   @FunctionalInterface
@@ -24,7 +24,7 @@ record Batch(Client client, byte[] bytes, String topic, String subscription, byt
   }
 
   static Batch readHeader(Client client, Reply reply) {
-    return new Batch(client, reply.bytes, reply.text(), reply.text(), reply.blob());
+    return new Batch(client, reply.bytes, reply.text(), reply.text(), reply.text());
   }
 
   /** The same header for messages in another buffer. */

@@ -9,6 +9,9 @@ import java.util.function.Function;
  * that a bad one fails the future like any other error.
  */
 record Call<T>(Kind kind, Consumer<Request> arguments, BiFunction<Client, Reply, T> result) {
+  /** Well above what the core takes. It ends a hopeless batch before memory runs out. */
+  private static final int LARGEST_PUBLISH = 128 << 20;
+
   /** In the order that bindings-java/src/request.rs expects. */
   enum Kind {
     ADMIN,
@@ -23,8 +26,9 @@ record Call<T>(Kind kind, Consumer<Request> arguments, BiFunction<Client, Reply,
   }
 
   Request request() {
-    Request request = new Request().kind(kind);
-    arguments.accept(request);
+    boolean publishes = kind == Kind.PUBLISH || kind == Kind.ACK_AND_PUBLISH;
+    Request request = publishes ? new Request(LARGEST_PUBLISH) : new Request();
+    arguments.accept(request.kind(kind));
     return request;
   }
 

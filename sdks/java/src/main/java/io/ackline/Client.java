@@ -437,7 +437,8 @@ public final class Client implements AutoCloseable {
   /**
    * Drains this client's consumers, ends waiting leases, lets running calls finish and frees the
    * connection. Later calls throw {@link ClosedException}. Open leases last until their deadlines.
-   * Closing twice is harmless.
+   * Closing twice is harmless. It does not wait for a handler that calls it, whose message is then
+   * delivered again.
    */
   @Override
   public void close() {
@@ -461,7 +462,7 @@ public final class Client implements AutoCloseable {
 
   <T> T run(Call<T> call) {
     Request request = call.request();
-    byte[] reply = Native.call(handle, request.bytes(), request.length());
+    byte[] reply = Native.call(handle, request.finish());
     Reference.reachabilityFence(this);
     return call.result().apply(this, Reply.open(reply));
   }

@@ -1,14 +1,11 @@
 package io.ackline;
 
 import java.time.Duration;
-import java.util.Map;
 
 /** For {@link Ackline#connect(String, ConnectOptions)}. */
-public final class ConnectOptions {
-  final Map<String, Object> fields;
-
+public final class ConnectOptions extends Options {
   private ConnectOptions(Builder builder) {
-    fields = builder.fields.toMap();
+    super(builder);
   }
 
   /** Starts with nothing set. */
@@ -17,21 +14,17 @@ public final class ConnectOptions {
   }
 
   /** Builds {@link ConnectOptions}. */
-  public static final class Builder {
-    private final Fields fields = new Fields();
-
+  public static final class Builder extends Draft<Builder> {
     private Builder() {}
 
     /** {@link Durability#STANDARD} by default. */
     public Builder durability(Durability durability) {
-      fields.set("durability", durability);
-      return this;
+      return set("durability", durability);
     }
 
     /** How long a call waits for the back end before it fails as unavailable. 30 s by default. */
     public Builder timeout(Duration timeout) {
-      fields.set("timeout", timeout);
-      return this;
+      return set("timeout", timeout);
     }
 
     /** The options. */

@@ -1,7 +1,6 @@
 package io.ackline;
 
 import java.time.Duration;
-import java.util.Map;
 import java.util.Objects;
 import java.util.function.BiConsumer;
 
@@ -9,14 +8,13 @@ import java.util.function.BiConsumer;
  * For {@link Client#consume}, {@link Client#messages} and {@link Client#pipeline}. Each refuses an
  * option that does not apply to it.
  */
-public final class ConsumeOptions {
+public final class ConsumeOptions extends Options {
   static final ConsumeOptions NONE = builder().build();
 
-  final Map<String, Object> fields;
   final BiConsumer<Throwable, Object> onError;
 
   private ConsumeOptions(Builder builder) {
-    fields = builder.fields.toMap();
+    super(builder);
     onError = builder.onError;
   }
 
@@ -26,64 +24,54 @@ public final class ConsumeOptions {
   }
 
   /** Builds {@link ConsumeOptions}. */
-  public static final class Builder {
-    private final Fields fields = new Fields();
+  public static final class Builder extends Draft<Builder> {
     private BiConsumer<Throwable, Object> onError;
 
     private Builder() {}
 
     /** {@link AckMode#ON_SUCCESS} by default. */
     public Builder ackMode(AckMode ackMode) {
-      fields.set("ack_mode", ackMode);
-      return this;
+      return set("ack_mode", ackMode);
     }
 
     /** How many handlers may run at once, each on its own thread. 1 by default. */
     public Builder concurrency(int concurrency) {
-      fields.set("concurrency", concurrency);
-      return this;
+      return set("concurrency", concurrency);
     }
 
     /** The most messages to hold at once. 1,000 by default. */
     public Builder maxInFlight(int maxInFlight) {
-      fields.set("max_in_flight", maxInFlight);
-      return this;
+      return set("max_in_flight", maxInFlight);
     }
 
     /** How long a lease lasts once renewals stop, as after a crash. 30 s by default. */
     public Builder visibility(Duration visibility) {
-      fields.set("visibility", visibility);
-      return this;
+      return set("visibility", visibility);
     }
 
     /** How long a handler may take before it loses its lease. An hour by default. */
     public Builder maxProcessing(Duration maxProcessing) {
-      fields.set("max_processing", maxProcessing);
-      return this;
+      return set("max_processing", maxProcessing);
     }
 
     /** The delay after a first failure. It doubles with each attempt. 1 s by default. */
     public Builder backoff(Duration backoff) {
-      fields.set("backoff", backoff);
-      return this;
+      return set("backoff", backoff);
     }
 
     /** The longest delay after a failure. 5 minutes by default. */
     public Builder maxBackoff(Duration maxBackoff) {
-      fields.set("max_backoff", maxBackoff);
-      return this;
+      return set("max_backoff", maxBackoff);
     }
 
     /** How long a batch may wait to fill. 1 s by default. */
     public Builder batchWait(Duration batchWait) {
-      fields.set("batch_wait", batchWait);
-      return this;
+      return set("batch_wait", batchWait);
     }
 
     /** Whether to end once every message is settled. False by default. */
     public Builder exitOnEmpty(boolean exitOnEmpty) {
-      fields.set("exit_on_empty", exitOnEmpty);
-      return this;
+      return set("exit_on_empty", exitOnEmpty);
     }
 
     /** Is given what a handler or stage threw, and its input: a message, a batch or a record. */

@@ -79,12 +79,15 @@ public final class Consumer implements AutoCloseable {
    * Waits until it ends. The first SIGINT or SIGTERM begins a drain, and the second gives up on it.
    * Meanwhile those signals do not shut the JVM down. An interrupt counts as a signal, and the
    * thread is left interrupted.
+   *
+   * <p>Without the module {@code jdk.unsupported}, a signal does shut the JVM down, and a shutdown
+   * hook drains.
    */
   public StopReport run() {
     AtomicBoolean draining = new AtomicBoolean();
     Runnable onSignal = () -> scheduler.stop(draining.getAndSet(true) ? Duration.ZERO : null);
     boolean interrupted = false;
-    Signals.add(onSignal);
+    Signals signals = Signals.listen(onSignal, this::stop);
     try {
       while (scheduler.join(Scheduler.SLICE).isEmpty()) {
         if (Thread.interrupted()) {
@@ -94,7 +97,7 @@ public final class Consumer implements AutoCloseable {
       }
       return scheduler.awaitEnd();
     } finally {
-      Signals.remove(onSignal);
+      signals.stopListening();
       if (interrupted) {
         Thread.currentThread().interrupt();
       }

@@ -34,7 +34,7 @@ final class Events {
       Request request = call.request();
       // This entry also keeps the client reachable, and so its handle valid.
       STARTED.put(ticket, started);
-      Reply.open(Native.submit(client.handle, ticket, request.bytes(), request.length()));
+      Reply.open(Native.submit(client.handle, ticket, request.finish()));
     } catch (AcklineException refused) {
       started.forget();
       return CompletableFuture.failedFuture(refused);

@@ -2,12 +2,14 @@ package io.ackline;
 
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.StringJoiner;
 
 /**
@@ -64,8 +66,11 @@ final class Json {
     return new Json(text).value();
   }
 
-  static <E extends Enum<E>> E constant(Class<E> type, Object name) {
-    return Enum.valueOf(type, ((String) name).toUpperCase(Locale.ROOT));
+  /** Empty for a name that only a later release of the core knows. */
+  static <E extends Enum<E>> Optional<E> constant(Class<E> type, Object name) {
+    return Arrays.stream(type.getEnumConstants())
+        .filter(constant -> constant.name().equalsIgnoreCase((String) name))
+        .findAny();
   }
 
   private Object value() {

@@ -1,13 +1,12 @@
 package io.ackline;
 
-import static java.nio.charset.StandardCharsets.US_ASCII;
-
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -27,16 +26,19 @@ public sealed class Message permits DeadLetter {
   static final int DEAD_AT = 24;
   private static final int ATTEMPT = 32;
   private static final int PARTITION = 36;
-  private static final int BLOBS = 40;
+  private static final int ID = 40;
+  private static final int DELIVERY = 56;
+  private static final int BLOBS = 72;
+
+  /** The size of an id and of a delivery. */
+  private static final int NAME_SIZE = 16;
 
   // The order of the blobs.
-  private static final int ID = 0;
-  private static final int RECEIPT_SUFFIX = 1;
-  private static final int KEY = 2;
-  private static final int HEADERS = 3;
-  private static final int PAYLOAD = 4;
-  static final int REASON = 5;
-  private static final int NATIVE = 6;
+  private static final int PAYLOAD = 0;
+  private static final int KEY = 1;
+  private static final int HEADERS = 2;
+  static final int REASON = 3;
+  private static final int NATIVE = 4;
 
   private final Batch batch;
   private final int start;
@@ -49,7 +51,7 @@ public sealed class Message permits DeadLetter {
 
   /** What {@code publish} returned. It is the same at each delivery. */
   public String id() {
-    return blob(ID).text();
+    return digits(ID);
   }
 
   /** The topic it was published to. */
@@ -154,8 +156,7 @@ public sealed class Message permits DeadLetter {
 
   /** Names this delivery; on a log store, to any process. Empty if it was only read. */
   public Optional<String> receipt() {
-    return Optional.ofNullable(blob(RECEIPT_SUFFIX).text())
-        .map(suffix -> new String(batch.receiptPrefix(), US_ASCII) + suffix);
+    return isLeased() ? Optional.of(batch.receiptPrefix() + digits(DELIVERY)) : Optional.empty();
   }
 
   /**
@@ -163,7 +164,7 @@ public sealed class Message permits DeadLetter {
    * does no I/O, so a long handler can ask often.
    */
   public boolean leaseLost() {
-    return blob(RECEIPT_SUFFIX).int32() != Request.NONE && ask(Native::leaseLost).flag();
+    return isLeased() && ask(Native::leaseLost).flag();
   }
 
   /** See {@link Client#ackMessage(Message)}. */
@@ -224,27 +225,35 @@ public sealed class Message permits DeadLetter {
   /** A native method that takes a client and one receipt. */
   @FunctionalInterface
   interface Question {
-    byte[] ask(long client, byte[] request, int length);
+    byte[] ask(long client, byte[] request);
   }
 
   Reply ask(Question question) {
     Request request = new Request();
     Receipts.of(this).writeTo(request);
-    byte[] reply = question.ask(batch.client().handle, request.bytes(), request.length());
+    byte[] reply = question.ask(batch.client().handle, request.finish());
     Reference.reachabilityFence(this);
     return Reply.open(reply);
   }
 
-  void writeReceipt(Request request) {
-    Reply suffix = blob(RECEIPT_SUFFIX);
-    int length = suffix.int32();
-    if (length == Request.NONE) {
-      request.size(Request.NONE);
-      return;
+  /** {@code previous} is the prefix of the receipt written before, or null. Returns this one's. */
+  String writeReceipt(Request request, String previous) {
+    if (!isLeased()) {
+      Receipts.writeText(request, "");
+      return null;
     }
-    byte[] prefix = batch.receiptPrefix();
-    request.size(prefix.length + length).raw(prefix, 0, prefix.length);
-    request.raw(suffix.bytes, suffix.position(), length);
+    String prefix = batch.receiptPrefix();
+    request.optionalText("a receipt", prefix.equals(previous) ? null : prefix);
+    request.size(NAME_SIZE).raw(batch.bytes(), start + DELIVERY, NAME_SIZE);
+    return prefix;
+  }
+
+  private boolean isLeased() {
+    return field(DEADLINE).whole() != 0;
+  }
+
+  private String digits(int field) {
+    return HexFormat.of().formatHex(batch.bytes(), start + field, start + field + NAME_SIZE);
   }
 
   /** The headers follow the key, both in a message and in its native part. */

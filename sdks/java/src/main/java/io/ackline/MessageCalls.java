@@ -10,6 +10,8 @@ import java.util.Objects;
 
 /** The calls that publish, lease and settle. Each crosses to the core as one packed buffer. */
 final class MessageCalls {
+  private static final int ID_DIGITS = 32;
+
   private MessageCalls() {}
 
   static Call<String> publish(String topic, Outgoing item) {
@@ -85,10 +87,10 @@ final class MessageCalls {
         (client, reply) -> reply.int64());
   }
 
-  private static List<String> ids(String lines) {
-    List<String> ids = new ArrayList<>();
-    for (int start = 0, end; (end = lines.indexOf('\n', start)) >= 0; start = end + 1) {
-      ids.add(lines.substring(start, end));
+  private static List<String> ids(String digits) {
+    List<String> ids = new ArrayList<>(digits.length() / ID_DIGITS);
+    for (int start = 0; start < digits.length(); start += ID_DIGITS) {
+      ids.add(digits.substring(start, start + ID_DIGITS));
     }
     return Collections.unmodifiableList(ids);
   }

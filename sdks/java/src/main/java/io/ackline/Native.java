@@ -11,11 +11,11 @@ final class Native {
 
   static native byte[] start();
 
-  static native byte[] connect(byte[] request, int length);
+  static native byte[] connect(byte[] request);
 
-  static native byte[] call(long client, byte[] request, int length);
+  static native byte[] call(long client, byte[] request);
 
-  static native byte[] submit(long client, long ticket, byte[] request, int length);
+  static native byte[] submit(long client, long ticket, byte[] request);
 
   static native byte[] drain();
 
@@ -25,11 +25,11 @@ final class Native {
 
   static native byte[] dropClient(long client);
 
-  static native byte[] startConsumer(long client, byte[] request, int length);
+  static native byte[] startConsumer(long client, byte[] request);
 
   static native byte[] next(long consumer, int worker, int outcome, int record, long waitMillis);
 
-  static native byte[] nextAfter(long consumer, int worker, byte[] outcome, int length);
+  static native byte[] nextAfter(long consumer, int worker, byte[] outcome);
 
   static native byte[] stop(long consumer, double seconds);
 
@@ -37,19 +37,19 @@ final class Native {
 
   static native byte[] stats(long consumer);
 
-  static native byte[] leaseLost(long client, byte[] request, int length);
+  static native byte[] leaseLost(long client, byte[] request);
 
   static native byte[] dropConsumer(long consumer);
 
   static native byte[] newAck(long callback);
 
-  static native byte[] ackOf(long client, byte[] request, int length);
+  static native byte[] ackOf(long client, byte[] request);
 
-  static native byte[] joinAcks(byte[] request, int length);
+  static native byte[] joinAcks(byte[] request);
 
   static native byte[] done(long ack);
 
-  static native byte[] fail(long ack, byte[] request, int length);
+  static native byte[] fail(long ack, byte[] request);
 
   static native byte[] fanout(long ack, int count);
 

@@ -6,6 +6,9 @@ import java.util.Optional;
 
 /** One unsettled message. */
 public final class Pending extends Report {
+  private static final String UNKNOWN_STATE =
+      "this jar does not know the state %s; use it with the native library of its own release";
+
   Pending(Map<?, ?> fields) {
     super(fields);
   }
@@ -17,7 +20,9 @@ public final class Pending extends Report {
 
   /** What it waits for. */
   public PendingState state() {
-    return Json.constant(PendingState.class, optional("state", String.class).orElseThrow());
+    String state = optional("state", String.class).orElseThrow();
+    return Json.constant(PendingState.class, state)
+        .orElseThrow(() -> new IncompatibleException(UNKNOWN_STATE.formatted(state), false));
   }
 
   /** Attempts so far, a running one included. */

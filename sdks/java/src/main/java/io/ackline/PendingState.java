@@ -1,6 +1,6 @@
 package io.ackline;
 
-/** Why an unsettled message is where it is. */
+/** Why an unsettled message is where it is. Later releases may add states. */
 public enum PendingState {
   /** It can be leased. */
   READY,

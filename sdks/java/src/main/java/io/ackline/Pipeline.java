@@ -110,6 +110,11 @@ public final class Pipeline<T> {
     return then(Stage.publish(topic, null));
   }
 
+  /** Like {@link #thenPublishTo(String)}, with up to {@code concurrency} calls at once. */
+  public <R> Pipeline<R> thenPublishTo(String topic, int concurrency) {
+    return then(Stage.publish(topic, concurrency));
+  }
+
   /** Writes each record, and starts the pipeline. */
   public Consumer sink(Handler<? super T> writer) {
     return thenSink(writer).start();
@@ -130,7 +135,7 @@ public final class Pipeline<T> {
 
   /** Like {@link #publishTo(String)}, with this many threads converting records. */
   public Consumer publishTo(String topic, int concurrency) {
-    return then(Stage.publish(topic, concurrency)).start();
+    return thenPublishTo(topic, concurrency).start();
   }
 
   /** Starts the pipeline. Whatever leaves the last stage counts as written. */

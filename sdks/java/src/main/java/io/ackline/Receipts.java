@@ -12,20 +12,21 @@ interface Receipts {
 
   static Receipts of(Message message) {
     Objects.requireNonNull(message, "message");
-    return request -> message.writeReceipt(request.size(1));
+    return request -> message.writeReceipt(request.size(1), null);
   }
 
   static Receipts of(String receipt) {
-    return request -> request.size(1).text("a receipt", receipt);
+    return request -> writeText(request.size(1), receipt);
   }
 
   static Receipts ofMessages(Collection<? extends Message> messages) {
     // A copy, so that the count is right even if another thread changes the collection.
     Message[] all = messages.toArray(new Message[0]);
     return request -> {
-      request.reserve(all.length * 80L).size(all.length);
+      request.reserve(all.length * 24L + 256).size(all.length);
+      String prefix = null;
       for (Message message : all) {
-        Objects.requireNonNull(message, "message").writeReceipt(request);
+        prefix = Objects.requireNonNull(message, "message").writeReceipt(request, prefix);
       }
     };
   }
@@ -35,7 +36,11 @@ interface Receipts {
       List<String> all = new ArrayList<>();
       receipts.forEach(all::add);
       request.size(all.size());
-      all.forEach(receipt -> request.text("a receipt", receipt));
+      all.forEach(receipt -> writeText(request, receipt));
     };
+  }
+
+  static void writeText(Request request, String receipt) {
+    request.text("a receipt", receipt).size(Request.NONE);
   }
 }

@@ -8,28 +8,32 @@ import java.time.Duration;
 final class Request {
   static final int NONE = -1;
 
-  /** Far above the core's limits, and safely below the largest array. */
-  private static final int MAX_SIZE = 1 << 30;
+  /** Safely below the largest array. */
+  private static final int LARGEST = 1 << 30;
 
-  private ByteBuffer buffer = allocate(256);
+  private final int limit;
 
-  byte[] bytes() {
-    return buffer.array();
+  /** Its first word is for the size of the rest. */
+  private ByteBuffer buffer = allocate(256).position(Integer.BYTES);
+
+  Request() {
+    this(LARGEST);
   }
 
-  int length() {
-    return buffer.position();
+  Request(int limit) {
+    this.limit = limit;
+  }
+
+  /** What a native method takes. */
+  byte[] finish() {
+    endBlob(Integer.BYTES);
+    return buffer.array();
   }
 
   /** Makes room for {@code more} bytes. */
   Request reserve(long more) {
     if (more > buffer.remaining()) {
-      long needed = length() + more;
-      if (needed > MAX_SIZE) {
-        throw new TooLargeException("this call holds over 1 GiB; send smaller batches", false);
-      }
-      long capacity = Math.min(MAX_SIZE, Math.max(needed, 2L * buffer.capacity()));
-      buffer = allocate((int) capacity).put(buffer.flip());
+      grow(length() + more);
     }
     return this;
   }
@@ -84,6 +88,19 @@ final class Request {
 
   void endBlob(int start) {
     buffer.putInt(start - Integer.BYTES, length() - start);
+  }
+
+  private int length() {
+    return buffer.position();
+  }
+
+  private void grow(long needed) {
+    if (needed > limit) {
+      throw new TooLargeException(
+          "this call holds over " + (limit >> 20) + " MiB; send smaller batches", false);
+    }
+    long capacity = Math.min(limit, Math.max(needed, 2L * buffer.capacity()));
+    buffer = allocate((int) capacity).put(buffer.flip());
   }
 
   private static ByteBuffer allocate(int capacity) {

@@ -54,8 +54,7 @@ final class Scheduler {
 
   Scheduler(Client client, Fields settings) {
     Request request = settings.writeTo(new Request());
-    Reply reply =
-        Reply.open(Native.startConsumer(client.handle, request.bytes(), request.length()));
+    Reply reply = Reply.open(Native.startConsumer(client.handle, request.finish()));
     Reference.reachabilityFence(client);
     long handle = reply.int64();
     Native.CLEANER.register(this, () -> Native.dropConsumer(handle));
@@ -66,6 +65,10 @@ final class Scheduler {
     header = Batch.readHeader(client, reply.skip(Integer.BYTES));
   }
 
+  Client client() {
+    return header.client();
+  }
+
   /** Reports an outcome, then waits for the next step. */
   Turn next(int worker, Outcome outcome, int record, Duration wait) {
     return turn(open(Native.next(handle, worker, outcome.ordinal(), record, wait.toMillis())));
@@ -73,7 +76,7 @@ final class Scheduler {
 
   /** Reports an outcome that starts with a {@link Detail}, and does not wait. */
   Turn next(int worker, Request outcome) {
-    return turn(open(Native.nextAfter(handle, worker, outcome.bytes(), outcome.length())));
+    return turn(open(Native.nextAfter(handle, worker, outcome.finish())));
   }
 
   /** Begins the drain. A null timeout asks for the default. */

@@ -13,36 +13,66 @@ import java.util.concurrent.CopyOnWriteArrayList;
  * Sends SIGINT and SIGTERM to listeners while there are any, and to their former handlers after.
  *
  * <p>A shutdown hook would not see a second signal, so this uses {@code sun.misc.Signal}, which the
- * JDK keeps for want of a replacement. It does so by reflection because javac's warning about that
- * class cannot be suppressed.
+ * JDK keeps for want of a replacement. It does so by reflection because a runtime may lack that
+ * class. The signals then shut the JVM down, and a hook is the fallback.
  */
 final class Signals {
-  private static final List<Runnable> LISTENERS = new CopyOnWriteArrayList<>();
+  private static final List<String> NAMES = List.of("INT", "TERM");
+  private static final List<Signals> LISTENERS = new CopyOnWriteArrayList<>();
   private static final Map<String, Object> FORMER_HANDLERS = new HashMap<>();
 
-  private Signals() {}
+  private final Runnable onSignal;
+  private final Thread hook;
 
-  static synchronized void add(Runnable listener) {
+  private Signals(Runnable onSignal, Runnable onShutdown) {
+    this.onSignal = onSignal;
+    hook = new Thread(onShutdown, "ackline-shutdown");
+  }
+
+  /** {@code onShutdown} runs only in the fallback, where the JVM waits for it. */
+  static synchronized Signals listen(Runnable onSignal, Runnable onShutdown) {
+    Signals listener = new Signals(onSignal, onShutdown);
     LISTENERS.add(listener);
     if (LISTENERS.size() == 1) {
-      for (String name : List.of("INT", "TERM")) {
-        try {
-          FORMER_HANDLERS.put(name, handle(name, newHandler()));
-        } catch (ReflectiveOperationException refused) {
-          Log.write(
-              Level.WARNING,
-              "this JVM keeps SIG" + name + ", so it will not drain consumers",
-              refused);
-        }
+      takeOver();
+    }
+    if (FORMER_HANDLERS.size() < NAMES.size()) {
+      unlessShuttingDown(() -> Runtime.getRuntime().addShutdownHook(listener.hook));
+    }
+    return listener;
+  }
+
+  void stopListening() {
+    unlessShuttingDown(() -> Runtime.getRuntime().removeShutdownHook(hook));
+    synchronized (Signals.class) {
+      LISTENERS.remove(this);
+      if (LISTENERS.isEmpty()) {
+        FORMER_HANDLERS.forEach(Signals::restore);
+        FORMER_HANDLERS.clear();
       }
     }
   }
 
-  static synchronized void remove(Runnable listener) {
-    LISTENERS.remove(listener);
-    if (LISTENERS.isEmpty()) {
-      FORMER_HANDLERS.forEach(Signals::restore);
-      FORMER_HANDLERS.clear();
+  private static void takeOver() {
+    try {
+      for (String name : NAMES) {
+        FORMER_HANDLERS.put(name, handle(name, newHandler()));
+      }
+    } catch (ClassNotFoundException absent) {
+      String text =
+          "run() will drain in a shutdown hook, which a second signal cannot cut short;"
+              + " to change that, start the JVM with --add-modules jdk.unsupported";
+      Log.write(Level.INFO, text, null);
+    } catch (ReflectiveOperationException refused) {
+      Log.write(Level.WARNING, "this JVM keeps its signals, so they may not drain run()", refused);
+    }
+  }
+
+  private static void unlessShuttingDown(Runnable changeOfHooks) {
+    try {
+      changeOfHooks.run();
+    } catch (IllegalStateException shuttingDown) {
+      // The hooks have started, so there is nothing left to change.
     }
   }
 
@@ -67,7 +97,7 @@ final class Signals {
           if (method.getDeclaringClass() == Object.class) {
             return method.invoke(Signals.class, arguments);
           }
-          LISTENERS.forEach(Runnable::run);
+          LISTENERS.forEach(listener -> listener.onSignal.run());
           return null;
         };
     return Proxy.newProxyInstance(

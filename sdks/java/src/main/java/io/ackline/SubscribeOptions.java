@@ -1,15 +1,11 @@
 package io.ackline;
 
-import java.util.Map;
-
 /**
  * For {@link Client#subscribe(String, String, SubscribeOptions)}. What is not set stays as it is.
  */
-public final class SubscribeOptions {
-  final Map<String, Object> fields;
-
+public final class SubscribeOptions extends Options {
   private SubscribeOptions(Builder builder) {
-    fields = builder.fields.toMap();
+    super(builder);
   }
 
   /** Starts with nothing set. */
@@ -18,29 +14,24 @@ public final class SubscribeOptions {
   }
 
   /** Builds {@link SubscribeOptions}. */
-  public static final class Builder {
-    private final Fields fields = new Fields();
-
+  public static final class Builder extends Draft<Builder> {
     private Builder() {}
 
     /** Where a new subscription begins: the earliest by default. An existing one never moves. */
     public Builder start(Position start) {
-      fields.set("start", start.json);
-      return this;
+      return set("start", start.json);
     }
 
     /**
      * Attempts before a message becomes a dead letter; 0 for no limit. 10 on a new subscription.
      */
     public Builder maxAttempts(int maxAttempts) {
-      fields.set("max_attempts", maxAttempts);
-      return this;
+      return set("max_attempts", maxAttempts);
     }
 
     /** Whether one message per key is out at a time, in publish order. Fixed at creation. */
     public Builder ordered(boolean ordered) {
-      fields.set("ordered", ordered);
-      return this;
+      return set("ordered", ordered);
     }
 
     /** The options. */

@@ -1,14 +1,11 @@
 package io.ackline;
 
 import java.time.Duration;
-import java.util.Map;
 
 /** For {@link Client#createTopic(String, TopicOptions)}. What is not set stays as it is. */
-public final class TopicOptions {
-  final Map<String, Object> fields;
-
+public final class TopicOptions extends Options {
   private TopicOptions(Builder builder) {
-    fields = builder.fields.toMap();
+    super(builder);
   }
 
   /** Starts with nothing set. */
@@ -17,33 +14,27 @@ public final class TopicOptions {
   }
 
   /** Builds {@link TopicOptions}. */
-  public static final class Builder {
-    private final Fields fields = new Fields();
-
+  public static final class Builder extends Draft<Builder> {
     private Builder() {}
 
     /** The age below which settled messages are kept for replay. An hour on a new topic. */
     public Builder retention(Duration retention) {
-      fields.set("retention", retention);
-      return this;
+      return set("retention", retention);
     }
 
     /** The age at which even unsettled messages are deleted. A new topic has none. */
     public Builder maxAge(Duration maxAge) {
-      fields.set("max_age", maxAge);
-      return this;
+      return set("max_age", maxAge);
     }
 
     /** Removes the topic's {@link #maxAge}. */
     public Builder noMaxAge() {
-      fields.set("max_age", Json.NULL);
-      return this;
+      return set("max_age", Json.NULL);
     }
 
     /** How long a {@code dedupId} is remembered. Five minutes on a new topic. */
     public Builder dedupWindow(Duration dedupWindow) {
-      fields.set("dedup_window", dedupWindow);
-      return this;
+      return set("dedup_window", dedupWindow);
     }
 
     /** The options. */

@@ -9,12 +9,16 @@ import io.ackline.Scheduler.Turn;
 import java.lang.System.Logger.Level;
 import java.time.Duration;
 import java.util.List;
+import java.util.Optional;
 import java.util.function.BiConsumer;
 
 /** One thread's loop: take a step from the core, call the user's function, report how it went. */
 final class Worker implements Runnable {
   /** An idle worker asks again this often, which is when it learns which records to forget. */
   private static final Duration PATIENCE = Duration.ofSeconds(1);
+
+  /** The consumer whose handlers this thread runs. */
+  private static final ThreadLocal<Scheduler> SERVED = new ThreadLocal<>();
 
   private final Scheduler scheduler;
   private final int number;
@@ -33,8 +37,14 @@ final class Worker implements Runnable {
     this.onError = onError;
   }
 
+  /** The client's consumer whose handler is calling, if any. */
+  static Optional<Scheduler> calling(Client client) {
+    return Optional.ofNullable(SERVED.get()).filter(served -> served.client() == client);
+  }
+
   @Override
   public void run() {
+    SERVED.set(scheduler);
     try {
       boolean running = true;
       while (running) {

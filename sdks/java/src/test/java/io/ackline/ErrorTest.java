@@ -1,5 +1,6 @@
 package io.ackline;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
@@ -12,6 +13,7 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
+import java.util.Set;
 import java.util.concurrent.CompletionException;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.function.Executable;
@@ -29,6 +31,16 @@ class ErrorTest extends ClientFixture {
         InternalException.class,
         assertThrows(CompletionException.class, () -> client.panic(true)).getCause());
     assertEquals(0, stats().lag());
+  }
+
+  @Test
+  void namesFromALaterCoreBreakNothing() {
+    Reply names = new Reply("[\"seek\",\"time_travel\"]\0".getBytes(UTF_8), 0);
+
+    assertEquals(
+        Set.of(Capability.SEEK),
+        AdminCall.of("capabilities").capabilities().result().apply(client, names));
+    assertEquals("text", AcklineException.of("novel", "text", false).getMessage());
   }
 
   @ParameterizedTest

@@ -75,6 +75,24 @@ class LifecycleTest extends ClientFixture {
   }
 
   @Test
+  void withoutTheSignalModuleAShutdownHookDrains() throws Exception {
+    publishNumbers(1);
+    List<String> command =
+        Jvm.command(Service.class.getName(), "--limit-modules", "java.base,java.logging");
+    command.addAll(List.of(url, "600000"));
+    try (Jvm service = new Jvm(folder, command)) {
+      service.awaitOutput("handling");
+
+      terminate(service);
+      assertFalse(service.process.waitFor(300, TimeUnit.MILLISECONDS));
+      service.process.getOutputStream().close();
+
+      assertTrue(service.finish(143).contains("--add-modules jdk.unsupported"), service.output());
+    }
+    assertEquals(0, stats().lag());
+  }
+
+  @Test
   void anInterruptEndsJoinButDrainsRun() throws InterruptedException {
     Consumer consumer = client.consume(T, S, message -> {});
 
@@ -121,6 +139,19 @@ class LifecycleTest extends ClientFixture {
     assertThrows(ClosedException.class, () -> consumer.join(Duration.ofSeconds(25)));
     client = Ackline.connect(url);
     assertEquals(5, stats().lag());
+  }
+
+  @Test
+  void aHandlerMayAwaitItsOwnClientsCloseAndIsAcked() throws InterruptedException {
+    publishNumbers(5);
+    Consumer consumer = client.consume(T, S, message -> client.async().close().join());
+
+    consumer.join();
+    client.close();
+
+    client = Ackline.connect(url);
+    assertEquals(4, stats().ready());
+    assertEquals(4, stats().lag());
   }
 
   @Test

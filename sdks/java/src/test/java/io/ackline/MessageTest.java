@@ -101,6 +101,22 @@ class MessageTest extends ClientFixture {
   }
 
   @Test
+  void oneCallSettlesMessagesOfSeveralSubscriptions() {
+    client.subscribe(T, "other");
+    publishNumbers(3);
+    List<Message> mine = client.leaseTopic(T, S);
+    List<Message> theirs = client.leaseTopic(T, "other");
+    mine.get(1).ack();
+
+    assertEquals(
+        List.of(true, false, true, true, true),
+        client.ackMessages(
+            List.of(mine.get(0), mine.get(1), theirs.get(0), theirs.get(1), mine.get(2))));
+    assertEquals(0, stats().lag());
+    assertEquals(1, client.stats(T, "other").lag());
+  }
+
+  @Test
   void twoReceiptsInOneTextAreNotTwoReceipts() {
     publishNumbers(2);
     List<String> receipts =

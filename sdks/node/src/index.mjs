@@ -1,8 +1,11 @@
 // A wrapper rather than a second build, so that `import` and `require` share one set of classes.
-// The names are spelt out because `export *` would also export `__esModule`.
+// Importing index.js would start Node's parser of CommonJS exports, which takes milliseconds.
 
-export type * from "./index.js";
-export {
+import { createRequire } from "node:module";
+
+const require = createRequire(import.meta.url);
+
+export const {
   Ack,
   AcklineError,
   Client,
@@ -25,4 +28,4 @@ export {
   UnauthorizedError,
   UnavailableError,
   UnsupportedError,
-} from "./index.js";
+} = require("./index.js");

@@ -1,0 +1,37 @@
+//! Runs Python's signal handlers while a call waits.
+
+use std::sync::{Arc, OnceLock};
+
+use ackline::bridge::Interrupt;
+use pyo3::prelude::*;
+
+use crate::host::relay_logs;
+
+/// Ends one call's wait when a handler raises. The default one runs no handler.
+#[derive(Default)]
+pub struct Signals {
+    pub interrupt: Interrupt,
+    raised: Arc<OnceLock<PyErr>>,
+}
+
+impl Signals {
+    pub fn watch() -> Self {
+        let raised = Arc::new(OnceLock::new());
+        let slot = Arc::clone(&raised);
+        let interrupt = Interrupt::polling(move || match Python::try_attach(attend) {
+            Some(Err(error)) => slot.set(error).is_ok(),
+            _ => false,
+        });
+        Self { interrupt, raised }
+    }
+
+    /// Raises what a handler raised during the call, or raises now.
+    pub fn finish(self, py: Python<'_>) -> PyResult<()> {
+        self.raised.get().map_or_else(|| attend(py), |error| Err(error.clone_ref(py)))
+    }
+}
+
+fn attend(py: Python<'_>) -> PyResult<()> {
+    relay_logs(py)?;
+    py.check_signals()
+}
