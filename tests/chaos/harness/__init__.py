@@ -1,0 +1,1 @@
+"""Runs workers under faults, and checks their history. See ../README.md."""

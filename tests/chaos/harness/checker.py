@@ -1,0 +1,160 @@
+"""Finds the promises that a history breaks."""
+
+from collections import defaultdict
+from itertools import permutations
+from math import inf
+from typing import NamedTuple
+
+from .promises import MAX_ATTEMPTS
+from .tenure import Tenures, is_refused
+
+
+class Violation(NamedTuple):
+    kind: str
+    detail: str
+
+
+def check(history, promises):
+    return list(Checker(history, promises).violations())
+
+
+class Checker:
+    def __init__(self, history, promises):
+        self.history, self.promises = history, promises
+        self.tenures = Tenures(history, promises)
+        self.seen = set().union(*history.deliveries.values(), *history.letters.values())
+
+    def violations(self):
+        for worker, code, text in self.history.errors:
+            if code not in self.promises.errors:
+                yield Violation("error", f"{worker.name} got {code}: {text}")
+        stored = defaultdict(list)
+        for call in self.history.publishes:
+            yield from self.check_publish(call)
+            is_stored = call.results and call.results[0] == "1"
+            stored[call.topic] += call.names if is_stored else self.seen.intersection(call.names)
+        for stream in self.promises.streams:
+            yield from self.check_stream(stream, stored[stream.topic])
+
+    def check_publish(self, call):
+        seen = self.seen.intersection(call.names)
+        if call.results is None:
+            if self.promises.atomic_batches and 0 < len(seen) < len(call.names):
+                yield Violation("torn batch", f"only {sorted(seen)} of {call.names} arrived")
+            if call.verb:
+                # Its messages show whether the ack that went with them happened.
+                call.results, call.end = "1" if seen else "0", inf
+        elif call.results == "0" and seen:
+            yield Violation("phantom", f"a refused ack_and_publish published {sorted(seen)}")
+
+    def check_stream(self, stream, stored):
+        subscription = stream.subscription
+        deliveries = self.history.deliveries[subscription]
+        letters = self.history.letters[subscription]
+        if (lag := self.history.lags.get(subscription)) != 0:
+            yield Violation("backlog", f"{subscription} ended with a lag of {lag}")
+        for name in {*stored, *deliveries, *letters}:
+            own = deliveries.get(name, ())
+            for kind in self.check_message(stream, name, own, letters.get(name)):
+                yield Violation(kind, f"{subscription}: {self.story(subscription, name)}")
+        if stream.is_ordered:
+            lines = defaultdict(list)
+            for name in sorted(stored):
+                if key := self.history.published[name].key:
+                    lines[key].append(name)
+            for line in lines.values():
+                yield from self.check_line(subscription, line)
+
+    def check_message(self, stream, name, deliveries, letter):
+        published = self.history.published.get(name)
+        if published is None or published.call.topic != stream.topic:
+            yield "phantom"
+            return
+        if any(delivery.checksum != published.checksum for delivery in deliveries):
+            yield "damaged"
+        if len(deliveries) > 1:
+            yield from self.check_leases(deliveries)
+        if letter:
+            yield from self.check_letter(published, deliveries, *letter)
+        elif not any(self.may_be_acked(delivery, deliveries) for delivery in deliveries):
+            yield "lost"
+
+    def may_be_acked(self, delivery, deliveries):
+        if not delivery.settle or delivery.settle[0].verb != "ack":
+            return False
+        if is_refused(delivery.settle) and self.promises.exact_refusals:
+            return False
+        # An ack with no outcome did not happen if the message came again.
+        later = (other for other in deliveries if other is not delivery)
+        return self.tenures.is_kept(delivery.settle) or not any(
+            self.tenures.held_until(other) > delivery.lease.got for other in later
+        )
+
+    def check_leases(self, deliveries):
+        tenures = [(each, self.tenures.held_until(each)) for each in deliveries]
+        kinds = set()
+        for (first, first_until), (second, second_until) in permutations(tenures, 2):
+            if second_until <= first.lease.got:
+                continue
+            if second.lease.got < first_until:
+                kinds.add("overlap")
+            elif self.tenures.is_final(first):
+                is_relayed = [each.settle and each.settle[0].topic for each in (first, second)]
+                is_twice = all(is_relayed) and self.tenures.is_final(second)
+                kinds.add("relayed twice" if is_twice else "returned")
+        return kinds
+
+    def check_letter(self, published, deliveries, checksum, attempt):
+        settles = [delivery for delivery in deliveries if delivery.settle]
+        if checksum != published.checksum:
+            yield "damaged"
+        if attempt < MAX_ATTEMPTS and all(each.settle[0].verb != "reject" for each in settles):
+            yield "dead too soon"
+        acked = (each for each in settles if each.settle[0].verb == "ack")
+        if self.promises.exact_letters and any(map(self.tenures.is_final, acked)):
+            yield "acked and dead"
+
+    def check_line(self, subscription, names):
+        """No message of a key may arrive while an earlier one is unfinished, or still to come."""
+        deliveries = self.history.deliveries[subscription]
+        letters = self.history.letters[subscription]
+        # Each is a time before which nothing later may arrive, and the message that says so.
+        unfinished = held = (0, 0)
+        for name in names:
+            own = deliveries.get(name, ())
+            for lease in (delivery.lease for delivery in own):
+                until, earlier = (
+                    max(unfinished, held) if self.tenures.is_solid(lease) else unfinished
+                )
+                if lease.got < until:
+                    stories = (self.story(subscription, each) for each in (name, earlier))
+                    yield Violation("order", f"{subscription}: {' OVERTOOK '.join(stories)}")
+                    break
+            # A publish with no outcome may have landed after later ones.
+            if self.history.published[name].call.results is None or not own:
+                continue
+            held = max(held, (max(map(self.tenures.held_until, own)), name))
+            calls = (delivery.settle[0] for delivery in own if delivery.settle)
+            acks = [call.start for call in calls if call.verb == "ack"]
+            if acks and name not in letters:
+                unfinished = max(unfinished, (min(acks), name))
+
+    def story(self, subscription, name):
+        def outcome(part):
+            call, place = part
+            result = "unknown" if call.results is None else call.results[place]
+            return f" {call.verb or 'publish'} {call.start}..{call.end} {result}"
+
+        def told(delivery):
+            lease = delivery.lease
+            how = f"asked {lease.asked}" if lease.asked else f"live at {lease.live_at}"
+            calls = "".join(outcome(part) for part in (delivery.extend, delivery.settle) if part)
+            return f"{lease.worker.name} attempt {delivery.attempt} {how} got {lease.got}{calls}"
+
+        own = self.history.deliveries[subscription].get(name, ())
+        lines = [told(each) for each in sorted(own, key=lambda each: each.lease.got)]
+        if published := self.history.published.get(name):
+            lines.insert(0, published.call.worker.name + outcome((published.call, 0)))
+        if letter := self.history.letters[subscription].get(name):
+            lines.append(f"dead on attempt {letter[1]}")
+        return "\n    ".join([f"message {name}", *lines])

@@ -1,0 +1,148 @@
+"""The worker processes. Each language has a steady one, which is never killed, and a mortal one."""
+
+import ctypes
+import itertools
+import mmap
+import os
+import random
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from .promises import MAX_ATTEMPTS, RELAY_TOPIC, TIMEOUT_MS, VISIBILITY_MS
+
+WORKERS = Path(__file__).resolve().parents[1] / "workers"
+JAR = WORKERS.parents[2] / "sdks/java/target/ackline.jar"
+LANGUAGES = ("python", "node", "java")
+SEATS = 2 * len(LANGUAGES)
+# Heaps are small and fixed, so that a leak shows as growth or a crash, and lazy collection cannot.
+JVM = ("-Xms48m", "-Xmx48m", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+NODE = ("--max-old-space-size=64", "--min-semi-space-size=2", "--max-semi-space-size=2")
+
+
+class Host(ctypes.Structure):
+    """The clock and the disk as a worker sees them: `struct host` of workers/host.c."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_int64)
+        for name in ("skew", "is_disk_limited", "free_bytes", "refused_writes", "wrong_readings")
+    )
+
+    @classmethod
+    def at(cls, path):
+        with path.open("w+b") as file:
+            file.truncate(ctypes.sizeof(cls))
+            host = cls.from_buffer(mmap.mmap(file.fileno(), 0))
+        host.path = path
+        return host
+
+
+class Seat:
+    """A place for one worker at a time."""
+
+    def __init__(self, crew, index, host):
+        self.crew, self.index, self.host = crew, index, host
+        self.language, self.is_steady = LANGUAGES[index % 3], index < 3
+        self.link = crew.back_end.links[index] if crew.back_end.links else None
+        self.lock, self.process, self.lives = threading.Lock(), None, 0
+
+    def start(self):
+        crew, number = self.crew, next(self.crew.numbers)
+        self.name = f"{number}-{self.language}"
+        self.history = crew.folder / f"{self.name}.history"
+        chance = random.Random(f"{crew.seed} {self.index} {self.lives}")
+        durability = chance.choice(crew.durabilities)
+        self.history.write_text(f"worker {self.language} {durability}\n")
+        settings = {
+            "URL": crew.back_end.url_for(self.index),
+            "HISTORY": self.history,
+            "HOST": self.host.path,
+            "NUMBER": number,
+            "SEED": chance.randrange(1, 2**31 - 1),
+            "DURABILITY": durability,
+            "READERS": " ".join(self.readers()),
+            "VISIBILITY_MS": VISIBILITY_MS,
+            "TIMEOUT_MS": TIMEOUT_MS,
+            "ATTEMPTS": MAX_ATTEMPTS,
+        }
+        environment = {f"CHAOS_{name}": str(value) for name, value in settings.items()}
+        environment |= {"LD_PRELOAD": str(crew.folder / "host.so"), "MALLOC_ARENA_MAX": "2"}
+        with (crew.folder / f"{self.name}.log").open("w") as log:
+            self.process = subprocess.Popen(
+                crew.commands[self.language],
+                env=os.environ | environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+            )
+        self.lives += 1
+
+    def readers(self):
+        """Every language reads each subscription in both styles, and a new life swaps them."""
+        promises = self.crew.promises
+        for place, stream in enumerate(promises.streams):
+            style = ("lease", "consume")[(self.index + place + self.lives) % 2]
+            order = "ordered" if stream.is_ordered else "unordered"
+            relay = RELAY_TOPIC if promises.relays and stream.topic != RELAY_TOPIC else ""
+            yield ",".join((stream.topic, stream.subscription, order, style, relay))
+
+    def replace(self, meanwhile=lambda: None):
+        with self.lock:
+            self.require_alive()
+            self.process.kill()
+            self.process.wait()
+            meanwhile()
+            self.start()
+
+    def require_alive(self):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"worker {self.name} ended with status {self.process.returncode}")
+
+    def publish(self, *order):
+        """Returns whether the batch was confirmed."""
+        with self.lock:
+            self.require_alive()
+            process = self.process
+        with suppress(BrokenPipeError):
+            process.stdin.write(f"{' '.join(map(str, order))}\n".encode())
+        return process.stdout.readline() == b"1\n"
+
+
+class Crew:
+    def __init__(self, back_end, promises, durabilities, seed, folder):
+        self.back_end, self.promises, self.durabilities = back_end, promises, durabilities
+        self.seed, self.folder, self.numbers = seed, folder, itertools.count(1)
+        self.commands = {
+            "python": [sys.executable, WORKERS / "worker.py"],
+            "node": ["node", *NODE, WORKERS / "worker.mjs"],
+            "java": ["java", *JVM, "-XX:-UsePerfData", "-cp", f"{JAR}:{folder}", "ChaosWorker"],
+        }
+        # SQLite's clients share one host.
+        count = SEATS if back_end.links else 1
+        hosts = [Host.at(folder / f"{index}.host") for index in range(count)]
+        self.seats = [Seat(self, index, hosts[index % count]) for index in range(SEATS)]
+
+    def __enter__(self):
+        shim = ["-O2", "-shared", "-fPIC", WORKERS / "host.c", "-ldl", "-lpthread"]
+        subprocess.run(["cc", *shim, "-o", self.folder / "host.so"], check=True)
+        javac = ["javac", "-J-XX:TieredStopAtLevel=1", "-encoding", "UTF-8", "-cp", JAR]
+        subprocess.run([*javac, "-d", self.folder, WORKERS / "ChaosWorker.java"], check=True)
+        for seat in self.seats:
+            seat.start()
+        return self
+
+    def dismiss(self, patience):
+        for seat in self.seats:
+            seat.require_alive()
+            seat.process.stdin.close()
+        for seat in self.seats:
+            if status := seat.process.wait(patience):
+                raise RuntimeError(f"worker {seat.name} closed with status {status}")
+
+    def __exit__(self, *_):
+        for seat in self.seats:
+            seat.process.kill()
+            seat.process.wait()

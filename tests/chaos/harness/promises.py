@@ -1,0 +1,57 @@
+"""What each back end's documentation promises, and so what its history is held to."""
+
+from dataclasses import dataclass, replace
+
+VISIBILITY_MS = 2000
+TIMEOUT_MS = 3000
+MAX_ATTEMPTS = 5
+RELAY_TOPIC = "relayed"
+
+
+@dataclass(frozen=True)
+class Stream:
+    topic: str
+    subscription: str
+    is_ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Promises:
+    streams: tuple[Stream, ...]
+    # A lease lasts until its deadline, and `lease_lost` tells when it may not.
+    leases_last: bool = True
+    # A lease or settling call succeeds only for the one who may have the message.
+    fences: bool = True
+    atomic_batches: bool = True
+    # A settling call that returns false has changed nothing.
+    exact_refusals: bool = True
+    # No message is both acked and a dead letter.
+    exact_letters: bool = True
+    # A crash of the server can undo the last leases and acks, unless durability is `strict`.
+    crash_undoes: bool = False
+    # Deadlines follow the clock of the client's host, so a step of that clock moves them.
+    host_keeps_time: bool = False
+    errors: frozenset[str] = frozenset({"unavailable"})
+
+    @property
+    def relays(self):
+        return any(stream.topic == RELAY_TOPIC for stream in self.streams)
+
+
+PLAIN, KEYED = Stream("orders", "plain"), Stream("orders", "keyed", True)
+LOG_STORE = Promises((PLAIN, KEYED, Stream(RELAY_TOPIC, "tail")))
+BROKER = Promises(
+    (PLAIN, KEYED),
+    leases_last=False,
+    atomic_batches=False,
+    exact_refusals=False,
+    exact_letters=False,
+    host_keeps_time=True,
+)
+PROMISES = {
+    "sqlite": replace(LOG_STORE, host_keeps_time=True, errors=LOG_STORE.errors | {"storage"}),
+    "postgres": replace(LOG_STORE, crash_undoes=True),
+    "redis": LOG_STORE,
+    "kafka": replace(BROKER, exact_refusals=True),
+    "sqs": replace(BROKER, fences=False, streams=(PLAIN, Stream("orders.fifo", "keyed", True))),
+}
