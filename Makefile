@@ -16,7 +16,7 @@ PYTHON_FOLDERS := scripts sdks/parity examples bench tests
 
 # The steps share one target folder, one virtual environment and one set of servers.
 .NOTPARALLEL:
-.PHONY: help toolchains native build lint test suites demo dist check-dist bench servers servers-stop
+.PHONY: help toolchains native build lint test suites header demo dist check-dist bench chaos servers servers-stop
 
 each_sdk = set -e; for sdk in $(SDKS); do $(MAKE) -C sdks/$$sdk $(1) PROFILE=$(PROFILE); done
 
@@ -25,9 +25,11 @@ help:
 	@echo "make test          formatters, linters, type checkers and every test"
 	@echo "make build         the core and the three SDKs (PROFILE=debug or release)"
 	@echo "make lint          formatters, linters and type checkers only"
-	@echo "make dist          a release wheel, npm tarball and jar in dist/"
-	@echo "make check-dist    install each of them outside the checkout and use it"
+	@echo "make dist          the packages for Python, Node, Java, C and Rust in dist/"
+	@echo "make check-dist    follow docs/install.md outside the checkout (ONLY='wheel npm' picks ways)"
+	@echo "make header        write the C header again from bindings-c"
 	@echo "make bench         measure beside the peers (ONLY='sqlite publish' picks rows)"
+	@echo "make chaos         the long run under faults (ONLY=redis, SEED=7, SCALE=0.1)"
 	@echo "make servers       start the test servers on loopback; see .servers/urls"
 	@echo "make servers-stop  stop them and delete their data"
 
@@ -53,6 +55,7 @@ lint: build
 	$(VENV)/ruff format --check $(PYTHON_FOLDERS)
 	$(VENV)/ruff check $(PYTHON_FOLDERS)
 	$(VENV)/mypy --strict scripts sdks/parity/runner examples
+	scripts/actionlint.sh
 
 # Building the tests with the libraries gives both one feature set, so nothing compiles twice.
 test: CARGO_TARGETS = --all-targets
@@ -64,7 +67,10 @@ suites:
 	$(CARGO) test $(CARGO_FLAGS)
 	$(call each_sdk,test)
 	$(MAKE) -C sdks/parity test PROFILE=$(PROFILE)
-	set -e; for suite in tests/*/; do $(VENV)/pytest $$suite; done
+	set -e; for suite in tests/*/; do ACKLINE_PROFILE=$(PROFILE) $(VENV)/pytest $$suite; done
+
+header: toolchains
+	ACKLINE_WRITE_HEADER=1 $(CARGO) test --workspace --locked --lib the_header_is_up_to_date
 
 demo: toolchains
 	@echo "Building the core and the SDKs. The first time, this takes some minutes."
@@ -73,18 +79,23 @@ demo: toolchains
 
 dist: PROFILE = release
 dist: native
+	$(MAKE) -C sdks/python tools
+	$(MAKE) -C sdks/node lib/index.js
 	rm -rf dist
-	mkdir dist
-	$(call each_sdk,dist)
+	$(VENV)/python scripts/release/package.py platform
+	$(VENV)/python scripts/release/package.py shared
 
-check-dist: PROFILE = release
 check-dist: dist
-	$(call each_sdk,check-dist)
+	python3 scripts/release/check.py $(ONLY)
 
 bench: PROFILE = release
 bench: build
 	$(MAKE) -C bench build
 	$(SERVERS) run bench/.venv/bin/python bench/run.py --profile $(PROFILE) $(BENCH_FLAGS) $(ONLY)
+
+chaos: PROFILE = release
+chaos: build
+	PYTHONPATH=scripts $(VENV)/python tests/chaos/run.py $(SEED:%=--seed=%) $(SCALE:%=--scale=%) $(ONLY)
 
 servers:
 	@command -v python3 >/dev/null || { echo "Python is missing: there is no 'python3' on PATH." >&2; exit 1; }

@@ -26,6 +26,7 @@ need "A C compiler" "${CC:-cc}" any "On Debian or Ubuntu: apt-get install build-
 need "A C++ compiler" "${CXX:-c++}" any "On Debian or Ubuntu: apt-get install build-essential"
 need make make any "On Debian or Ubuntu: apt-get install build-essential"
 need pkg-config pkg-config any "On Debian or Ubuntu: apt-get install pkg-config"
+need Perl perl any "A release build needs it for OpenSSL. On Debian or Ubuntu: apt-get install perl"
 need Python python3 3.10 "Get it from https://www.python.org"
 need Node.js node 20 "Get it from https://nodejs.org"
 need npm npm any "It comes with Node.js."

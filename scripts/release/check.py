@@ -1,0 +1,236 @@
+"""Installs Ackline in each way that docs/install.md gives, and runs the quick starts.
+
+usage: check.py [WAY...]
+
+The ways that compile share the checkout's target folder, so they reuse its dependencies.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from checkout import DIST, ROOT, VERSION, this_platform
+from user import Failed, User, block, expect, install_command
+
+TARGET = ROOT / "target"
+LICENCES = ("LICENSE-APACHE", "LICENSE-MIT")
+NOTICES = (*LICENCES, "LICENSE-THIRD-PARTY")
+POM = """\
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>example</groupId><artifactId>shop</artifactId><version>1</version>
+  <properties><maven.compiler.release>17</maven.compiler.release></properties>
+  <dependencies>{dependency}</dependencies>
+  <build><plugins>
+    <plugin><artifactId>maven-resources-plugin</artifactId><version>3.3.1</version></plugin>
+    <plugin><artifactId>maven-compiler-plugin</artifactId><version>3.14.1</version></plugin>
+    <plugin><artifactId>maven-dependency-plugin</artifactId><version>3.8.1</version></plugin>
+  </plugins></build>
+</project>
+"""
+
+
+def expect_files(pattern: str, *wanted: str, unwanted: str = r"\.db$|__pycache__") -> None:
+    """Each archive that matches holds a file whose path ends in each of `wanted`."""
+    archives = list(DIST.glob(pattern))
+    expect(f"whether dist/{pattern} exists", bool(archives), True)
+    for archive in archives:
+        if archive.suffix in (".whl", ".jar"):
+            with zipfile.ZipFile(archive) as zipped:
+                names = zipped.namelist()
+        else:
+            with tarfile.open(archive) as tarball:
+                names = tarball.getnames()
+        missing = [end for end in wanted if not any(name.endswith(end) for name in names)]
+        expect(f"what {archive.name} lacks", missing, [])
+        stray = [name for name in names if re.search(unwanted, name)]
+        expect(f"what has strayed into {archive.name}", stray, [])
+
+
+def expect_self_contained(library: Path) -> None:
+    if sys.platform == "linux":
+        needed = subprocess.check_output(["readelf", "--dynamic", library], text=True)
+        expect(f"what {library.name} needs", re.findall(r"lib(?:ssl|crypto|z)\.so", needed), [])
+
+
+def use_python(user: User, install: str) -> None:
+    user.enter_virtual_environment()
+    user.run(install)
+    user.write("orders.py", block("python.md", "Quick start", "python"))
+    user.expect_quick_start("python.md", "python orders.py")
+    user.expect_command("ackline")
+    user.expect_command("python -m ackline")
+    library = user.run("python -c 'import ackline; print(ackline._native.__file__)'")
+    expect_self_contained(Path(library.strip()))
+
+
+def wheel(user: User) -> None:
+    expect_files("*.whl", *NOTICES, "py.typed", "_native.pyi")
+    wheels = [path.name for path in DIST.glob("*.whl")]
+    expect("the unaudited wheels", [name for name in wheels if "-linux_" in name], [])
+    # A release has every platform's wheel, and pip must then choose.
+    choose = 'pip install --no-index --find-links "$ACKLINE/dist" --only-binary :all: ackline'
+    use_python(user, install_command("Wheel") if len(wheels) == 1 else choose)
+
+
+def npm(user: User) -> None:
+    expect_files("ackline-*-*-*.tgz", *NOTICES, "README.md")
+    expect_files(f"ackline-{VERSION}.tgz", *LICENCES, "README.md", "index.d.ts", unwanted=r"\.node")
+    platform = this_platform()
+    ours = f"{{ackline,ackline-{platform.node_os}-{platform.node_cpu}}}-{VERSION}.tgz"
+    command = install_command("npm")
+    user.write("package.json", "{}")
+    user.environment["npm_config_offline"] = "true"
+    user.run(command if len(list(DIST.glob("*.tgz"))) == 2 else command.replace("*.tgz", ours))
+    user.write("orders.mjs", block("node.md", "Quick start", "js"))
+    user.expect_quick_start("node.md", "node orders.mjs")
+    user.run("""node --eval 'require("ackline").connect.name'""")
+    user.expect_command("npx --no -- ackline")
+    expect_self_contained(next(user.folder.glob("node_modules/ackline-*/ackline.node")))
+
+
+def maven(user: User) -> None:
+    expect_files(f"ackline-{VERSION}.jar", *NOTICES, "README.md", "module-info.class")
+    expect_files("*-sources.jar", "Ackline.java", *LICENCES, unwanted="ackline_java")
+    expect_files("*-javadoc.jar", "Client.html")
+    user.write("pom.xml", POM.format(dependency=block("install.md", "Maven", "xml")))
+    user.write("src/main/java/Orders.java", block("java.md", "Quick start", "java"))
+    entry = Path.home() / ".m2/repository/io/ackline/ackline" / VERSION
+    shutil.rmtree(entry, ignore_errors=True)
+    try:
+        user.run(install_command("Maven"))
+        user.run("mvn --batch-mode compile dependency:copy-dependencies")
+    finally:
+        shutil.rmtree(entry, ignore_errors=True)
+    paths = os.pathsep.join(["target/classes", f"target/dependency/ackline-{VERSION}.jar"])
+    user.expect_quick_start("java.md", f"java -cp '{paths}' Orders")
+    modules = "--module-path target/dependency --add-modules io.ackline"
+    user.expect_quick_start("java.md", f"java {modules} -cp target/classes Orders")
+
+
+def c(user: User) -> None:
+    expect_files("ackline-c-*.tar.gz", *NOTICES, "README.md")
+    user.run(install_command("C").replace("linux-x86_64", this_platform().name))
+    user.write("orders.c", block("c.md", "Quick start", "c"))
+    user.expect_quick_start("c.md", block("c.md", "Quick start", "sh"))
+    expect_self_contained(next(user.folder.glob("ackline-c-*/lib/libackline_c.*")))
+
+
+def crates(user: User) -> None:
+    """They hold every source file, so they build as the git checkout does."""
+    for name, folder in (("ackline", "core"), ("ackline-cli", "cli")):
+        sources = user.run(f'git -C "$ACKLINE/{folder}" ls-files src').splitlines()
+        wanted = (*sources, *LICENCES, "README.md")
+        expect_files(f"{name}-{VERSION}.crate", *wanted, unwanted="^[^/]*/tests/")
+
+
+def require_committed() -> None:
+    """Cargo would otherwise take what was built from the commit for a build of the changes."""
+    if subprocess.run(["git", "diff", "--quiet", "HEAD"], cwd=ROOT).returncode:
+        raise Failed("this installs the last commit, so commit your changes first")
+
+
+@contextmanager
+def quick_python_build(user: User) -> Iterator[None]:
+    """Compiles only what differs from the checkout's release build, without optimising it."""
+    own = ("ackline", "ackline-cli", "ackline-python", "pyo3", "pyo3-ffi")
+    options = [f"--config profile.release.package.{name}.opt-level=0" for name in own]
+    user.environment |= {"CARGO_TARGET_DIR": str(TARGET), "MATURIN_PEP517_ARGS": " ".join(options)}
+    # Cargo keeps the two builds apart, except for the library itself.
+    name = this_platform().library.format("ackline_python")
+    libraries = [TARGET / "release" / name, TARGET / "release/deps" / name]
+    aside = {path: path.with_suffix(".aside") for path in libraries if path.exists()}
+    for path in aside:
+        path.replace(aside[path])
+    try:
+        yield
+    finally:
+        for path in libraries:
+            path.unlink(missing_ok=True)
+        for path in aside:
+            aside[path].replace(path)
+
+
+def sdist(user: User) -> None:
+    expect_files(f"ackline-{VERSION}.tar.gz", *LICENCES, "Cargo.lock", unwanted=r"\.so$")
+    with quick_python_build(user):
+        use_python(user, install_command("Source distribution") + " --no-cache-dir")
+
+
+def pip_git(user: User) -> None:
+    with quick_python_build(user):
+        use_python(user, install_command("pip"))
+
+
+def cargo_install(user: User) -> None:
+    require_committed()
+    user.environment |= {"CARGO_TARGET_DIR": str(TARGET), "CARGO_INSTALL_ROOT": str(user.folder)}
+    user.run(install_command("cargo install") + " --debug")
+    user.expect_command("bin/ackline")
+
+
+def cargo_add(user: User) -> None:
+    user.environment["CARGO_TARGET_DIR"] = str(TARGET)
+    user.run("cargo init --vcs none --name shop")
+    # With the workspace's versions, profiles and features, no dependency is compiled again.
+    shutil.copy(ROOT / "Cargo.lock", user.folder)
+    profiles = re.findall(r"^\[profile\.dev.*?\n\n", (ROOT / "Cargo.toml").read_text(), re.M | re.S)
+    user.write("Cargo.toml", "\n".join([(user.folder / "Cargo.toml").read_text(), *profiles]))
+    user.run(install_command("cargo add"))
+    user.run('cargo add ackline-cli --git "file://$ACKLINE"')
+    body = block("rust.md", "Quick start", "rust")
+    user.write("src/main.rs", f"fn main() -> ackline::Result<()> {{\n{body}Ok(())\n}}\n")
+    user.expect_quick_start("rust.md", "cargo run --quiet")
+
+
+Way = Callable[[User], None]
+# The lanes run side by side. Each of the last two has a cargo profile to itself.
+LANES: list[list[Way]] = [
+    [wheel, npm, maven, c, crates],
+    [sdist, pip_git],
+    [cargo_install, cargo_add],
+]
+
+
+def name_of(way: Way) -> str:
+    return way.__name__.replace("_", "-")
+
+
+def passes(way: Way) -> bool:
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="ackline-") as folder:
+        try:
+            way(User(Path(folder)))
+        except Failed as failure:
+            print(f"{name_of(way)} FAILED: {failure}", flush=True)
+            return False
+    print(f"{name_of(way)} works ({time.monotonic() - began:.0f} s)", flush=True)
+    return True
+
+
+def main(chosen: list[str]) -> bool:
+    names = [name_of(way) for lane in LANES for way in lane]
+    if not set(chosen) <= set(names):
+        sys.exit(f"{__doc__}\nThe ways are: {' '.join(names)}")
+
+    def follow(lane: list[Way]) -> list[bool]:
+        return [passes(way) for way in lane if name_of(way) in (chosen or names)]
+
+    with ThreadPoolExecutor(len(LANES)) as pool:
+        results = [result for lane in pool.map(follow, LANES) for result in lane]
+    print(f"{results.count(True)} passed, {results.count(False)} failed")
+    return all(results)
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:]))
