@@ -113,6 +113,12 @@ def test_a_dead_letter_is_the_record_and_one_more_header(topic, join):
     assert client.stats(*topic.address).dead == 7
 
 
+def raise_limit(admin, name):
+    limit = ConfigEntry("max.message.bytes", "9000", incremental_operation=AlterConfigOpType.SET)
+    change = ConfigResource("topic", name, incremental_configs=[limit])
+    admin.incremental_alter_configs([change])[change].result()
+
+
 def test_a_letter_that_is_refused_stays_unsettled_and_holds_up_nothing(topic, join):
     letters = f"{topic.name}.{topic.group}.dlq"
     topic.create(letters, max_message_bytes=1000)
@@ -125,11 +131,28 @@ def test_a_letter_that_is_refused_stays_unsettled_and_holds_up_nothing(topic, jo
     assert topic.lease(client, 1)[0].ack()
     assert (topic.committed(), client.stats(*topic.address).lag) == ([0], 1)
 
-    limit = ConfigEntry("max.message.bytes", "9000", incremental_operation=AlterConfigOpType.SET)
-    change = ConfigResource("topic", letters, incremental_configs=[limit])
-    topic.admin.incremental_alter_configs([change])[change].result()
+    raise_limit(topic.admin, letters)
     until(lambda: topic.committed() == [3])
     assert offsets(client.dead_letters(*topic.address)) == [0]
+
+
+def test_a_letter_holds_its_key_until_it_is_stored(topic, join):
+    letters = f"{topic.name}.{topic.group}.dlq"
+    topic.create(letters, max_message_bytes=1000)
+    records = [("a", "x" * 5000), ("a", "next"), ("b", "other")]
+    topic.produce({"key": key, "value": value} for key, value in records)
+    client = join(topic, ordered=True)
+    large, other = topic.lease(client, 2)
+    with pytest.raises(ackline.TooLargeError):
+        large.reject()
+    assert other.ack()
+    assert client.lease_topic(*topic.address) == []
+    stats = client.stats(*topic.address)
+    assert (stats.delayed, stats.ready, stats.lag) == (1, 1, 2)
+
+    raise_limit(topic.admin, letters)
+    assert offsets(topic.lease(client, 1)) == [1]
+    assert topic.committed() == [1]
 
 
 def test_only_a_record_that_is_too_large_by_itself_is_refused(new_topic, join):

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::keys::Space;
 use super::ledger::Ledger;
 use super::lines::Fronts;
-use super::page::Entry;
+use super::page::{Entry, Phase};
 use super::record::{MessageId, Record, Stored};
 use super::rows::{Offset, Shelf};
 use super::settle::shortened;
 use super::{are_possible, encode};
-use crate::time::Micros;
+use crate::time::{CENTURY, Micros, micros};
 use crate::{Error, Result};
 
 const REASON_BYTES: usize = 16 << 10;
@@ -116,11 +116,30 @@ impl Ledger<'_> {
         self.state.dead += earlier.iter().filter(|letter| letter.is_none()).count() as u64;
         for (key, message) in keys.into_iter().zip(messages) {
             let attempt = self.entry(message.offset).map_or(0, |entry| entry.attempt);
-            self.remove(message.offset);
+            match self.view.stores_letters_later() {
+                true => self.shelve(message.offset),
+                false => self.remove(message.offset),
+            }
             let reason = reason.map(|reason| shortened(reason, REASON_BYTES));
             self.kept
                 .insert(key, Some(Letter { message, attempt, reason, dead_at: self.now }.encode()));
         }
+        Ok(())
+    }
+
+    /// Puts a message beyond the reach of every lease and receipt.
+    fn shelve(&mut self, offset: Offset) {
+        let until = self.now + micros(CENTURY);
+        if let Some(entry) = self.entry_mut(offset) {
+            (entry.phase, entry.token, entry.holder) = (Phase::Delayed { until }, None, None);
+        }
+    }
+
+    /// Settles the messages whose letters were to be stored later, and now have been.
+    #[cfg(feature = "kafka")]
+    pub fn letters_stored(&mut self, offsets: &[Offset]) -> Result<()> {
+        self.load_entries(offsets.iter().copied())?;
+        offsets.iter().for_each(|&offset| self.remove(offset));
         Ok(())
     }
 

@@ -54,6 +54,12 @@ pub trait View {
     fn outside(&mut self, _topic: &str, _subscription: &str) -> Result<Outside> {
         Ok(Outside::default())
     }
+
+    /// Whether dead letters are stored after the transaction, and not by it. Their messages then
+    /// stay unsettled, and keep their place in their key's line, until that has been done.
+    fn stores_letters_later(&self) -> bool {
+        false
+    }
 }
 
 /// The first `limit` cells with `from <= key < until`.

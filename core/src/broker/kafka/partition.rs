@@ -33,7 +33,8 @@ pub fn number_in(token: Token) -> i32 {
     (token >> RANDOM_BITS) as i32
 }
 
-/// A dead letter that has yet to reach its topic. Until it has, its offset stays open.
+/// A dead letter that has yet to reach its topic. Until it has, its offset stays open, it
+/// counts as delayed, and it holds its key: a new owner would deliver it again.
 pub struct Dying {
     pub letter: Letter,
     pub native: Option<Arc<Native>>,
@@ -250,10 +251,10 @@ impl Partition {
 
     /// These of `dying` have reached their topic.
     pub fn buried(&mut self, now: Micros, offsets: &[Offset]) -> Result<()> {
-        for offset in offsets {
-            self.dying.remove(offset);
-            self.forget(*offset);
-        }
+        let mut offsets = offsets.to_vec();
+        offsets.retain(|offset| self.dying.remove(offset).is_some());
+        self.decide(now, |ledger| ledger.letters_stored(&offsets))?;
+        offsets.into_iter().for_each(|offset| self.forget(offset));
         self.admit(now)
     }
 
@@ -261,7 +262,7 @@ impl Partition {
     pub fn is_in_use(&mut self, now: Micros) -> Result<bool> {
         self.catch_up(now)?;
         let stats = self.decide(now, |ledger| ledger.stats())?;
-        Ok(stats.leased + stats.delayed > 0)
+        Ok(stats.leased + stats.delayed > self.dying.len() as u64)
     }
 
     /// Deals with leases that have run out.
@@ -276,7 +277,7 @@ impl Partition {
         let from = self.fetched_to.max(log.start);
         let unfetched = self.inherited.open.range(from..).count() as u64
             + log.end.saturating_sub(from.max(self.inherited.untouched_from));
-        let beyond = self.waiting.len() as u64 + unfetched + self.dying.len() as u64;
+        let beyond = self.waiting.len() as u64 + unfetched;
         Ok(Stats {
             ready: window.ready + beyond,
             lag: window.lag + beyond,

@@ -105,6 +105,10 @@ impl View for Table {
         self.now
     }
 
+    fn stores_letters_later(&self) -> bool {
+        true
+    }
+
     fn topic(&mut self, _: &str) -> Result<Option<TopicRow>> {
         Ok(Some(TopicRow {
             head: self.log.end,

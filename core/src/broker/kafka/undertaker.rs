@@ -1,5 +1,5 @@
 //! The thread that sends dead letters. Until one has arrived its offset stays open, so a
-//! dead-letter topic that refuses it holds up nothing else.
+//! dead-letter topic that refuses it holds up nothing but its key.
 
 use std::time::Duration;
 

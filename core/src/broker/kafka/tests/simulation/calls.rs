@@ -64,17 +64,12 @@ impl World {
                 self.count("lease paid in advance");
             }
             let own = all.iter().filter(|held| held.name.partition == ticket.partition);
-            let effect =
-                Effect::Lease(own.map(|&held| (held, self.objection(member, held))).collect());
+            let effect = Effect::Lease(own.map(|&held| (held, self.objection(held))).collect());
             self.members[member].calls.push(Call { ticket, effect });
         }
     }
 
-    fn objection(
-        &mut self,
-        member: usize,
-        Held { name, attempt, .. }: Held,
-    ) -> Option<&'static str> {
+    fn objection(&mut self, Held { name, attempt, .. }: Held) -> Option<&'static str> {
         let truth = self.truth(name)?;
         if truth.is_confirmed {
             return Some("it returns after a confirmed ack");
@@ -84,11 +79,8 @@ impl World {
         }
         let key = truth.key;
         let key = key.filter(|_| self.terms.ordered)?;
-        let dying = &self.members[member].state.owned[&name.partition].partition.dying;
         let mut earlier = self.logs[name.partition as usize].records.range(..name.offset);
-        let overtakes = earlier.any(|(offset, truth)| {
-            truth.key == Some(key) && !truth.may_be_settled() && !dying.contains_key(offset)
-        });
+        let overtakes = earlier.any(|(_, truth)| truth.key == Some(key) && !truth.may_be_settled());
         overtakes.then_some("it overtakes an unsettled record of its key")
     }
 
