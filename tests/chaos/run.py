@@ -59,7 +59,7 @@ def main():
         parser.error(f"there is no back end {min(unknown)!r}; choose from {', '.join(FULL)}")
     if not 0 < scale < math.inf:
         parser.error("the scale must be above 0")
-    print(f"Seed {options.seed}, for about {SECONDS * scale / 60 + 1:.0f} minutes.", flush=True)
+    print(f"Seed {options.seed}, for {SECONDS * scale / 60 + 1:.0f} minutes or more.", flush=True)
     with ProcessPoolExecutor(len(names)) as pool:
         runs = []
         for name in names:

@@ -19,6 +19,11 @@ from .link import Link
 PARTITIONS = 12
 # The group soon forgets a member that is dead or frozen.
 KAFKA_QUERY = "?session.timeout.ms=3000&heartbeat.interval.ms=500&reconnect.backoff.max.ms=1000"
+# When a group stalls, only its coordinator can say whom it waits for.
+KAFKA_GROUP_LOG = [
+    "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.coordinator.group=info",
+    "-Dorg.slf4j.simpleLogger.showDateTime=true",
+]
 
 
 def install():
@@ -110,6 +115,7 @@ def running(name, seats, folder):
         if name == "redis":
             server.command += ["--appendfsync", "always"]
         if name == "kafka":
+            server.command[1:1] = KAFKA_GROUP_LOG
             url, ports = url + KAFKA_QUERY, advertise(Path(server.command[-1]), links)
         server.start()
         for link, port in zip(links, ports, strict=True):

@@ -13,6 +13,8 @@ class Stream:
     topic: str
     subscription: str
     is_ordered: bool = False
+    # How much of the publishing goes to its topic, beside the others.
+    share: int = 1
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Promises:
 
 PLAIN, KEYED = Stream("orders", "plain"), Stream("orders", "keyed", True)
 LOG_STORE = Promises((PLAIN, KEYED, Stream(RELAY_TOPIC, "tail")))
+# Ordered delivery through the proxies is slow, so most of a server's messages go another way.
+LOG_SERVER = Promises((*LOG_STORE.streams, Stream("events", "bulk", share=4)))
 BROKER = Promises(
     (PLAIN, KEYED),
     leases_last=False,
@@ -50,8 +54,8 @@ BROKER = Promises(
 )
 PROMISES = {
     "sqlite": replace(LOG_STORE, host_keeps_time=True, errors=LOG_STORE.errors | {"storage"}),
-    "postgres": replace(LOG_STORE, crash_undoes=True),
-    "redis": LOG_STORE,
+    "postgres": replace(LOG_SERVER, crash_undoes=True),
+    "redis": LOG_SERVER,
     "kafka": replace(BROKER, exact_refusals=True),
     "sqs": replace(BROKER, fences=False, streams=(PLAIN, Stream("orders.fifo", "keyed", True))),
 }

@@ -99,7 +99,8 @@ class Trial:
 
     def feed(self, seat):
         chance = random.Random(f"{self.seed} orders {seat.index}")
-        topics = sorted({stream.topic for stream in self.promises.streams} - {RELAY_TOPIC})
+        shares = {stream.topic: stream.share for stream in self.promises.streams}
+        topics = [topic for topic in shares if topic != RELAY_TOPIC for _ in range(shares[topic])]
         largest = min(max(int(self.size.rate / 3), 20), 600)
         due = time.monotonic()
         while self.is_feeding:
