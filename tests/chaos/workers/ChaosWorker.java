@@ -222,7 +222,8 @@ public final class ChaosWorker {
     if (roll >= 290) {
       settle(lease, "release", List.of(first), () -> List.of(first.release()));
     }
-    var groups = messages.stream().skip(roll >= 290 ? 1 : 0).collect(Collectors.groupingBy(this::verdict));
+    var groups =
+        messages.stream().skip(roll >= 290 ? 1 : 0).collect(Collectors.groupingBy(this::verdict));
     for (Message message : groups.getOrDefault("reject", List.of())) {
       settle(lease, "reject", List.of(message), () -> List.of(message.reject()));
     }
@@ -234,7 +235,12 @@ public final class ChaosWorker {
       Batch batch = compose(2, 1, false);
       long call = calls.incrementAndGet();
       record("publish", call, now(), relayTopic, 1, batch.entries());
-      settle(call, lease, "ack", good, () -> List.of(client.ackAndPublish(good, relayTopic, batch.items())));
+      settle(
+          call,
+          lease,
+          "ack",
+          good,
+          () -> List.of(client.ackAndPublish(good, relayTopic, batch.items())));
     } else {
       settle(lease, "ack", good, () -> client.ackMessages(good));
     }
@@ -253,7 +259,13 @@ public final class ChaosWorker {
       }
       if (!messages.isEmpty()) {
         long lease = calls.incrementAndGet();
-        record("lease", lease, now(), subscription, asked, joined(messages, " ", ChaosWorker::describe));
+        record(
+            "lease",
+            lease,
+            now(),
+            subscription,
+            asked,
+            joined(messages, " ", ChaosWorker::describe));
         workOn(lease, messages, relayTopic);
       }
     }
@@ -295,7 +307,8 @@ public final class ChaosWorker {
             .visibility(VISIBILITY)
             .backoff(Duration.ofMillis(20))
             .maxBackoff(Duration.ofMillis(100));
-    try (Consumer consumer = patiently(() -> client.consume(topic, subscription, this::handle, options.build()))) {
+    try (Consumer consumer =
+        patiently(() -> client.consume(topic, subscription, this::handle, options.build()))) {
       while (!isEnding) {
         if (consumer.join(Duration.ofMillis(200))) {
           throw new IllegalStateException("the consumer ended by itself");
@@ -317,8 +330,13 @@ public final class ChaosWorker {
     }
   }
 
-  private void read(String topic, String subscription, String order, String style, String relayTopic) {
-    var options = SubscribeOptions.builder().maxAttempts((int) setting("ATTEMPTS")).ordered(order.equals("ordered")).build();
+  private void read(
+      String topic, String subscription, String order, String style, String relayTopic) {
+    var options =
+        SubscribeOptions.builder()
+            .maxAttempts((int) setting("ATTEMPTS"))
+            .ordered(order.equals("ordered"))
+            .build();
     patiently(
         () -> {
           client.subscribe(topic, subscription, options);
