@@ -1,6 +1,6 @@
 //! This client's place in one consumer group: leasing, settling and counting across partitions.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -212,13 +212,23 @@ impl Member {
     fn take(&self, request: &Request) -> Result<(Handout, Micros)> {
         let mut state = self.group.lock();
         membership::attend(&self.group, &mut state)?;
-        let Taken { handout: mut all, tickets, next_work } =
-            state.lease(self.group.now(), request)?;
+        let mut taken = state.lease(self.group.now(), request)?;
+        // A letter on its way is about to free its key.
+        if taken.tickets.is_empty() && state.terms.ordered && state.has_unsent_letter() {
+            state = self.await_letters(state);
+            taken = state.lease(self.group.now(), request)?;
+        }
+        let Taken { handout: mut all, tickets, next_work } = taken;
         let confirmed = self.group.confirm(state, &tickets);
         let lost = confirmed.inspect_err(|_| self.take_back(&all))?;
         all.messages.retain(|(message, _)| !lost.contains(&(message.provenance.partition as i32)));
         all.alone &= !all.messages.is_empty();
         Ok((all, next_work))
+    }
+
+    fn await_letters<'a>(&self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        self.group.notify();
+        self.group.await_broker(state, |state| state.has_unsent_letter())
     }
 
     fn take_back(&self, handout: &Handout) {
@@ -270,10 +280,7 @@ impl Member {
             .owned
             .values_mut()
             .try_for_each(|owned| owned.partition.catch_up(self.group.now()))?;
-        self.group.notify();
-        let state = self.group.await_broker(state, |state| {
-            state.owned.values().any(|owned| owned.partition.has_unsent_letter())
-        });
+        let state = self.await_letters(state);
         let tickets: Vec<_> = state.owned.values().map(Owned::ticket).collect();
         self.group.confirm(state, &tickets).map(drop)
     }

@@ -84,6 +84,10 @@ impl State {
         ticket.outcome(self.owned.get(&ticket.partition))
     }
 
+    pub fn has_unsent_letter(&self) -> bool {
+        self.owned.values().any(|owned| owned.partition.has_unsent_letter())
+    }
+
     /// Leases from the partitions in turn.
     pub fn lease(&mut self, now: Micros, request: &Request) -> Result<Taken> {
         let (mut all, mut tickets, mut next_work, mut bytes) =

@@ -16,10 +16,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub fn run(group: &Group) -> Result<()> {
     let mut pause = CENTURY;
     loop {
-        let is_idle = |state: &mut State| {
-            !state.is_leaving
-                && !state.owned.values().any(|owned| owned.partition.has_unsent_letter())
-        };
+        let is_idle = |state: &mut State| !state.is_leaving && !state.has_unsent_letter();
         if group.wait_while(group.lock(), pause, is_idle).is_leaving {
             return Ok(());
         }
