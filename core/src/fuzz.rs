@@ -58,6 +58,12 @@ const EDGES: &[&[u8]] = &[
     &[0x80],
 ];
 
+/// A seed or a count from the environment. The simulations read theirs here too.
+pub fn setting<T: std::str::FromStr>(name: &str) -> Option<T> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
 pub fn seeded(cases: u32) -> ProptestConfig {
     let defaults = ProptestConfig::with_cases(cases);
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..defaults }

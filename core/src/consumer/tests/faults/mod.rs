@@ -12,10 +12,7 @@ mod world;
 use std::panic::catch_unwind;
 
 use self::world::World;
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
-}
+use crate::fuzz::setting;
 
 #[test]
 fn every_promise_holds_under_seeded_faults() {
