@@ -175,8 +175,10 @@ class Trial:
     def measure(self):
         for seat in self.crew.seats:
             if seat.is_steady:
-                seat.require_alive()
-                sample = footprint.measure(seat.process.pid)
+                try:
+                    sample = footprint.measure(seat.process.pid)
+                finally:
+                    seat.require_alive()
                 self.footprints.setdefault(seat.language, []).append(sample)
 
     def drain(self, client):
