@@ -97,10 +97,45 @@ fn racing_publishers_each_keep_their_order_and_racing_workers_share_nothing() {
             workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
         });
         all.sort_by_key(|message| message.offset());
-        assert!(all.iter().map(|message| message.offset()).eq(0..4 * EACH as u64));
+        let offsets: Vec<_> = all.iter().map(|message| message.offset()).collect();
+        assert_eq!(offsets, Vec::from_iter(0..4 * EACH as u64));
         for publisher in ["0 ", "1 ", "2 ", "3 "] {
             let own = texts(&all).into_iter().filter_map(|text| text.strip_prefix(publisher));
             assert!(own.map(|n| n.parse::<usize>().unwrap()).eq(0..EACH));
         }
     }
+}
+
+/// A lease gives staged messages their offsets in one transaction, and claims in the next.
+#[test]
+fn a_lease_that_overtakes_another_leaves_it_something() {
+    let fixture = Fixture::new();
+    fixture.publish(&["held"]);
+    assert_eq!(texts(&fixture.lease(1)), ["held"]);
+    let sql = fixture.sql();
+    let log = "ackline.lock_key('log', 'orders')";
+    let cursor = "ackline.lock_key('cursor', 'orders', 'billing')";
+    let await_queue = |key: &str, length: &str| {
+        let text = format!(
+            "SELECT count(*) FROM pg_locks
+             WHERE NOT granted AND (classid::bigint << 32) | objid::bigint = {key}"
+        );
+        eventually("the leases queue", || sql.value(&text) == length);
+    };
+    thread::scope(|scope| {
+        sql.run(&format!("SELECT ackline.publish('orders', 'a'), pg_advisory_lock({log})"));
+        let overtaken = scope.spawn(|| fixture.lease(1));
+        await_queue(log, "1");
+        sql.run(&format!("SELECT pg_advisory_lock({cursor})"));
+        let overtaking = scope.spawn(|| fixture.lease(1));
+        await_queue(cursor, "1");
+        sql.run(&format!("SELECT pg_advisory_unlock({log})"));
+        await_queue(cursor, "2");
+        sql.run("SELECT ackline.publish('orders', 'b')");
+        sql.run(&format!("SELECT pg_advisory_unlock({cursor})"));
+
+        let mut leased = [overtaken, overtaking].map(|lease| lease.join().unwrap()).concat();
+        leased.sort_by_key(|message| message.offset());
+        assert_eq!(texts(&leased), ["a", "b"]);
+    });
 }

@@ -30,7 +30,8 @@ BEGIN
         AND ackline.hold(ackline.lock_key('cursor', _topic, _subscription))
     THEN coalesce(_clock, ackline.clock()) END;
 
-    -- If nothing is due and one chunk fills the lease, no other table can change the answer.
+    -- The short way: nothing is due, and one chunk fills the lease. It must not pass over staged
+    -- messages, or it could take what another lease has just moved, and leave that one empty.
     -- The long way is still taken every 4,096 offsets, so that applications' acks do not pile up.
     SELECT 'run', t.id, s.ctid, s.id, s.runs_due, s.cursor, s.cursor + _limit,
         c.first, c.last, c.count, c.published_at, ackline.unless_cached(_has, t.id, c.last, c.published_at, c.body)
@@ -44,7 +45,8 @@ BEGIN
         SELECT c.first, c.last, c.count, c.published_at, c.body FROM ackline.chunks c
         WHERE c.topic_id = t.id AND c.last >= s.cursor + _limit - 1 ORDER BY c.last LIMIT 1
     ) c
-    WHERE t.name = _topic AND c.first <= s.cursor;
+    WHERE t.name = _topic AND c.first <= s.cursor
+        AND NOT (_mind_staged AND EXISTS (SELECT FROM ackline.staged g WHERE g.topic = _topic));
 
     IF FOUND THEN
         RETURN NEXT;
