@@ -36,6 +36,30 @@ def test_a_member_without_a_partition_also_leaves_when_it_closes(query, topic, j
     until(lambda: topic.members() == [1], patience=30)
 
 
+def test_a_join_that_another_member_holds_up_is_reported(topic, join, caplog):
+    topic.fill(1)
+    stuck = topic.consumer(**{"partition.assignment.strategy": "range"})
+    stuck.subscribe([topic.name], on_revoke=lambda *_: None)
+    until(lambda: stuck.poll(0.1) or stuck.assignment())
+    client = join(topic, "partition.assignment.strategy=range", timeout=5)
+
+    def has_warned():
+        assert client.lease_topic(*topic.address, wait=0.1) == []
+        return f'to join group "{topic.group}"' in caplog.text
+
+    until(has_warned)
+    stuck.close()
+    assert offsets(topic.lease(client, 1)) == [0]
+
+
+@pytest.mark.parametrize("query", ["", "debug=cgrp"])
+def test_librdkafkas_debug_lines_reach_the_log_when_asked_for(query, topic, join, caplog):
+    caplog.set_level("INFO")
+    topic.fill(1)
+    topic.lease(join(topic, query), 1)
+    assert (f'Group "{topic.group}" changed join state' in caplog.text) == bool(query)
+
+
 @protocols
 def test_an_ack_after_its_partition_left_is_false(query, new_topic, join):
     topic = new_topic(2)

@@ -92,6 +92,7 @@ def test_a_wrong_password_is_unauthorized_and_not_shown(node, mechanism, caplog,
     caplog.set_level("DEBUG")
     with pytest.raises(ackline.UnauthorizedError) as raised:
         ackline.connect(node.secure_url(mechanism, "hunter2") + "&debug=all")
+    assert "SASL" in caplog.text
     assert "hunter2" not in repr(raised.value) + caplog.text + "".join(capfd.readouterr())
 
 

@@ -133,11 +133,13 @@ impl Config {
     }
 
     pub fn consumer(&self, group: &str) -> ClientConfig {
-        let is_classic = self
-            .value_of("group.protocol")
-            .is_none_or(|name| !name.eq_ignore_ascii_case("consumer"));
-        let classic = CLASSIC_GROUP_DEFAULTS.into_iter().filter(|_| is_classic);
+        let classic = CLASSIC_GROUP_DEFAULTS.into_iter().filter(|_| self.is_classic());
         self.with(CONSUMER_DEFAULTS.into_iter().chain(classic).chain([("group.id", group)]))
+    }
+
+    /// Whether groups use the protocol from before KIP-848.
+    pub fn is_classic(&self) -> bool {
+        self.value_of("group.protocol").is_none_or(|name| !name.eq_ignore_ascii_case("consumer"))
     }
 
     /// For a handle that never joins, and so must not pass for the group's static member.

@@ -87,6 +87,8 @@ pub fn log(level: RDKafkaLogLevel, facility: &str, line: &str) {
             tracing::error!("Kafka: {line}")
         }
         RDKafkaLogLevel::Warning if !is_noise => tracing::warn!("Kafka: {line}"),
+        // These come only if the URL asks for them, and the SDKs pass on nothing below `info`.
+        RDKafkaLogLevel::Debug => tracing::info!("Kafka: {line}"),
         _ => tracing::debug!("Kafka: {line}"),
     }
 }

@@ -38,6 +38,9 @@ pub fn run(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
         fetch(group, consumer)?;
         throttle(group, consumer)?;
         drop_lapsed_advances(group);
+        if let Some(joining) = &mut group.lock().joining {
+            joining.warn_if_slow(&group.address);
+        }
         leave_if_idle(group, group.cluster.config.idle_limit)?;
     }
     Ok(())
@@ -87,6 +90,9 @@ fn fetch(group: &Group, consumer: &BaseConsumer<Rebalancer>) -> Result<()> {
                     return Err(error);
                 }
                 tracing::debug!("{error}");
+                if let Some(joining) = &mut group.lock().joining {
+                    joining.last_failure = Some(error);
+                }
             }
             None => is_drained = records.is_empty(),
         }
@@ -223,7 +229,7 @@ impl Rebalancer {
         assigned.and_then(|()| consumer.resume(&list)).map_err(refused)?;
         let mut state = group.lock();
         if !state.is_leaving {
-            state.has_joined = true;
+            (state.has_joined, state.joining) = (true, None);
             for (number, (progress, _)) in stored {
                 let owned = Owned::new(Partition::new(number, &state.terms, progress));
                 state.owned.insert(number, owned);
@@ -239,8 +245,10 @@ impl Rebalancer {
             owned.depart();
         }
         group.notify();
-        // The last commit must land before the next owner reads it, and never after its own.
-        if !consumer.assignment_lost() {
+        if consumer.assignment_lost() {
+            group.expect_assignment(&mut state);
+        } else {
+            // The last commit must land before the next owner reads it, and never after its own.
             let is_untried = |owned: &Owned| owned.is_departing && owned.has_untried_work();
             state = group.wait_while(state, group.cluster.config.timeout, |state| {
                 !state.is_leaving && state.owned.values().any(is_untried)

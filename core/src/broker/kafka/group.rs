@@ -10,6 +10,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::cluster::Cluster;
 use super::fault::{self, Quiet};
+use super::joining::Joining;
 use super::owned::{Owned, Ticket};
 use super::progress::Progress;
 use super::raw;
@@ -53,6 +54,12 @@ impl Group {
 
     pub fn now(&self) -> Micros {
         self.cluster.config.now()
+    }
+
+    /// Only under the classic protocol: the newer one never answers a member that gets no partition.
+    pub fn expect_assignment(&self, state: &mut State) {
+        let config = &self.cluster.config;
+        state.joining = config.is_classic().then(|| Joining::new(config.timeout));
     }
 
     /// Ends the present stay in the group, and with it every lease.

@@ -25,13 +25,14 @@ pub fn attend(group: &Arc<Group>, state: &mut State) -> Result<()> {
         return Err(error);
     }
     if state.joined_at.is_none() {
-        let group = group.clone();
+        let shared = group.clone();
         let started =
-            thread::Builder::new().name("ackline-kafka".into()).spawn(move || stay(&group));
+            thread::Builder::new().name("ackline-kafka".into()).spawn(move || stay(&shared));
         started.map_err(|error| {
             Error::new(ErrorCode::Unavailable, format!("cannot start a thread: {error}"))
         })?;
         state.joined_at = Some(Instant::now());
+        group.expect_assignment(state);
     }
     Ok(())
 }

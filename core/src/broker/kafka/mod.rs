@@ -10,6 +10,7 @@ mod config;
 mod fault;
 mod fetcher;
 mod group;
+mod joining;
 mod letters;
 mod member;
 mod membership;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::advance::Pace;
 use super::cluster::Offsets;
+use super::joining::Joining;
 use super::owned::{Answer, Commit, Owned, Ticket};
 use super::partition::{self, Partition};
 use crate::broker::Handout;
@@ -28,6 +29,8 @@ pub struct State {
     pub joined_at: Option<Instant>,
     /// The group has answered the join, perhaps with no partition.
     pub has_joined: bool,
+    /// Present until the group answers: after a stay begins, and after the group drops this member.
+    pub joining: Option<Joining>,
     /// The present stay is ending.
     pub is_leaving: bool,
     /// Why the last stay ended, until a lease has reported it.
@@ -62,6 +65,7 @@ impl State {
             has_start: false,
             joined_at: None,
             has_joined: false,
+            joining: None,
             is_leaving: false,
             failure: None,
             closes_at: None,
