@@ -17,8 +17,12 @@ from server_programs import link_programs
 from .link import Link
 
 PARTITIONS = 12
-# The group soon forgets a member that is dead or frozen.
-KAFKA_QUERY = "?session.timeout.ms=3000&heartbeat.interval.ms=500&reconnect.backoff.max.ms=1000"
+KAFKA_QUERY = (
+    # The group soon forgets a member that is dead or frozen.
+    "?session.timeout.ms=3000&heartbeat.interval.ms=500&reconnect.backoff.max.ms=1000"
+    # A restarted broker can hold a rebalance up for this long: see docs/kafka.md.
+    "&max.poll.interval.ms=30000"
+)
 # When a group stalls, only its coordinator can say whom it waits for.
 KAFKA_GROUP_LOG = [
     "-Dorg.slf4j.simpleLogger.log.org.apache.kafka.coordinator.group=info",
