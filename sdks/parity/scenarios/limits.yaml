@@ -38,7 +38,7 @@
   steps:
     - client.subscribe: [t, s]
     - client.publish: [t, a]
-    - {client.lease_topic: [t, s], as: leased}
+    - {client.lease_topic: [t, s], with: {visibility: 3600s}, as: leased}
     - {client.publish_batch: [t, !many [[*largest], 120]], raises: too_large}
     - {client.publish_batch: [t, !many [[*largest], 10000]], raises: too_large}
     - {client.publish_batch: [t, !many [[!many [x, 16777216]], 120]], raises: too_large}
