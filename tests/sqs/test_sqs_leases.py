@@ -120,6 +120,19 @@ def test_a_lease_whose_wait_ends_during_a_poll_takes_what_that_brings(sqs, queue
     assert message.attempt == 1
 
 
+def test_a_lease_does_not_make_do_with_the_smaller_poll_of_another(sqs, queue):
+    polling, both_wait = threading.Event(), threading.Event()
+    sqs.before[RECEIVE] = lambda request: (polling.set(), both_wait.wait(PATIENCE))
+    for text in "abcde":
+        queue.send(text)
+    with ThreadPoolExecutor() as pool:
+        small = pool.submit(queue.lease, limit=1)
+        assert polling.wait(PATIENCE)
+        threading.Timer(0.5, both_wait.set).start()
+        messages = queue.lease(limit=10) + small.result(PATIENCE)
+    assert sorted(message.text() for message in messages) == list("abcde")
+
+
 def test_no_lease_passes_twelve_hours_and_the_real_deadline_is_reported(sqs, queue):
     queue.publish("a")
     [message] = queue.lease_exactly(1, visibility=2 * TWELVE_HOURS)

@@ -41,7 +41,8 @@ impl Receiver {
             state if state.is_polling && state.inbox.has_lines() => {
                 (state.polls_ended, wait.max(POLL_GRACE))
             }
-            state => (state.polls_ended + 1, wait),
+            // A poll that is under way began too early, and may ask for too few, to be this one's.
+            state => (state.polls_ended + 1 + u64::from(state.is_polling), wait),
         };
         let (give_up_at, mut next_poll_at) = (Instant::now() + wait, Instant::now());
         while !interrupt.has_fired() {
