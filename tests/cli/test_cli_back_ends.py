@@ -1,4 +1,5 @@
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cli_support import Terminal, eventually, server_url
@@ -85,6 +86,14 @@ def test_kafka(bare, name):
     bare(f"dead-letters redrive {name} {name} --all", code=6)
     for topic in (name, f"{name}.{name}.dlq"):
         bare(f"topics delete {topic} --yes")
+
+
+def test_exiting_does_not_crash_kafkas_threads(bare):
+    """They are still connecting then. OpenSSL's own clean-up crashes about one such exit in 60."""
+    point(bare, "kafka")
+    with ThreadPoolExecutor(8) as pool:
+        errors = pool.map(lambda _: bare.error("pause t s", code=6), range(300))
+        assert {error["code"] for error in errors} == {"unsupported"}
 
 
 def test_looking_at_kafka_neither_joins_a_group_nor_makes_one(bare, name):

@@ -64,6 +64,9 @@ pub fn open(location: &str, settings: &Settings) -> Result<Arc<dyn Broker>> {
              standard durability, with enough replicas",
         ));
     }
+    // Started this way, OpenSSL does not free its state at exit, when librdkafka's threads may
+    // still be using it.
+    openssl_sys::init();
     let config = Arc::new(Config::parse(location, settings)?);
     let kafka = Kafka {
         config,
