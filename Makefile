@@ -12,11 +12,14 @@ export AWS_SECRET_ACCESS_KEY := dummy
 VENV := .venv/bin
 SERVERS := python3 scripts/servers.py
 CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release --features ackline/vendored-openssl) $(CARGO_TARGETS)
+OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=recurse)
 PYTHON_FOLDERS := scripts sdks/parity examples bench tests
 
 # The steps share one target folder, one virtual environment and one set of servers.
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
-.PHONY: help toolchains native build lint test suites header demo dist check-dist bench chaos servers servers-stop
+endif
+.PHONY: help toolchains native build lint test suites sdk-suites parity-suite header demo dist check-dist bench chaos servers servers-stop
 
 each_sdk = set -e; for sdk in $(SDKS); do $(MAKE) -C sdks/$$sdk $(1) PROFILE=$(PROFILE); done
 
@@ -65,9 +68,15 @@ test: lint
 # The tests alone, for a tree that is built and whose servers are running.
 suites:
 	$(CARGO) test $(CARGO_FLAGS)
-	$(call each_sdk,test)
-	$(MAKE) -C sdks/parity test PROFILE=$(PROFILE)
+	$(MAKE) --jobs=2 $(OUTPUT_SYNC) SIDE_BY_SIDE=1 sdk-suites parity-suite
 	set -e; for suite in tests/*/; do ACKLINE_PROFILE=$(PROFILE) $(VENV)/pytest $$suite; done
+
+# These two build nothing that they share, and the first mostly waits.
+sdk-suites:
+	$(call each_sdk,test)
+
+parity-suite:
+	$(MAKE) -C sdks/parity test PROFILE=$(PROFILE)
 
 header: toolchains
 	ACKLINE_WRITE_HEADER=1 $(CARGO) test --workspace --locked --lib the_header_is_up_to_date

@@ -36,7 +36,7 @@ macro_rules! cases {
 pub fn run(cases_for: impl Fn(&Backend) -> Vec<Case>) -> ExitCode {
     let mut arguments = Arguments::from_args();
     // Many cases mostly wait.
-    arguments.test_threads.get_or_insert(4);
+    arguments.test_threads.get_or_insert(8);
     let (backends, mut trials) = (Backend::all(), Vec::new());
     for backend in &backends {
         let cases = cases_for(backend).into_iter().filter(|case| case.applies_to(backend));
