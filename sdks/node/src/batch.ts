@@ -1,18 +1,12 @@
 // Reads messages in the layout that core/src/bridge/wire.rs describes, each field on demand.
 
+import { copyOf } from "./copies.js";
 import { NONE, type Packer } from "./packer.js";
 import type { RawHeader } from "./reports.js";
 
 const COUNT_SIZE = 4;
 const FLAG_SIZE = 1;
 const NAME_SIZE = 16;
-
-/** What `subarray` ends up calling, at a third of its cost. */
-const BufferView = Reflect.get(Buffer, Symbol.species) as new (
-  memory: ArrayBufferLike,
-  start: number,
-  length: number,
-) => Buffer;
 
 /** Where a message's fields of fixed size are, from its start. */
 export enum Fixed {
@@ -128,7 +122,8 @@ export class Batch {
   }
 
   isTombstone(start: number): boolean {
-    return this.#blob(this.#find(start, Field.Native))?.[0] === 1;
+    const native = this.#find(start, Field.Native);
+    return this.word(native) !== NONE && this.#bytes[native + 4] === 1;
   }
 
   #isLeased(start: number): boolean {
@@ -168,7 +163,7 @@ export class Batch {
   #blob(at: number): Buffer | null {
     const length = this.word(at);
     if (length === NONE) return null;
-    return new BufferView(this.#memory, this.#bytes.byteOffset + at + 4, length);
+    return copyOf(this.#memory, this.#bytes.byteOffset + at + 4, length);
   }
 
   #text(at: number): string | null {

@@ -82,9 +82,10 @@ export class Message {
     return this.#batch.isTombstone(this.#start);
   }
 
-  /** A view of the memory that the whole lease shares. Copy it to keep it for long. */
+  /** Its bytes. A small payload shares its memory with others, as a `Buffer.from` result does. */
   get payload(): Buffer {
-    this.#payload ??= this.#batch.bytes(this.#start, Field.Payload);
+    // A transfer leaves the earlier copy empty.
+    if (!this.#payload?.length) this.#payload = this.#batch.bytes(this.#start, Field.Payload);
     return this.#payload;
   }
 
@@ -116,7 +117,10 @@ export class Message {
 
   /** The payload as text. Throws an `InvalidArgumentError` if it is not UTF-8. */
   text(): string {
-    const text = this.#batch.text(this.#start, Field.Payload) as string;
+    // The user may have changed the copy in place.
+    const text = this.#payload?.length
+      ? this.#payload.toString()
+      : (this.#batch.text(this.#start, Field.Payload) as string);
     if (text.includes("\ufffd") && !isUtf8(this.payload)) {
       throw new InvalidArgumentError("the payload is not UTF-8 text; read it as bytes");
     }
