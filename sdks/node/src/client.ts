@@ -4,7 +4,7 @@ import { Connection } from "./connection.js";
 import { Consumer } from "./consumer.js";
 import { port } from "./dispatch.js";
 import { MessageIterator } from "./iterator.js";
-import { position } from "./json.js";
+import { position, reply } from "./json.js";
 import type { Logger } from "./logging.js";
 import { type DeadLetter, Message, unpackDeadLetters, unpackMessages } from "./message.js";
 import type {
@@ -22,15 +22,19 @@ import type {
   Position,
   PublishOptions,
   RejectOptions,
-  SubscribeOptions,
   TopicOptions,
 } from "./options.js";
 import type { Outgoing, Payload } from "./outgoing.js";
 import { packItems, packOne } from "./pack.js";
 import { Pipeline } from "./pipeline.js";
 import { consumePlan, messagesPlan, type Plan, pipelinePlan, withStages } from "./plan.js";
-import type { Capability, Pending, Stats, SubscriptionInfo, TopicInfo } from "./reports.js";
+import type { Capability, Pending, Stats, TopicInfo } from "./reports.js";
 import { packReceipts } from "./settler.js";
+import {
+  SUBSCRIBE_OPTIONS,
+  type SubscribeOptions,
+  type SubscriptionInfo,
+} from "./subscriptions.js";
 
 const ID_DIGITS = 32;
 
@@ -90,14 +94,9 @@ export class Client implements AsyncDisposable {
 
   /** Creates a subscription or updates its settings. */
   async subscribe(topic: string, subscription: string, options?: SubscribeOptions): Promise<void> {
-    const given = check.options(options, "start", "maxAttempts", "ordered");
-    const fields = {
-      ...address(topic, subscription),
-      start: check.optional(position, "start", given.start),
-      max_attempts: check.optional(check.number, "maxAttempts", given.maxAttempts),
-      ordered: check.optional(check.boolean, "ordered", given.ordered),
-    };
-    await this.#connection.ask("subscribe", fields, given.signal);
+    const settings = SUBSCRIBE_OPTIONS.encode(options);
+    const fields = { ...address(topic, subscription), ...settings };
+    await this.#connection.ask("subscribe", fields, options?.signal);
   }
 
   /** Removes all of a subscription's state. False if there was none. */
@@ -122,7 +121,9 @@ export class Client implements AsyncDisposable {
 
   /** A topic's subscriptions, with their settings. */
   async listSubscriptions(topic: string, options?: CallOptions): Promise<SubscriptionInfo[]> {
-    return this.#ask("list_subscriptions", named(topic), options);
+    const { signal } = check.options(options);
+    const list = await this.#connection.request<string>("list_subscriptions", named(topic), signal);
+    return reply(list, SUBSCRIBE_OPTIONS.durations);
   }
 
   /** What this back end can do. */

@@ -27,3 +27,4 @@ export type * from "./options.js";
 export { Outgoing, type Payload } from "./outgoing.js";
 export { type Branch, Pipeline } from "./pipeline.js";
 export type * from "./reports.js";
+export type { SubscribeOptions, SubscriptionInfo } from "./subscriptions.js";

@@ -34,16 +34,6 @@ export interface TopicOptions extends CallOptions {
   dedupWindowMs?: number | undefined;
 }
 
-/** What is left out stays as it is. */
-export interface SubscribeOptions extends CallOptions {
-  /** Where a new subscription begins: `"earliest"` by default. An existing one never moves. */
-  start?: Position | undefined;
-  /** Attempts before a message becomes a dead letter; 0 for no limit. 10 on a new subscription. */
-  maxAttempts?: number | undefined;
-  /** Whether one message per key is out at a time, in publish order. Fixed at creation. */
-  ordered?: boolean | undefined;
-}
-
 export interface OutgoingOptions {
   /** Messages with one key reach an ordered subscription one at a time. */
   key?: string | null | undefined;

@@ -48,14 +48,6 @@ export interface TopicInfo {
   nextOffset: number;
 }
 
-/** A subscription and its settings. */
-export interface SubscriptionInfo {
-  name: string;
-  maxAttempts: number;
-  ordered: boolean;
-  paused: boolean;
-}
-
 /** A header as a broker holds it: any bytes for a name, and maybe no value. */
 export type RawHeader = [name: Buffer, value: Buffer | null];
 
