@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 
-from support import PATIENCE, ROOT, server_urls, until
+from support import DEADLINE, ROOT, server_urls, until
 
 
 def program(name):
@@ -66,4 +66,4 @@ class PrivateServer:
     def stop(self):
         # Both take SIGINT to mean: drop the clients, save, and exit.
         self.process.send_signal(signal.SIGINT)
-        self.process.wait(PATIENCE)
+        self.process.wait(DEADLINE)

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-PATIENCE = 60
+# Seconds after which a test stops waiting for something that should happen, and fails.
+DEADLINE = 60
 BROKERS = ("kafka:", "sqs:")
 
 # No AWS client in a test may look for real credentials.
@@ -28,7 +29,7 @@ def server_urls():
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + DEADLINE
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
@@ -36,7 +37,7 @@ def until(condition):
 
 
 async def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + DEADLINE
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         await asyncio.sleep(0.01)

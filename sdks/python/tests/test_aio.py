@@ -7,7 +7,7 @@ import random
 from datetime import timedelta
 
 import pytest
-from support import PATIENCE, eventually, texts, until
+from support import DEADLINE, eventually, texts, until
 
 import ackline
 import ackline.aio
@@ -50,7 +50,7 @@ async def test_concurrent_publishes_keep_their_order(client, url):
 
 async def test_waiting_leases_hold_up_nothing(local, path):
     async with await ackline.aio.connect(path) as aio:
-        leases = asyncio.gather(*(aio.lease_topic("t", "s", 1, 600, PATIENCE) for _ in range(40)))
+        leases = asyncio.gather(*(aio.lease_topic("t", "s", 1, 600, DEADLINE) for _ in range(40)))
         await aio.publish_batch("t", range(40))
         assert sorted(message.json() for (message,) in await leases) == list(range(40))
 
@@ -70,7 +70,7 @@ async def test_a_cancelled_wait_takes_no_later_message(client, url):
         with pytest.raises(asyncio.TimeoutError):
             await asyncio.wait_for(aio.lease_topic("t", "s", visibility=3600, wait=3600), 0.1)
         await aio.publish("t", "a")
-        (message,) = await aio.lease_topic("t", "s", wait=PATIENCE)
+        (message,) = await aio.lease_topic("t", "s", wait=DEADLINE)
         assert message.attempt == 1
 
 
@@ -89,7 +89,7 @@ async def test_cancelling_a_lease_that_has_already_claimed_gives_it_back(local, 
                 await lease
         else:
             assert await lease.result()[0].release()
-    (message,) = local.lease_topic("t", "s", wait=PATIENCE)
+    (message,) = local.lease_topic("t", "s", wait=DEADLINE)
     assert message.attempt == 1
 
 
@@ -141,7 +141,7 @@ async def test_random_cancellations_lose_nothing(client, url):
             await asyncio.wait([lease, publish])
             received += [] if lease.cancelled() else lease.result()
         while len(received) < 100:
-            more = await aio.lease_topic("t", "s", visibility=3600, wait=PATIENCE)
+            more = await aio.lease_topic("t", "s", visibility=3600, wait=DEADLINE)
             assert more, "a message was stranded"
             received += more
     assert sorted(message.json() for message in received) == list(range(100))
@@ -170,7 +170,7 @@ def test_a_loop_that_ends_in_mid_lease_strands_nothing(local, path):
     del lease
     gc.collect()
 
-    assert texts(asyncio.run(aio.lease_topic("t", "s", wait=PATIENCE))) == ["a"]
+    assert texts(asyncio.run(aio.lease_topic("t", "s", wait=DEADLINE))) == ["a"]
     asyncio.run(aio.close())
 
 

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 
 import pytest
-from support import PATIENCE, eventually, texts
+from support import DEADLINE, eventually, texts
 
 import ackline
 import ackline.aio
@@ -81,7 +81,7 @@ async def test_a_handler_can_stop_its_own_consumer(local, path):
     async with await ackline.aio.connect(path) as aio:
         consumer = await aio.consume("t", "s", lambda message: consumer.stop(3600))
         await aio.publish("t", "a")
-        assert await consumer.join(PATIENCE)
+        assert await consumer.join(DEADLINE)
         assert (await consumer.stop()).acked == 1
 
 

@@ -4,7 +4,7 @@ import asyncio
 import uuid
 
 import pytest
-from support import PATIENCE, texts
+from support import DEADLINE, texts
 
 import ackline
 import ackline.aio
@@ -66,7 +66,7 @@ async def test_async_handlers_run_together_on_one_partition(client, broker, name
     async with await ackline.aio.connect(broker) as aio:
         await aio.subscribe(name, name)
         consumer = await aio.consume(name, name, handle, concurrency=10, exit_on_empty=True)
-        assert await consumer.join(PATIENCE)
+        assert await consumer.join(DEADLINE)
         assert (await consumer.stop()).acked == 10
 
 
@@ -76,7 +76,7 @@ async def test_a_cancelled_wait_strands_no_later_message(client, broker, name):
         with pytest.raises(asyncio.TimeoutError):
             await asyncio.wait_for(aio.lease_topic(name, name, visibility=3600, wait=3600), 0.3)
         await aio.publish(name, "a")
-        assert texts(await aio.lease_topic(name, name, wait=PATIENCE)) == ["a"]
+        assert texts(await aio.lease_topic(name, name, wait=DEADLINE)) == ["a"]
 
 
 def test_a_process_that_never_closes_exits_with_its_acks_stored(client, broker, name, run):

@@ -7,7 +7,7 @@ import threading
 import time
 
 import pytest
-from support import PATIENCE, texts, until
+from support import DEADLINE, texts, until
 
 import ackline
 
@@ -60,7 +60,7 @@ def test_whatever_a_handler_raises_becomes_the_reason(local, error, reason):
     def handle(message):
         raise error
 
-    assert local.consume("t", "s", handle, exit_on_empty=True).join(PATIENCE)
+    assert local.consume("t", "s", handle, exit_on_empty=True).join(DEADLINE)
     (letter,) = local.dead_letters("t", "s")
     assert letter.reason.startswith(reason)
 
@@ -104,7 +104,7 @@ def test_leases_are_renewed_while_a_handler_holds_the_gil(client, url, spawn):
         ctypes.PyDLL(None).usleep(3_000_000)
 
     assert client.consume("t", "s", handle, visibility=1, exit_on_empty=True).run().acked == 1
-    assert process.wait(PATIENCE) == 0, process.stderr.read()
+    assert process.wait(DEADLINE) == 0, process.stderr.read()
 
 
 def test_stopping_releases_what_was_prefetched(client):
@@ -114,12 +114,12 @@ def test_stopping_releases_what_was_prefetched(client):
     def handle(message):
         if message.offset >= 1000:
             blocked.append(message)
-            proceed.wait(PATIENCE)
+            proceed.wait(DEADLINE)
 
     consumer = client.consume("t", "s", handle, concurrency=3, max_in_flight=23)
     until(lambda: len(blocked) == 3 and client.stats("t", "s").committed_offset == 1000)
     prefetched = client.stats("t", "s").leased - 3
-    stopper = threading.Thread(target=consumer.stop, args=[PATIENCE])
+    stopper = threading.Thread(target=consumer.stop, args=[DEADLINE])
     stopper.start()
     until(lambda: client.stats("t", "s").ready == 997)
     assert not consumer.join(0.2)
@@ -135,7 +135,7 @@ def test_stopping_releases_what_was_prefetched(client):
 def test_a_handler_can_stop_its_own_consumer(local):
     consumer = local.consume("t", "s", lambda message: consumer.stop(3600))
     local.publish("t", "a")
-    assert consumer.join(PATIENCE)
+    assert consumer.join(DEADLINE)
     assert consumer.stop().acked == 1
 
 
@@ -143,8 +143,8 @@ def test_closing_the_client_drains_its_consumers(local, path):
     started, closing = threading.Event(), threading.Event()
     local.publish("t", "a")
     with ackline.connect(path) as client:
-        consumer = client.consume("t", "s", lambda message: (started.set(), closing.wait(PATIENCE)))
-        assert started.wait(PATIENCE)
+        consumer = client.consume("t", "s", lambda message: (started.set(), closing.wait(DEADLINE)))
+        assert started.wait(DEADLINE)
         threading.Timer(0.1, closing.set).start()
     assert consumer.join(0)
     assert local.stats("t", "s").lag == 0
@@ -164,7 +164,7 @@ def test_join_raises_what_ended_the_consumer(local):
         consumer.join(-1)
     local.delete_topic("t")
     with pytest.raises(ackline.NotFoundError):
-        consumer.join(PATIENCE)
+        consumer.join(DEADLINE)
 
 
 def test_slow_work_spreads_over_consumers(client):
@@ -206,7 +206,7 @@ def test_a_lost_branch_warns_and_nacks_its_source_once(client, caplog):
     assert first.done()
     assert client.stats("t", "s").leased == 1
     assert second.skip()
-    assert [message.attempt for message in client.lease_topic("t", "s", wait=PATIENCE)] == [2]
+    assert [message.attempt for message in client.lease_topic("t", "s", wait=DEADLINE)] == [2]
 
 
 def test_acks_from_a_generator_are_joined_and_a_failing_callback_spoils_no_other(caplog):

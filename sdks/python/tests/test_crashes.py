@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from private_server import PrivateServer
-from support import PATIENCE, texts, until
+from support import DEADLINE, texts, until
 
 import ackline
 
@@ -66,7 +66,7 @@ def test_a_message_that_kills_its_workers_is_the_only_dead_letter(client, url, s
     while codes[-1:] != [0]:
         assert len(codes) < 6, codes
         process = spawn(program, url)
-        handled.update(process.communicate(timeout=PATIENCE)[0].split())
+        handled.update(process.communicate(timeout=DEADLINE)[0].split())
         codes.append(process.returncode)
     assert set(codes[:-1]) == {-signal.SIGKILL}
     assert texts(client.dead_letters("t", "s")) == ["17"]
@@ -133,7 +133,7 @@ def test_run_drains_on_the_first_signal(local, path, spawn, flavour, first):
     process = spawn(RUNNERS[flavour], path)
     assert process.stdout.readline() == "started\n"
     process.send_signal(first)
-    assert process.communicate("finish\n", timeout=PATIENCE) == ("1 0 True\n", "")
+    assert process.communicate("finish\n", timeout=DEADLINE) == ("1 0 True\n", "")
     assert local.stats("t", "s").lag == 0
 
 

@@ -7,7 +7,7 @@ import threading
 import weakref
 
 import pytest
-from support import PATIENCE, ROOT, texts, until
+from support import DEADLINE, ROOT, texts, until
 
 import ackline
 
@@ -60,14 +60,14 @@ def test_flat_map_streams_and_is_closed_when_the_pipeline_gives_up(local):
 
     def write(record):
         stuck.set()
-        proceed.wait(PATIENCE)
+        proceed.wait(DEADLINE)
 
     consumer = local.pipeline("t", "s").flat_map(endless).sink(write)
-    assert stuck.wait(PATIENCE)
+    assert stuck.wait(DEADLINE)
     assert not consumer.join(0.3)
     assert len(pulled) < 20_000
     assert consumer.stop(0).acked == 0
-    assert closed.wait(PATIENCE)
+    assert closed.wait(DEADLINE)
     proceed.set()
 
 

@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PATIENCE, texts
+from support import DEADLINE, texts
 
 import ackline
 
@@ -149,7 +149,7 @@ def test_ctrl_c_ends_a_waiting_lease(spawn, client, url):
     assert process.stdout.readline() == "waiting\n"
     time.sleep(0.2)
     process.send_signal(signal.SIGINT)
-    assert process.wait(PATIENCE) == 0
+    assert process.wait(DEADLINE) == 0
     assert texts(client.lease_topic("t", "s")) == ["still usable"]
 
 
@@ -207,7 +207,7 @@ def test_threads_share_a_client(client):
 def test_a_waiting_lease_lets_other_threads_run(local):
     publisher = threading.Timer(0.1, local.publish, ["t", "a"])
     publisher.start()
-    assert texts(local.lease_topic("t", "s", wait=PATIENCE)) == ["a"]
+    assert texts(local.lease_topic("t", "s", wait=DEADLINE)) == ["a"]
     publisher.join()
 
 
@@ -235,4 +235,4 @@ def test_the_interpreter_exits_cleanly_with_calls_pending(spawn, client, url):
         time.sleep(0.3)
     """
     process = spawn(program, url)
-    assert (process.communicate(timeout=PATIENCE), process.returncode) == (("", ""), 0)
+    assert (process.communicate(timeout=DEADLINE), process.returncode) == (("", ""), 0)

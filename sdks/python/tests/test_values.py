@@ -2,7 +2,6 @@
 
 import array
 import ctypes
-import inspect
 import math
 import pickle
 from datetime import datetime, timedelta, timezone
@@ -221,18 +220,6 @@ def test_errors_cross_process_boundaries(local):
         local.stats("t", "misspelt")
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy)) == (ackline.NotFoundError, str(caught.value))
-
-
-def test_both_clients_take_the_same_arguments():
-    def calls(client):
-        public = (name for name in dir(client) if not name.startswith("_"))
-        parameters = {name: inspect.signature(getattr(client, name)).parameters for name in public}
-        return {
-            name: [(each.name, each.kind, each.default) for each in listed.values()]
-            for name, listed in parameters.items()
-        }
-
-    assert calls(ackline.Client) == calls(ackline.aio.Client)
 
 
 def test_our_sqlite_is_hidden_from_other_libraries():

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 else:
     # These load on first use. With asyncio, dataclasses and inspect, which they need, importing
     # the package would take several times as long.
-    _HOMES = {
+    _MODULES = {
         "Ack": "_ack",
         "Consumer": "_consumer",
         "MessageIterator": "_consumer",
@@ -58,13 +58,15 @@ else:
     def __getattr__(name: str) -> object:
         if name == "aio":
             return importlib.import_module("ackline.aio")
-        if name not in _HOMES:
+        if name not in _MODULES:
             raise AttributeError(f"module 'ackline' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(f"ackline.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(
+            importlib.import_module(f"ackline.{_MODULES[name]}"), name
+        )
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, "aio"})
+        return sorted({*globals(), *_MODULES, "aio"})
 
 
 __version__: str = _native.VERSION

@@ -14,7 +14,7 @@ from ackline._work import check_callable, log_error
 _callbacks: dict[int, Callable[[bool], object]] = {}
 _callback_ids = itertools.count()
 
-# An asyncio message, and that of a lost branch, is settled on another thread.
+# Another thread settles asyncio messages and those of garbage-collected branches. Wait for it.
 atexit.register(Branch.flush)
 
 

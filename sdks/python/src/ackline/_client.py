@@ -1,3 +1,4 @@
+# Generated from aio/_client.py by tools/generate_client.py. Edit that file, not this.
 """The blocking client."""
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from typing import Any
 
 import ackline
 from ackline import _convert, _native
-from ackline._convert import Omitted, message_id, message_ids, place, report, seconds
+from ackline._convert import Omitted, encode_position, message_id, message_ids, report, seconds
 from ackline._native import DeadLetter, Message
 from ackline._types import AckMode, Durability, Duration, Position
 from ackline._work import ErrorHandler, make_plan
@@ -112,7 +113,7 @@ class Client:
             "subscribe",
             topic=topic,
             subscription=subscription,
-            start=place(start),
+            start=encode_position(start),
             max_attempts=max_attempts,
             ordered=ordered,
         )
@@ -386,7 +387,7 @@ class Client:
 
     def seek(self, topic: str, subscription: str, to: Position) -> None:
         """Moves a subscription to either end, an offset or a time, and voids its leases."""
-        self._call("seek", topic=topic, subscription=subscription, to=place(to))
+        self._call("seek", topic=topic, subscription=subscription, to=encode_position(to))
 
     # Looking inside
 

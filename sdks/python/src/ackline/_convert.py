@@ -1,12 +1,13 @@
 """JSON, for payloads and for the calls that share the core's one entry point."""
 
 import enum
+import functools
 import json
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta, timezone
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from ackline._errors import InvalidArgumentError
 from ackline._native import BaseMessage
@@ -16,9 +17,8 @@ _Report = TypeVar("_Report")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
-_DURATION_FIELDS = frozenset({"oldest_age", "retention", "max_age", "dedup_window"})
 
-# Unescaped, a lone surrogate reaches the binding, which refuses it.
+# Text is not escaped, so that a lone surrogate reaches the binding, which refuses it.
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -72,7 +72,7 @@ def seconds(duration: Duration | Omitted | None) -> float | Omitted | None:
     return duration.total_seconds() if isinstance(duration, timedelta) else duration
 
 
-def place(position: Position | None) -> object:
+def encode_position(position: Position | None) -> object:
     if position is None or isinstance(position, str):
         return position
     if not isinstance(position, datetime):
@@ -93,12 +93,25 @@ def message_ids(letters: Iterable[BaseMessage | str] | None) -> list[str | None]
 
 
 def report(kind: type[_Report], reply: dict[str, Any]) -> _Report:
-    return kind(**{name: _field(name, value) for name, value in reply.items()})
+    """Builds a dataclass from the core's JSON. Its annotations say which numbers are times."""
+    dataclass: type = kind
+    for name, decode in _decoders(dataclass):
+        if reply[name] is not None:
+            reply[name] = decode(reply[name])
+    return kind(**reply)
 
 
-def _field(name: str, value: Any) -> Any:
-    if value is None:
-        return None
-    if name in _DURATION_FIELDS:
-        return timedelta(seconds=value)
-    return _EPOCH + value * _MICROSECOND if name == "due_at" else value
+_DECODERS: dict[type, Callable[[Any], object]] = {
+    timedelta: lambda seconds: timedelta(seconds=seconds),
+    datetime: lambda microseconds: _EPOCH + microseconds * _MICROSECOND,
+}
+
+
+@functools.cache
+def _decoders(kind: type) -> list[tuple[str, Callable[[Any], object]]]:
+    return [
+        (name, decode)
+        for name, hint in get_type_hints(kind).items()
+        for target, decode in _DECODERS.items()
+        if hint is target or target in get_args(hint)
+    ]

@@ -8,9 +8,9 @@ from typing import Any
 from ackline._native import Engine
 from ackline._process import on_main_thread
 
-# Whether each has been signalled. Under asyncio, several can be in `run` at once.
+# The consumers in `run`, and whether each has had a signal. Under asyncio there can be several.
 _running: dict[Engine, bool] = {}
-_displaced: dict[signal.Signals, Any] = {}
+_previous_handlers: dict[signal.Signals, Any] = {}
 
 
 def _stop_all(*_: object) -> None:
@@ -26,12 +26,12 @@ def draining_on_signals(engine: Engine) -> Iterator[None]:
         return
     _running[engine] = False
     try:
-        for number in {signal.SIGINT, signal.SIGTERM} - _displaced.keys():
-            _displaced[number] = signal.signal(number, _stop_all)
+        for number in {signal.SIGINT, signal.SIGTERM} - _previous_handlers.keys():
+            _previous_handlers[number] = signal.signal(number, _stop_all)
         yield
     finally:
         del _running[engine]
-        while _displaced and not _running:
-            number, handler = _displaced.popitem()
+        while _previous_handlers and not _running:
+            number, handler = _previous_handlers.popitem()
             # `None` stands for a handler that was not installed from Python.
             signal.signal(number, signal.SIG_DFL if handler is None else handler)

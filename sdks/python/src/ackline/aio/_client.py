@@ -7,16 +7,14 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import ackline
 from ackline import _convert, _native
-from ackline._convert import Omitted, message_id, message_ids, place, report, seconds
+from ackline._convert import Omitted, encode_position, message_id, message_ids, report, seconds
 from ackline._native import AsyncMessage as Message
 from ackline._native import DeadLetter
-from ackline._pipeline import Pipeline
 from ackline._types import AckMode, Durability, Duration, Position
-from ackline._values import Pending, Stats, SubscriptionInfo, TopicInfo
 from ackline._work import ErrorHandler, make_plan
-from ackline.aio import _loop
-from ackline.aio._consumer import Consumer, MessageIterator, start_consumer
+from ackline.aio import _consumer, _loop
 
 
 async def connect(
@@ -53,10 +51,7 @@ class Client:
 
     async def close(self) -> None:
         """Drains its consumers, ends waiting leases and frees the connection."""
-        try:
-            await _loop.Channel.current().finish_giving_back()
-        finally:
-            await self._call("close")
+        await _loop.close(self._connection)
 
     async def capabilities(self) -> frozenset[str]:
         """What this back end can do, of the things that not all can."""
@@ -91,9 +86,9 @@ class Client:
         """Deletes a topic with its messages and subscriptions. False if there was none."""
         return bool(await self._call("delete_topic", topic=topic))
 
-    async def list_topics(self) -> list[TopicInfo]:
+    async def list_topics(self) -> list[ackline.TopicInfo]:
         """Every topic, with its settings."""
-        return [report(TopicInfo, fields) for fields in await self._call("list_topics")]
+        return [report(ackline.TopicInfo, fields) for fields in await self._call("list_topics")]
 
     async def clean_up(self, topic: str) -> int:
         """Applies retention now, and returns how many messages it deleted."""
@@ -119,7 +114,7 @@ class Client:
             "subscribe",
             topic=topic,
             subscription=subscription,
-            start=place(start),
+            start=encode_position(start),
             max_attempts=max_attempts,
             ordered=ordered,
         )
@@ -128,10 +123,10 @@ class Client:
         """Removes all of a subscription's state. False if there was none."""
         return bool(await self._call("unsubscribe", topic=topic, subscription=subscription))
 
-    async def list_subscriptions(self, topic: str) -> list[SubscriptionInfo]:
+    async def list_subscriptions(self, topic: str) -> list[ackline.SubscriptionInfo]:
         """Every subscription of a topic, with its settings."""
         rows = await self._call("list_subscriptions", topic=topic)
-        return [report(SubscriptionInfo, fields) for fields in rows]
+        return [report(ackline.SubscriptionInfo, fields) for fields in rows]
 
     async def pause(self, topic: str, subscription: str) -> None:
         """Makes leases come back empty until `resume`."""
@@ -253,7 +248,7 @@ class Client:
         batch_wait: Duration | None = None,
         exit_on_empty: bool | None = None,
         on_error: ErrorHandler | None = None,
-    ) -> Consumer:
+    ) -> ackline.aio.Consumer:
         """Starts calling `handler` in background tasks, and renews leases while it works.
 
         A handler that raises nacks its message. Raising `Reject` makes a dead letter.
@@ -289,7 +284,7 @@ class Client:
             batch_wait=seconds(batch_wait),
             exit_on_empty=exit_on_empty,
         )
-        return await start_consumer(self._connection, plan)
+        return await _consumer.start_consumer(self._connection, plan)
 
     def messages(
         self,
@@ -302,7 +297,7 @@ class Client:
         backoff: Duration | None = None,
         max_backoff: Duration | None = None,
         exit_on_empty: bool | None = None,
-    ) -> MessageIterator:
+    ) -> ackline.aio.MessageIterator:
         """Iterates over messages for you to settle. The options are those of `consume`."""
         plan = make_plan(
             "messages",
@@ -315,7 +310,7 @@ class Client:
             max_backoff=seconds(max_backoff),
             exit_on_empty=exit_on_empty,
         )
-        return MessageIterator(self._connection, plan)
+        return ackline.aio.MessageIterator(self._connection, plan)
 
     def pipeline(
         self,
@@ -329,7 +324,7 @@ class Client:
         max_backoff: Duration | None = None,
         exit_on_empty: bool | None = None,
         on_error: ErrorHandler | None = None,
-    ) -> Pipeline[Message, Awaitable[Consumer]]:
+    ) -> ackline.Pipeline[Message, Awaitable[ackline.aio.Consumer]]:
         """Begins a chain of stages, fed with messages. The options are those of `consume`."""
         plan = make_plan(
             "pipeline",
@@ -343,7 +338,7 @@ class Client:
             max_backoff=seconds(max_backoff),
             exit_on_empty=exit_on_empty,
         )
-        return Pipeline._begin(plan, partial(start_consumer, self._connection))
+        return ackline.Pipeline._begin(plan, partial(_consumer.start_consumer, self._connection))
 
     # Dead letters
 
@@ -401,20 +396,22 @@ class Client:
 
     async def seek(self, topic: str, subscription: str, to: Position) -> None:
         """Moves a subscription to either end, an offset or a time, and voids its leases."""
-        await self._call("seek", topic=topic, subscription=subscription, to=place(to))
+        await self._call("seek", topic=topic, subscription=subscription, to=encode_position(to))
 
     # Looking inside
 
-    async def stats(self, topic: str, subscription: str) -> Stats:
+    async def stats(self, topic: str, subscription: str) -> ackline.Stats:
         """Counts a subscription's messages by state."""
-        return report(Stats, await self._call("stats", topic=topic, subscription=subscription))
+        return report(
+            ackline.Stats, await self._call("stats", topic=topic, subscription=subscription)
+        )
 
     async def pending(
         self, topic: str, subscription: str, limit: int | None = None
-    ) -> list[Pending]:
+    ) -> list[ackline.Pending]:
         """Says what the oldest unsettled messages (100 by default) are waiting for."""
         rows = await self._call("pending", topic=topic, subscription=subscription, limit=limit)
-        return [report(Pending, fields) for fields in rows]
+        return [report(ackline.Pending, fields) for fields in rows]
 
     async def _call(self, call: str, **fields: object) -> Any:
         return await self._connection.admin(_convert.request(call=call, **fields))

@@ -27,7 +27,7 @@ from ackline._work import (
 from ackline.aio._loop import Channel, Wakeups
 
 # A worker that always has something to do lets other tasks run after this many seconds.
-_TURN = 0.002
+_SLICE_SECONDS = 0.002
 
 
 def _start(connection: _native.AsyncConnection, plan: Plan) -> tuple[Engine, Wakeups]:
@@ -37,12 +37,12 @@ def _start(connection: _native.AsyncConnection, plan: Plan) -> tuple[Engine, Wak
     return Engine(connection, encoded, (channel.queue, ticket)), channel.watch(ticket)
 
 
-class _Pace:
+class _TimeSlice:
     """Shares the event loop between one worker and everything else."""
 
     def __init__(self, worker: Worker, wakeups: Wakeups) -> None:
         self.worker = worker
-        self.turn_ends = 0.0
+        self.ends_at = 0.0
         self._ready = wakeups.ready[worker.number]
 
     async def pause(self, step: Any) -> Any:
@@ -53,7 +53,7 @@ class _Pace:
             await self._ready.wait()
             self._ready.clear()
             step = self.worker.poll()
-        self.turn_ends = monotonic() + _TURN
+        self.ends_at = monotonic() + _SLICE_SECONDS
         return step
 
 
@@ -132,11 +132,11 @@ class Consumer:
     async def _work(self, worker: Worker) -> None:
         kind, function = self._plan.calls[worker.call]
         ends_here = kind in ("handler", "sink")
-        pace = _Pace(worker, self._wakeups)
+        time_slice = _TimeSlice(worker, self._wakeups)
         step = worker.poll()
         while True:
-            if step is IDLE or monotonic() > pace.turn_ends:
-                step = await pace.pause(step)
+            if step is IDLE or monotonic() > time_slice.ends_at:
+                step = await time_slice.pause(step)
             if step is END:
                 return
             try:
@@ -146,13 +146,13 @@ class Consumer:
                 if result is None and ends_here:
                     step = worker.done()
                 elif kind == "flat_map":
-                    step = await _stream(pace, result)
+                    step = await _stream(time_slice, result)
                 else:
                     step = report_result(worker, kind, result)
             except (KeyboardInterrupt, SystemExit, GeneratorExit):
                 raise
             except BaseException as error:
-                # A cancellation may be the handler's own affair, such as awaiting a cancelled task.
+                # A handler that awaits a cancelled task gets this error too, and has only failed.
                 if isinstance(error, asyncio.CancelledError) and await self._is_giving_up():
                     raise
                 log_failure(self._plan, kind, error, step)
@@ -175,13 +175,13 @@ class Consumer:
                 log_error("on_error failed", failure)
 
 
-async def _stream(pace: _Pace, records: Any) -> Any:
+async def _stream(time_slice: _TimeSlice, records: Any) -> Any:
     iterator = aiter(records) if isinstance(records, AsyncIterable) else _as_async(records)
     try:
         async for record in iterator:
-            step = pace.worker.emit(record)
-            if step is IDLE or monotonic() > pace.turn_ends:
-                step = await pace.pause(step)
+            step = time_slice.worker.emit(record)
+            if step is IDLE or monotonic() > time_slice.ends_at:
+                step = await time_slice.pause(step)
             if step is not CONTINUE:
                 break
     finally:
@@ -189,7 +189,7 @@ async def _stream(pace: _Pace, records: Any) -> Any:
             await iterator.aclose()
         if inspect.isgenerator(records):
             records.close()
-    return pace.worker.done()
+    return time_slice.worker.done()
 
 
 async def _as_async(records: Any) -> Any:
@@ -198,7 +198,7 @@ async def _as_async(records: Any) -> Any:
 
 
 async def start_consumer(connection: _native.AsyncConnection, plan: Plan) -> Consumer:
-    # So that a wrong name fails here, and not in the background.
+    # This call makes a wrong name fail here, and not in the background.
     await connection.admin(request(call="stats", topic=plan.topic, subscription=plan.subscription))
     return Consumer(connection, plan)
 
@@ -208,19 +208,19 @@ class MessageIterator:
 
     def __init__(self, connection: _native.AsyncConnection, plan: Plan) -> None:
         self._engine, self._wakeups = _start(connection, plan)
-        self._pace = _Pace(self._engine.workers()[0], self._wakeups)
+        self._time_slice = _TimeSlice(self._engine.workers()[0], self._wakeups)
 
     def __aiter__(self) -> MessageIterator:
         return self
 
     async def __anext__(self) -> AsyncMessage:
-        pace = self._pace
-        if monotonic() > pace.turn_ends:
-            # Before the poll, so that a cancellation cannot drop a message that was handed out.
-            await pace.pause(CONTINUE)
-        step = pace.worker.poll()
+        time_slice = self._time_slice
+        if monotonic() > time_slice.ends_at:
+            # Pause before the poll, so that a cancellation cannot drop a polled message.
+            await time_slice.pause(CONTINUE)
+        step = time_slice.worker.poll()
         if step is IDLE:
-            step = await pace.pause(step)
+            step = await time_slice.pause(step)
         if step is END:
             await self._wakeups.ended.wait()
             self._engine.join(0)

@@ -8,14 +8,14 @@ import weakref
 from collections import defaultdict
 from typing import Any
 
-from ackline import _native
+from ackline import _convert, _native
 
 # How long a cancelled lease may hold up its task. Only an unreachable back end takes this long.
 _GIVE_BACK_SECONDS = 0.25
 # How often the core's warnings are logged while a consumer runs, since it may make no calls.
 _RELAY_SECONDS = 1.0
 
-# By the loop's id. Only its reader keeps a channel alive, so closing the loop closes the queue.
+# Keyed by the loop's id. Only the loop keeps its channel alive, so closing it closes the queue.
 _channels: weakref.WeakValueDictionary[int, Channel] = weakref.WeakValueDictionary()
 
 
@@ -113,6 +113,13 @@ async def connect(request: str) -> _native.AsyncConnection:
     ticket = next(channel.tickets)
     channel.queue.connect(ticket, request)
     return (await channel.expect(ticket)).connection()
+
+
+async def close(connection: _native.AsyncConnection) -> None:
+    try:
+        await Channel.current().finish_giving_back()
+    finally:
+        await connection.admin(_convert.request(call="close"))
 
 
 async def perform(job: _native.Job) -> Any:
