@@ -59,6 +59,20 @@ pub extern "C" fn ackline_connect_options_set_timeout(
     })
 }
 
+/// The most connections to PostgreSQL or Redis. Other back ends ignore it. With 0,
+/// `ackline_connect` fails.
+#[unsafe(no_mangle)]
+pub extern "C" fn ackline_connect_options_set_pool_size(
+    options: Option<&mut ConnectOptions>,
+    pool_size: u32,
+) -> Option<Box<Error>> {
+    call(|| {
+        let ConnectOptions(options) = required("options", options)?;
+        *options = options.clone().pool_size(pool_size);
+        Ok(())
+    })
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn ackline_connect_options_free(options: Option<Box<ConnectOptions>>) {
     drop(options);

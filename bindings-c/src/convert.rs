@@ -16,7 +16,7 @@ pub fn required<T>(name: &str, value: Option<T>) -> Result<T> {
 
 /// Signed, so that a negative duration is refused and does not become a very long one.
 pub fn milliseconds(name: &str, count: i64) -> Result<Duration> {
-    ackline::bridge::duration(name, count as f64 / 1e3)
+    ackline_bridge::duration(name, count as f64 / 1e3)
 }
 
 pub unsafe fn optional_text<'a>(name: &str, text: *const c_char) -> Result<Option<&'a str>> {

@@ -42,7 +42,7 @@ pub struct Error {
 
 /// Runs `work`, and turns its error or its panic into a handle.
 pub fn call(work: impl FnOnce() -> Result<()>) -> Option<Box<Error>> {
-    let cause = ackline::bridge::guard(work).err()?;
+    let cause = ackline_bridge::guard(work).err()?;
     Some(Box::new(Error { message: Text::new(cause.to_string()), cause }))
 }
 
@@ -82,6 +82,12 @@ pub extern "C" fn ackline_error_message(error: Option<&Error>) -> *const c_char 
 #[unsafe(no_mangle)]
 pub extern "C" fn ackline_error_retryable(error: Option<&Error>) -> bool {
     error.is_some_and(|error| error.cause.retryable())
+}
+
+/// Whether a write was sent and its outcome is unknown.
+#[unsafe(no_mangle)]
+pub extern "C" fn ackline_error_maybe_applied(error: Option<&Error>) -> bool {
+    error.is_some_and(|error| error.cause.maybe_applied())
 }
 
 #[unsafe(no_mangle)]

@@ -45,7 +45,7 @@ unsafe fn parse(receipts: *const *const c_char, count: usize) -> Result<Vec<Rece
     let texts: Result<Vec<_>> = unsafe {
         array("receipts", receipts, count)?.iter().map(|one| text("a receipt", *one)).collect()
     };
-    ackline::bridge::receipts(texts?)
+    ackline_bridge::receipts(texts?)
 }
 
 unsafe fn nack_options(delay_ms: i64, reason: *const c_char) -> Result<NackOptions> {

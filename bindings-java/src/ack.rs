@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ackline::Result;
-use ackline::bridge::{Ack, Ended};
+use ackline_bridge::{Ack, Ended};
 use bytes::BufMut;
 
 use crate::handles::Handles;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ackline::bridge::{self, Consumer, Outcome, wire};
 use ackline::{Result, StopReport};
+use ackline_bridge::{self as bridge, Consumer, Outcome, wire};
 use bytes::BufMut;
 
+use crate::events::QUEUE;
 use crate::handles::Handles;
 use crate::natives::natives;
 use crate::request::Request;
@@ -15,14 +16,27 @@ use crate::{CLIENTS, reply};
 static CONSUMERS: Handles<Arc<Consumer>> = Handles::new();
 
 natives! {
-    /// Replies with `handle:i64 workers:u32`, the `call:u32` of each worker, and the header.
+    /// Starts a consumer whose worker is its caller, and replies as [`keep`] does.
     fn startConsumer(client: i64, request: Request) {
-        let consumer = Arc::new(Consumer::start(&CLIENTS.get(client)?, &request.json()?, None)?);
-        let mut out = reply::handle(CONSUMERS.insert(consumer.clone()));
-        out.put_u32_le(consumer.workers().len() as u32);
-        consumer.workers().iter().for_each(|&call| out.put_u32_le(call));
-        out.extend(consumer.header());
-        Ok(out)
+        Consumer::start(&CLIENTS.get(client)?, &request.json()?, None).map(keep)
+    }
+
+    /// Like `startConsumer`, but after `begin` it asks for threads through events with this ticket.
+    fn startOnDemand(client: i64, ticket: i64, request: Request) {
+        let (client, request) = (CLIENTS.get(client)?, request.json()?);
+        Consumer::start_on_demand(&client, &request, QUEUE.clone(), ticket as u64).map(keep)
+    }
+
+    /// Says that Java is ready for the consumer's events.
+    fn begin(consumer: i64) {
+        CONSUMERS.get(consumer)?.begin();
+        reply::NOTHING
+    }
+
+    /// Ends a consumer whose worker has died, so that `join` fails with this reason.
+    fn abort(consumer: i64, request: Request) {
+        CONSUMERS.get(consumer)?.abort(&request.reason()?.unwrap_or_default());
+        reply::NOTHING
     }
 
     /// Reports an outcome that is only numbers, and waits for a turn.
@@ -63,6 +77,16 @@ natives! {
         CONSUMERS.remove(consumer);
         reply::NOTHING
     }
+}
+
+/// `handle:i64 workers:u32`, the `call:u32` of each worker, and the header.
+fn keep(consumer: Consumer) -> Vec<u8> {
+    let consumer = Arc::new(consumer);
+    let mut out = reply::handle(CONSUMERS.insert(consumer.clone()));
+    out.put_u32_le(consumer.workers().len() as u32);
+    consumer.workers().iter().for_each(|&call| out.put_u32_le(call));
+    out.extend(consumer.header());
+    out
 }
 
 fn turn(consumer: i64, worker: i32, outcome: Outcome, wait: Duration) -> Result<Vec<u8>> {

@@ -1,16 +1,22 @@
 //! The one queue of the process, which `io.ackline.Events` drains.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ackline::bridge::{self, Event, Queue, Reply};
+use ackline::Result;
+use ackline_bridge::{self as bridge, Event, Queue, Reply};
 use bytes::BufMut;
 
-use crate::reply;
+use crate::{fault, reply};
 
-const COMPLETED: u8 = 0;
-const LOG: u8 = 1;
+/// In the order of `Events.Kind`.
+enum Kind {
+    Completed,
+    Log,
+    Ready,
+    Ended,
+}
 
 pub static QUEUE: LazyLock<Arc<Queue>> = LazyLock::new(|| {
     // The draining thread waits inside `drain`, so there is nobody to wake.
@@ -19,43 +25,51 @@ pub static QUEUE: LazyLock<Arc<Queue>> = LazyLock::new(|| {
     queue
 });
 
-/// Messages on their way to a future, which may yet be cancelled.
-static IN_TRANSIT: Mutex<BTreeMap<u64, Reply>> = Mutex::new(BTreeMap::new());
+/// Results that Java has yet to take, and leased messages until a future has accepted them.
+static RESULTS: Mutex<BTreeMap<u64, Result<Reply>>> = Mutex::new(BTreeMap::new());
 
-/// Each event is `COMPLETED ticket:u64 reply:blob` or `LOG severity:u8 text:blob`.
+fn results() -> MutexGuard<'static, BTreeMap<u64, Result<Reply>>> {
+    RESULTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Each event is `kind:u8 ticket:u64 number:u32 text:blob`. The number is a worker or a severity.
+///
+/// A call's result is not part of it, so that one too large for Java's heap cannot lose the others.
 pub fn drain() -> Vec<u8> {
     let mut out = Vec::new();
     for event in QUEUE.drain_within(Duration::from_secs(3600)) {
-        match event {
+        let (kind, ticket, number, text) = match event {
             Event::Completed { ticket, result } => {
-                out.put_u8(COMPLETED);
-                out.put_u64_le(ticket);
-                let packed = bridge::guard(|| Ok(send(ticket, result?)));
-                reply::put_blob(&mut out, reply::seal(packed));
+                results().insert(ticket, result);
+                (Kind::Completed, ticket, 0, String::new())
             }
-            Event::Log(record) => {
-                out.put_slice(&[LOG, record.severity as u8]);
-                reply::put_blob(&mut out, record.message);
-            }
-            // Java connects and runs consumers on its own threads, which need no events.
-            _ => {}
-        }
+            Event::Log(record) => (Kind::Log, 0, record.severity as u32, record.message),
+            Event::Ready { ticket, worker } => (Kind::Ready, ticket, worker, String::new()),
+            Event::Ended { ticket, .. } => (Kind::Ended, ticket, 0, String::new()),
+            // Java connects on the caller's thread.
+            Event::Connected { .. } => continue,
+        };
+        out.put_u8(kind as u8);
+        out.put_u64_le(ticket);
+        out.put_u32_le(number);
+        reply::put_blob(&mut out, text);
     }
     out
 }
 
-fn send(ticket: u64, reply: Reply) -> Vec<u8> {
-    let packed = reply::pack(&reply);
+pub fn take_reply(ticket: u64) -> Result<Vec<u8>> {
+    let reply = results().remove(&ticket).ok_or_else(|| fault("an unknown ticket"))??;
+    let packed = bridge::guard(|| Ok(reply::pack(&reply)));
     if matches!(&reply, Reply::Messages(messages) if messages.iter().any(|m| m.deadline().is_some()))
     {
-        IN_TRANSIT.lock().unwrap_or_else(PoisonError::into_inner).insert(ticket, reply);
+        results().insert(ticket, Ok(reply));
     }
     packed
 }
 
 pub fn handed_over(ticket: u64, taken: bool) {
-    let reply = IN_TRANSIT.lock().unwrap_or_else(PoisonError::into_inner).remove(&ticket);
-    if let (Some(reply), false) = (reply, taken) {
+    let result = results().remove(&ticket);
+    if let (Some(Ok(reply)), false) = (result, taken) {
         bridge::abandon(reply);
     }
 }

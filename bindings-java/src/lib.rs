@@ -12,8 +12,8 @@ mod offsets;
 mod reply;
 mod request;
 
-use ackline::bridge::{self, Interrupt};
 use ackline::{Client, Error, ErrorCode};
+use ackline_bridge::{self as bridge, Interrupt};
 use jni::{Env, JavaVM, jni_sig, jni_str};
 
 use crate::handles::Handles;
@@ -32,6 +32,8 @@ natives! {
     /// Opens a client, and replies with its handle.
     fn connect(request: Request) {
         let client = bridge::connect(&request.json()?)?;
+        // The cleaner has one thread, which must not wait for a back end.
+        bridge::close_in_background_on_drop(&client);
         Ok(reply::handle(CLIENTS.insert(client)))
     }
 
@@ -54,6 +56,11 @@ natives! {
     /// Waits for events, and replies with all that there are.
     fn drain() {
         Ok(events::drain())
+    }
+
+    /// Replies with the result of the call whose event had this ticket.
+    fn takeReply(ticket: i64) {
+        events::take_reply(ticket as u64)
     }
 
     /// Ends the wait of a submitted lease.

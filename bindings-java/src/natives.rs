@@ -1,7 +1,7 @@
 //! Turns Rust functions into the native methods of `io.ackline.Native`.
 
-use ackline::Result;
-use ackline::bridge::guard;
+use ackline::{Error, ErrorCode, Result};
+use ackline_bridge::guard;
 use jni::errors::ThrowRuntimeExAndDefault;
 use jni::objects::JByteArray;
 use jni::sys::{jboolean, jdouble, jint, jlong};
@@ -77,8 +77,16 @@ pub fn answer<'a>(
     work: impl FnOnce(&mut Env<'a>) -> Result<Vec<u8>>,
 ) -> JByteArray<'a> {
     env.with_env(|env| {
-        let result = guard(|| work(env));
-        env.byte_array_from_slice(&reply::seal(result))
+        let reply = reply::seal(guard(|| work(env)));
+        env.byte_array_from_slice(&reply)
+            .or_else(|_| env.byte_array_from_slice(&reply::seal(Err(no_room(reply.len())))))
     })
     .resolve::<ThrowRuntimeExAndDefault>()
+}
+
+fn no_room(bytes: usize) -> Error {
+    let text = format!(
+        "Java's heap has no room for a result of {bytes} bytes; ask for less, or raise -Xmx"
+    );
+    Error::new(ErrorCode::Internal, text)
 }

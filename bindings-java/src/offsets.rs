@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ackline::bridge::Offsets;
+use ackline_bridge::Offsets;
 
 use crate::handles::Handles;
 use crate::natives::natives;

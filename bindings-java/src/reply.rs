@@ -6,7 +6,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ackline::Result;
-use ackline::bridge::{Reply, wire};
+use ackline_bridge::{Reply, wire};
 use bytes::BufMut;
 
 pub const NOTHING: Result<Vec<u8>> = Ok(Vec::new());
@@ -28,7 +28,8 @@ pub fn handle(handle: i64) -> Vec<u8> {
     handle.to_le_bytes().to_vec()
 }
 
-/// An error's body is `code:blob text:blob retryable:u8`.
+/// An error's body is `code:blob text:blob retryable:u8 maybe_applied:u8`, then `cause:blob` if it
+/// has one.
 pub fn seal(result: Result<Vec<u8>>) -> Vec<u8> {
     let failed = result.is_err();
     let mut out = result.unwrap_or_else(|error| {
@@ -36,6 +37,10 @@ pub fn seal(result: Result<Vec<u8>>) -> Vec<u8> {
         put_blob(&mut body, error.code().as_str());
         put_blob(&mut body, error.to_string());
         body.put_u8(error.retryable().into());
+        body.put_u8(error.maybe_applied().into());
+        if let Some(cause) = ackline_bridge::cause(&error) {
+            put_blob(&mut body, cause);
+        }
         body
     });
     out.put_u8(failed.into());

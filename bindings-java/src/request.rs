@@ -2,8 +2,8 @@
 //!
 //! Numbers and blobs are laid out as in [`wire`]. An `f64` that is NaN asks for the default.
 
-use ackline::bridge::{Call, Outcome, Settle, wire};
 use ackline::{Error, Outgoing, Receipt, Result};
+use ackline_bridge::{Call, Outcome, Settle, wire};
 use bytes::{Buf, Bytes};
 
 pub struct Request(Bytes);

@@ -1,7 +1,7 @@
 //! Acks that follow a record, and offsets tracked for the user's own source. None of it does I/O.
 
 use ackline::Client;
-use ackline::bridge::{self, Ended};
+use ackline_bridge::{self as bridge, Ended};
 use napi::Result;
 use napi::bindgen_prelude::{ClassInstance, External};
 use napi_derive::napi;

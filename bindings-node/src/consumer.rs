@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use ackline::StopReport;
-use ackline::bridge::{self, Outcome, wire};
+use ackline_bridge::{self as bridge, Outcome, wire};
 use napi::bindgen_prelude::{ArrayBuffer, Buffer, Function};
 use napi::{Env, JsError, Result};
 use napi_derive::napi;
@@ -18,11 +18,11 @@ const LARGEST_KEPT_TURN: usize = 1 << 20;
 #[napi]
 pub struct Consumer {
     inner: Rc<bridge::Consumer>,
-    desk: Rc<Desk>,
+    exchange: Rc<Exchange>,
 }
 
 /// What passes between a turn and the calls around it.
-struct Desk {
+struct Exchange {
     /// For each worker, an outcome that numbers cannot carry.
     staged: Vec<Cell<Option<Outcome>>>,
     turn: RefCell<Vec<u8>>,
@@ -31,11 +31,14 @@ struct Desk {
 impl From<bridge::Consumer> for Consumer {
     fn from(inner: bridge::Consumer) -> Self {
         let staged = inner.workers().iter().map(|_| Cell::new(None)).collect();
-        Self { inner: Rc::new(inner), desk: Rc::new(Desk { staged, turn: RefCell::default() }) }
+        Self {
+            inner: Rc::new(inner),
+            exchange: Rc::new(Exchange { staged, turn: RefCell::default() }),
+        }
     }
 }
 
-impl Desk {
+impl Exchange {
     fn copy_turn(&self, mut slab: ArrayBuffer, at: u32) -> u32 {
         let mut turn = self.turn.borrow_mut();
         let length = turn.len();
@@ -72,16 +75,16 @@ impl Consumer {
     /// The turn is written to `slab` at `at` if it fits, and otherwise waits for `copy_turn`.
     #[napi]
     pub fn taker<'env>(&self, env: &'env Env, worker: u32) -> Result<Function<'env, (), u32>> {
-        let (inner, desk) = (self.inner.clone(), self.desk.clone());
+        let (inner, exchange) = (self.inner.clone(), self.exchange.clone());
         env.create_function_from_closure("takeTurn", move |call| {
             let (code, handle, slab, at) = call.args()?;
             let take = || {
-                let staged = desk.staged[worker as usize].take();
+                let staged = exchange.staged[worker as usize].take();
                 let outcome = staged.map_or_else(|| Outcome::from_code(code, handle), Ok)?;
                 let turn = inner.next(worker, outcome, Duration::ZERO)?;
-                desk.turn.borrow_mut().clear();
-                wire::turn(&turn, &mut desk.turn.borrow_mut());
-                Ok(desk.copy_turn(slab, at))
+                exchange.turn.borrow_mut().clear();
+                wire::turn(&turn, &mut exchange.turn.borrow_mut());
+                Ok(exchange.copy_turn(slab, at))
             };
             guarded(take).map_err(|error| JsError::from(error).into_unknown(*call.env).into())
         })
@@ -89,22 +92,29 @@ impl Consumer {
 
     #[napi]
     pub fn copy_turn(&self, slab: ArrayBuffer) {
-        self.desk.copy_turn(slab, 0);
+        self.exchange.copy_turn(slab, 0);
     }
 
     #[napi(catch_unwind)]
     pub fn stage_failure(&self, worker: u32, reason: String, reject: bool) {
-        self.desk.stage(worker, Outcome::Failed { reason, reject });
+        self.exchange.stage(worker, Outcome::Failed { reason, reject });
     }
 
     #[napi]
     pub fn stage_publish(&self, worker: u32, items: &[u8]) -> Result<(), &'static str> {
-        guarded(|| outgoing(items).map(|items| self.desk.stage(worker, Outcome::Publish(items))))
+        guarded(|| {
+            outgoing(items).map(|items| self.exchange.stage(worker, Outcome::Publish(items)))
+        })
     }
 
     #[napi]
     pub fn stop(&self, timeout: Option<f64>) -> Result<(), &'static str> {
         guarded(|| self.inner.stop(timeout))
+    }
+
+    #[napi(catch_unwind)]
+    pub fn abort(&self, reason: String) {
+        self.inner.abort(&reason);
     }
 
     #[napi]
@@ -120,8 +130,8 @@ pub struct Report {
     pub unconfirmed: f64,
 }
 
-impl From<StopReport> for Report {
-    fn from(report: StopReport) -> Self {
+impl From<&StopReport> for Report {
+    fn from(report: &StopReport) -> Self {
         Self {
             acked: report.acked as f64,
             released: report.released as f64,

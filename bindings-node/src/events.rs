@@ -2,11 +2,11 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use ackline::Error;
-use ackline::bridge::log::{Record, Severity};
-use ackline::bridge::{Event, Reply, wire};
+use ackline::{Error, ErrorCode};
+use ackline_bridge::log::{Record, Severity};
+use ackline_bridge::{Event, Reply, abandon, cause, guard, wire};
 use napi::bindgen_prelude::{BufferSlice, External, ToNapiValue, Unknown};
-use napi::{Env, JsValue, Result};
+use napi::{Env, JsValue, Result, sys};
 use napi_derive::napi;
 
 use crate::consumer::Report;
@@ -15,7 +15,7 @@ use crate::consumer::Report;
 pub enum EventKind {
     /// The subject is a ticket, and the value its reply.
     Replied,
-    /// The subject is a ticket, and the value its error's code and text.
+    /// The subject is a ticket, and the value its error's code, text, `maybe_applied` and cause.
     Failed,
     /// The value is a logger's method and the text to give it.
     Log,
@@ -24,55 +24,81 @@ pub enum EventKind {
 }
 
 /// Three values for each event: its kind, its subject and its value.
-pub fn flatten(env: &Env, events: Vec<Event>) -> Result<Vec<Unknown<'_>>> {
-    let mut values = Vec::with_capacity(events.len() * 3);
-    for event in events {
-        let (kind, subject, value) = convert(env, event)?;
-        values.extend([kind.into_unknown(env)?, (subject as f64).into_unknown(env)?, value]);
-    }
-    Ok(values)
+pub fn flatten(env: &Env, events: Vec<Event>) -> Vec<Unknown<'_>> {
+    // An event is left out only if not even a small error can be made for it.
+    events.into_iter().filter_map(|event| convert_or_fail(env, event).ok()).flatten().collect()
 }
 
-fn convert(env: &Env, event: Event) -> Result<(EventKind, u64, Unknown<'_>)> {
+/// An event that cannot be converted fails its own call, and no other.
+fn convert_or_fail(env: &Env, event: Event) -> Result<[Unknown<'_>; 3]> {
+    let subject = match event {
+        Event::Connected { ticket, .. }
+        | Event::Completed { ticket, .. }
+        | Event::Ready { ticket, .. }
+        | Event::Ended { ticket, .. } => ticket,
+        Event::Log(_) => 0,
+    };
+    let (kind, value) = match guard(|| convert(env, &event).map_err(conversion_error)) {
+        Ok(converted) => converted,
+        Err(error) => {
+            clear_exception(env);
+            if let Event::Completed { result: Ok(reply), .. } = event {
+                abandon(reply);
+            }
+            (EventKind::Failed, failure(env, &error)?)
+        }
+    };
+    Ok([kind.into_unknown(env)?, (subject as f64).into_unknown(env)?, value])
+}
+
+fn conversion_error(error: napi::Error) -> Error {
+    let text = format!("Node could not take this call's result ({error}); ask for less at once");
+    Error::new(ErrorCode::Internal, text)
+}
+
+/// While an exception is pending, Node-API refuses every further conversion.
+fn clear_exception(env: &Env) {
+    // SAFETY: `env` is this thread's, and the exception's handle is not used.
+    unsafe { sys::napi_get_and_clear_last_exception(env.raw(), &mut std::ptr::null_mut()) };
+}
+
+fn convert<'env>(env: &'env Env, event: &Event) -> Result<(EventKind, Unknown<'env>)> {
     Ok(match event {
-        Event::Connected { ticket, result: Ok(client) } => {
-            (EventKind::Replied, ticket, External::new(client).into_unknown(env)?)
+        Event::Connected { result: Ok(client), .. } => {
+            (EventKind::Replied, External::new(client.clone()).into_unknown(env)?)
         }
-        Event::Completed { ticket, result: Ok(value) } => {
-            (EventKind::Replied, ticket, reply(env, value)?)
+        Event::Completed { result: Ok(value), .. } => (EventKind::Replied, reply(env, value)?),
+        Event::Ready { worker, .. } => (EventKind::Ready, (*worker).into_unknown(env)?),
+        Event::Ended { result: Ok(report), .. } => {
+            (EventKind::Replied, Report::from(report).into_unknown(env)?)
         }
-        Event::Ready { ticket, worker } => (EventKind::Ready, ticket, worker.into_unknown(env)?),
-        Event::Ended { ticket, result: Ok(report) } => {
-            (EventKind::Replied, ticket, Report::from(report).into_unknown(env)?)
-        }
-        Event::Connected { ticket, result: Err(error) }
-        | Event::Ended { ticket, result: Err(error) }
-        | Event::Completed { ticket, result: Err(error) } => {
-            (EventKind::Failed, ticket, failure(env, &error)?)
-        }
-        Event::Log(record) => (EventKind::Log, 0, log(env, &record)?),
+        Event::Connected { result: Err(error), .. }
+        | Event::Ended { result: Err(error), .. }
+        | Event::Completed { result: Err(error), .. } => (EventKind::Failed, failure(env, error)?),
+        Event::Log(record) => (EventKind::Log, log(env, record)?),
     })
 }
 
-fn reply(env: &Env, reply: Reply) -> Result<Unknown<'_>> {
+fn reply<'env>(env: &'env Env, reply: &Reply) -> Result<Unknown<'env>> {
     match reply {
-        Reply::Ids(ids) => (&*String::from_utf8_lossy(&wire::ids(&ids))).into_unknown(env),
-        Reply::Messages(messages) => buffer(env, &wire::messages(&messages)),
-        Reply::DeadLetters(letters) => buffer(env, &wire::dead_letters(&letters)),
+        Reply::Ids(ids) => (&*String::from_utf8_lossy(&wire::ids(ids))).into_unknown(env),
+        Reply::Messages(messages) => buffer(env, &wire::messages(messages)),
+        Reply::DeadLetters(letters) => buffer(env, &wire::dead_letters(letters)),
         Reply::Settled(outcomes) => {
-            let digits = outcomes.into_iter().map(|settled| if settled { '1' } else { '0' });
+            let digits = outcomes.iter().map(|&settled| if settled { '1' } else { '0' });
             digits.collect::<String>().into_unknown(env)
         }
         Reply::Extended(deadlines) => {
-            let deadlines = deadlines.into_iter().map(|deadline| deadline.map(micros));
+            let deadlines = deadlines.iter().map(|deadline| deadline.map(micros));
             deadlines.collect::<Vec<_>>().into_unknown(env)
         }
-        Reply::Json(json) => json.into_unknown(env),
+        Reply::Json(json) => json.as_str().into_unknown(env),
     }
 }
 
 fn failure<'env>(env: &'env Env, error: &Error) -> Result<Unknown<'env>> {
-    vec![error.code().to_string(), error.to_string()].into_unknown(env)
+    (error.code().as_str(), error.to_string(), error.maybe_applied(), cause(error))
+        .into_unknown(env)
 }
 
 fn log<'env>(env: &'env Env, record: &Record) -> Result<Unknown<'env>> {

@@ -7,14 +7,15 @@ pub mod command;
 pub mod consumer;
 pub mod events;
 pub mod port;
-mod vigil;
+mod spin_wait;
+mod waker;
 
 use ackline::Outgoing;
-use ackline::bridge::wire;
+use ackline_bridge::wire;
 
 /// Runs `work`, and turns its error or its panic into a JavaScript error whose `code` is ours.
 fn guarded<T>(work: impl FnOnce() -> ackline::Result<T>) -> napi::Result<T, &'static str> {
-    ackline::bridge::guard(work).map_err(|error| napi::Error::new(error.code().as_str(), error))
+    ackline_bridge::guard(work).map_err(|error| napi::Error::new(error.code().as_str(), error))
 }
 
 /// Copies the batch, because the facade packs the next one into the same buffer.

@@ -3,79 +3,69 @@
 use std::sync::Arc;
 
 use ackline::Client;
-use ackline::bridge::{self, Call, Queue, Settle, wire};
-use napi::bindgen_prelude::{External, Function, Unknown};
-use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
-use napi::{Env, Result, Status, check_status, sys};
+use ackline_bridge::{self as bridge, Call, Queue, Settle, wire};
+use napi::bindgen_prelude::{External, Function, Object, Unknown};
+use napi::{Env, Result};
 use napi_derive::napi;
 
 use crate::consumer::Consumer;
-use crate::vigil::Vigil;
+use crate::spin_wait::SpinWait;
+use crate::waker::Waker;
 use crate::{events, guarded, outgoing};
-
-/// Takes no error argument, and starts out unreferenced.
-type Wake = ThreadsafeFunction<(), (), (), Status, false, true>;
 
 /// Starts calls and hands over their results. Each call carries a ticket that its event repeats.
 #[napi]
 pub struct Port {
     queue: Arc<Queue>,
-    wake: Arc<Wake>,
-    vigil: Vigil,
+    waker: Waker,
+    spin_wait: SpinWait,
 }
 
 #[napi]
 impl Port {
-    /// `on_events` runs on this thread whenever there is something to `drain`.
+    /// `on_events` runs on this thread whenever there is something to `drain`. `resource` is what
+    /// async hooks see of the port.
     #[napi(constructor)]
-    pub fn new(env: &Env, on_events: Function<(), ()>) -> Result<Self> {
-        let builder = on_events.build_threadsafe_function::<()>();
-        let wake: Arc<Wake> = Arc::new(builder.weak::<true>().build()?);
-        let waker = wake.clone();
-        let vigil = Vigil::new();
-        let bell = vigil.bell();
+    pub fn new(env: &Env, on_events: Function<(), ()>, resource: Object) -> Result<Self> {
+        let waker = Waker::new(env, &on_events, &resource)?;
+        let spin_wait = SpinWait::new();
+        let notify = spin_wait.notifier();
         let queue = Queue::new(move || {
-            waker.call((), ThreadsafeFunctionCallMode::NonBlocking);
-            bell();
+            // SAFETY: a closed queue never calls this, and the hook below closes it.
+            unsafe { waker.wake() };
+            notify();
         });
-        // Hooks run last in, first out, so the queue falls silent before Node frees `wake`.
+        // Hooks run last in, first out, so the queue falls silent before Node frees the waker.
         env.add_env_cleanup_hook(queue.clone(), |queue| {
             queue.close();
             bridge::Ack::flush();
         })?;
         bridge::log::forward_to(&queue);
-        Ok(Self { queue, wake, vigil })
+        Ok(Self { queue, waker, spin_wait })
     }
 
     /// Sets whether the event loop stays alive for further events.
     #[napi]
     pub fn keep_alive(&self, env: &Env, alive: bool) -> Result<()> {
-        // SAFETY: this is the thread that made `wake`, and Node frees it only once that thread
-        // runs no more JavaScript.
-        check_status!(unsafe {
-            match alive {
-                true => sys::napi_ref_threadsafe_function(env.raw(), self.wake.raw()),
-                false => sys::napi_unref_threadsafe_function(env.raw(), self.wake.raw()),
-            }
-        })
+        self.waker.keep_alive(env, alive)
     }
 
     /// Takes every waiting event.
     #[napi(catch_unwind)]
-    pub fn drain<'env>(&self, env: &'env Env) -> Result<Vec<Unknown<'env>>> {
-        events::flatten(env, self.vigil.drain(&self.queue))
+    pub fn drain<'env>(&self, env: &'env Env) -> Vec<Unknown<'env>> {
+        events::flatten(env, self.spin_wait.drain(&self.queue))
     }
 
     /// Whether a reply is about to come, so that the event loop had better not sleep.
     #[napi]
     pub fn expects_reply(&self) -> bool {
-        self.vigil.is_kept()
+        self.spin_wait.is_worthwhile()
     }
 
     /// Waits a few microseconds for an event, and says whether there is one.
     #[napi]
     pub fn watch(&self) -> bool {
-        self.vigil.watch()
+        self.spin_wait.watch()
     }
 
     #[napi]
@@ -188,7 +178,7 @@ impl Port {
     ) -> Result<(), &'static str> {
         guarded(|| {
             self.queue.submit(ticket as u64, client, call()?);
-            self.vigil.begin(ticket as u64);
+            self.spin_wait.begin(ticket as u64);
             Ok(())
         })
     }

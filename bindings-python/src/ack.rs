@@ -1,7 +1,7 @@
 //! Branches of work, and offset tracking for sources of the user's own.
 
 use ackline::ToReceipt;
-use ackline::bridge::{self, Ended};
+use ackline_bridge::{self as bridge, Ended};
 use pyo3::prelude::*;
 
 use crate::arguments::{Value, number, optional, text};

@@ -1,6 +1,7 @@
 //! Python values as the core's arguments. The core judges all but their types.
 
-use ackline::{Outgoing, Receipt, ToReceipt, bridge};
+use ackline::{Outgoing, Receipt, ToReceipt};
+use ackline_bridge as bridge;
 use pyo3::exceptions::{PyTypeError, PyUnicodeEncodeError};
 use pyo3::intern;
 use pyo3::prelude::*;

@@ -1,7 +1,7 @@
 //! A client's calls, which block for `ackline` and give coroutines for `ackline.aio`.
 
 use ackline::Client;
-use ackline::bridge::{self, Call, Reply, Settle};
+use ackline_bridge::{self as bridge, Call, Reply, Settle};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -32,7 +32,7 @@ pub struct Connection {
 pub fn connect(request: &Value) -> PyResult<Connection> {
     let (py, request) = (request.py(), text("an argument", request)?);
     let signals = Signals::watch();
-    let client = py.detach(|| signals.interrupt.during(|| bridge::connect(&request)));
+    let client = py.detach(|| bridge::connect_interruptibly(&request, &signals.interrupt));
     signals.finish(py)?;
     Ok(Connection { client: client.map_err(exception)?, is_async: false })
 }
@@ -176,7 +176,7 @@ fn start<'py>(this: &This<'py>, call: Call, shape: Shape) -> PyResult<Value<'py>
         false => Signals::watch(),
     };
     let Signals { interrupt, .. } = &signals;
-    let result = py.detach(|| interrupt.during(|| bridge::run(client, call, interrupt)));
+    let result = py.detach(|| bridge::run(client, call, interrupt));
     if let Err(error) = signals.finish(py) {
         result.into_iter().for_each(bridge::abandon);
         return Err(error);

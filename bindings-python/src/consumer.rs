@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use ackline::Outgoing;
-use ackline::bridge::{self, Input, Outcome, Step, Turn};
+use ackline_bridge::{self as bridge, Input, Outcome, Step, Turn};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -90,7 +90,7 @@ impl Engine {
             Step::Idle => host::IDLE.get(py).cloned(),
             Step::Continue => host::CONTINUE.get(py).cloned(),
             Step::Cancel => host::CANCEL.get(py).cloned(),
-            Step::End => host::END.get(py).cloned(),
+            Step::Rest | Step::End => host::END.get(py).cloned(),
         };
         forget.into_iter().try_for_each(|handle| self.records.bind(py).del_item(handle))?;
         step

@@ -1,6 +1,6 @@
 //! What the binding needs from the Python half of the SDK.
 
-use ackline::bridge::log::{self, Record, Severity};
+use ackline_bridge::log::{self, Record, Severity};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 

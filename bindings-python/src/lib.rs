@@ -33,6 +33,6 @@ mod _native {
 
     #[pymodule_init]
     fn init() {
-        ackline::bridge::log::install();
+        ackline_bridge::log::install();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ackline::bridge::Interrupt;
+use ackline_bridge::Interrupt;
 use pyo3::prelude::*;
 
 use crate::host::relay_logs;

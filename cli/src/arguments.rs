@@ -11,6 +11,7 @@ use ackline::{Durability, MessageId, Position};
 use clap::{Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
 
+use crate::subscription_settings::SubscriptionSettings;
 use crate::values::{self, MaxAge, duration};
 
 const FIRST_STEPS: &str = "\
@@ -49,6 +50,9 @@ pub struct Shared {
     /// How long each call waits for the back end [default: 30s; 5s in top and metrics]
     #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+    /// The most connections to PostgreSQL or Redis. Other back ends ignore it
+    #[arg(long, global = true, value_name = "COUNT")]
+    pub pool_size: Option<u32>,
     /// What survives a power loss [default: standard]
     #[arg(long, global = true, value_name = "LEVEL", value_parser = values::durability())]
     pub durability: Option<Durability>,
@@ -71,7 +75,7 @@ pub enum Command {
         #[command(flatten)]
         address: Address,
         #[command(flatten)]
-        terms: Terms,
+        settings: SubscriptionSettings,
     },
     /// Delete a subscription, with its dead letters
     Unsubscribe(Address),
@@ -159,20 +163,6 @@ pub struct Oldest {
 }
 
 #[derive(Args)]
-pub struct Terms {
-    /// Where a new subscription begins: earliest, latest, an offset, a UTC time or '2h ago'
-    /// [default: earliest]
-    #[arg(long, value_name = "POSITION", value_parser = values::position)]
-    pub start: Option<Position>,
-    /// Attempts before a message becomes a dead letter, or 0 for no limit [default: 10]
-    #[arg(long, value_name = "COUNT")]
-    pub max_attempts: Option<u32>,
-    /// Hand out one message per key at a time, in publish order
-    #[arg(long)]
-    pub ordered: bool,
-}
-
-#[derive(Args)]
 pub struct Publish {
     /// The topic's name
     pub topic: String,
@@ -199,7 +189,7 @@ pub struct Publish {
 }
 
 #[derive(Args)]
-#[command(mut_group("Terms", |group| group.requires("subscribe")))]
+#[command(mut_group("SubscriptionSettings", |group| group.requires("subscribe")))]
 pub struct Consume {
     #[command(flatten)]
     pub address: Address,
@@ -234,11 +224,11 @@ pub struct Consume {
     /// How long running work may go on after SIGINT or SIGTERM [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub stop_timeout: Option<Duration>,
-    /// Create the subscription if need be, and apply --start, --max-attempts and --ordered
+    /// Create the subscription if need be, and apply the options of `subscribe`
     #[arg(long)]
     pub subscribe: bool,
     #[command(flatten)]
-    pub terms: Terms,
+    pub settings: SubscriptionSettings,
 }
 
 #[derive(Subcommand)]

@@ -3,12 +3,13 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use ackline::bridge::tooling;
+use ackline_bridge::tooling;
 use ackline::{Capability, Client, ConnectOptions, SubscribeOptions};
 
 use crate::arguments::{Address, Shared};
 use crate::failure::{Failure, Kind, Result};
 use crate::output::Output;
+use crate::values::Maybe;
 
 /// Whoever watches wants to hear of an outage soon. Prometheus waits 10 s for a scrape.
 const WATCHER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -50,10 +51,11 @@ impl Context {
     }
 
     fn options(&self) -> ConnectOptions {
-        let Shared { url, timeout, durability, .. } = self.shared.clone();
-        let options = ConnectOptions::new().maybe(url, ConnectOptions::url);
-        options
+        let Shared { url, timeout, pool_size, durability, .. } = self.shared.clone();
+        ConnectOptions::new()
+            .maybe(url, ConnectOptions::url)
             .maybe(timeout, ConnectOptions::timeout)
+            .maybe(pool_size, ConnectOptions::pool_size)
             .maybe(durability, ConnectOptions::durability)
     }
 
@@ -94,15 +96,3 @@ pub fn introduce(client: &Client, address: &Address) -> Result {
     }
     Ok(())
 }
-
-/// Hands a flag to a builder only if it was given.
-pub trait Maybe: Sized {
-    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => set(self, value),
-            None => self,
-        }
-    }
-}
-
-impl<T> Maybe for T {}

@@ -85,6 +85,11 @@ impl Failure {
         Self::new(Kind::Internal, format!("this is a fault in Ackline: {text}"))
     }
 
+    /// The field is left out when false, so other errors keep the JSON form that was released.
+    pub fn maybe_applied(self, maybe_applied: bool) -> Self {
+        if maybe_applied { self.with("maybe_applied", true) } else { self }
+    }
+
     pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
         self.details.insert(field.to_owned(), value.into());
         self
@@ -104,6 +109,6 @@ impl From<ackline::Error> for Failure {
             ErrorCode::Incompatible => Kind::Incompatible,
             _ => Kind::Internal,
         };
-        Self::new(kind, error.to_string())
+        Self::new(kind, error.to_string()).maybe_applied(error.maybe_applied())
     }
 }

@@ -1,7 +1,7 @@
 //! `stats`, `pending` and `peek`.
 
 use ackline::Capability;
-use ackline::bridge::tooling;
+use ackline_bridge::tooling;
 use serde_json::json;
 
 use crate::arguments::{Address, Oldest, Selection};
@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::failure::Result;
 use crate::output::words::{self, or_dash};
 use crate::output::{Table, json, safe};
+use crate::subscription_settings;
 use crate::survey::Survey;
 
 /// How much of a payload a table shows.
@@ -45,10 +46,9 @@ pub fn stats(context: &Context, selection: &Selection) -> Result {
             "oldest_age_seconds": standing.oldest_age.map(|age| age.as_secs_f64()),
             "committed_offset": standing.committed_offset,
             "paused": standing.paused,
-            "max_attempts": standing.max_attempts,
-            "ordered": standing.ordered,
         });
-        table.push(cells, json)?;
+        let settings = subscription_settings::to_json(standing.settings.as_ref());
+        table.push(cells, json::merge(json, settings))?;
     }
     table.finish("There is no subscription. `ackline subscribe` makes one.")
 }

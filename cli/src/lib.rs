@@ -10,6 +10,7 @@ mod letters;
 mod metrics;
 mod output;
 mod publish;
+mod subscription_settings;
 mod subscriptions;
 mod survey;
 mod top;
@@ -35,7 +36,7 @@ use self::output::Output;
 /// signal may end the process.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let _borrowed = host::borrow();
-    ackline::bridge::log::install();
+    ackline_bridge::log::install();
     let arguments: Vec<_> = arguments.into_iter().collect();
     let Arguments { shared, command } = match Arguments::try_parse_from(&arguments) {
         Ok(parsed) => parsed,
@@ -52,7 +53,9 @@ fn dispatch(context: &Context, command: Command) -> Result {
     match command {
         Command::Publish(arguments) => publish::run(context, arguments),
         Command::Consume(arguments) => consume::run(context, arguments),
-        Command::Subscribe { address, terms } => subscriptions::create(context, &address, &terms),
+        Command::Subscribe { address, settings } => {
+            subscriptions::create(context, &address, &settings)
+        }
         Command::Unsubscribe(address) => subscriptions::delete(context, &address),
         Command::Topics { action } => topics::run(context, action),
         Command::Stats(selection) => inspect::stats(context, &selection),

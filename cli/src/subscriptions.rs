@@ -1,31 +1,26 @@
 //! `subscribe`, `unsubscribe`, `seek`, `pause` and `resume`.
 
-use ackline::{Capability, Position, SubscribeOptions};
+use ackline::{Capability, Position};
 use serde_json::{Value, json};
 
-use crate::arguments::{Address, Terms};
-use crate::context::{Context, Maybe, has};
+use crate::arguments::Address;
+use crate::context::{Context, has};
 use crate::failure::{Failure, Kind, Result};
 use crate::output::json;
 use crate::output::words::count;
+use crate::subscription_settings::SubscriptionSettings;
 
-impl Terms {
-    pub fn options(&self) -> SubscribeOptions {
-        SubscribeOptions::new()
-            .maybe(self.start, SubscribeOptions::start)
-            .maybe(self.max_attempts, SubscribeOptions::max_attempts)
-            .maybe(self.ordered.then_some(true), SubscribeOptions::ordered)
-    }
-}
-
-pub fn create(context: &Context, address: &Address, terms: &Terms) -> Result {
+pub fn create(context: &Context, address: &Address, settings: &SubscriptionSettings) -> Result {
     let client = context.connect_or_create()?;
-    if !has(&client, Capability::SharedState) && (terms.max_attempts.is_some() || terms.ordered) {
-        let message = "this back end stores neither --max-attempts nor --ordered; give them to \
-                       each `ackline consume --subscribe`";
+    let flags = settings.flags_needing_storage();
+    if !has(&client, Capability::SharedState) && !flags.is_empty() {
+        let message = format!(
+            "this back end cannot store {}; give that to each `ackline consume --subscribe`",
+            flags.join(" or ")
+        );
         return Err(Failure::new(Kind::Unsupported, message));
     }
-    client.subscribe(&address.topic, &address.subscription, terms.options())?;
+    client.subscribe(&address.topic, &address.subscription, settings.options())?;
     context.output.done(&format!("The {address} is ready."), names(address))
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ackline::bridge::tooling;
+use ackline_bridge::tooling;
 use ackline::{Capability, Client, ErrorCode, SubscriptionInfo};
 
 use crate::arguments::{Address, Selection};
@@ -33,8 +33,8 @@ pub struct Standing {
     pub committed_offset: Option<u64>,
     pub next_offset: Option<u64>,
     pub paused: bool,
-    pub max_attempts: Option<u32>,
-    pub ordered: Option<bool>,
+    /// A broker stores none.
+    pub settings: Option<SubscriptionInfo>,
 }
 
 impl Survey {
@@ -151,14 +151,13 @@ impl Standing {
             committed_offset: given(Capability::Offsets, stats.committed_offset),
             next_offset,
             paused: info.is_some_and(|info| info.paused),
-            max_attempts: info.map(|info| info.max_attempts),
-            ordered: info.map(|info| info.ordered),
+            settings: info.cloned(),
         })
     }
 
     /// The likeliest answer to "why is there lag?".
     pub fn status(&self) -> &'static str {
-        let may_be_blocked = self.ordered == Some(true);
+        let may_be_blocked = self.settings.as_ref().is_some_and(|info| info.ordered);
         match (self.ready, self.leased, self.delayed) {
             _ if self.paused => "paused",
             _ if self.lag == 0 => "caught up",

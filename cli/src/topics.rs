@@ -4,12 +4,12 @@ use ackline::{Capability, TopicOptions};
 use serde_json::json;
 
 use crate::arguments::{NewTopic, TopicAction};
-use crate::context::{Context, Maybe, has, require};
+use crate::context::{Context, has, require};
 use crate::failure::Result;
 use crate::output::Table;
 use crate::output::words::{count, or_dash, span};
 use crate::survey::unless_deleted;
-use crate::values::MaxAge;
+use crate::values::{MaxAge, Maybe};
 
 pub fn run(context: &Context, action: Option<TopicAction>) -> Result {
     match action.unwrap_or(TopicAction::List) {

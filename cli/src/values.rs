@@ -49,3 +49,15 @@ pub fn position(text: &str) -> Result<Position, &'static str> {
         "write earliest, latest, an offset, a UTC time like 2026-01-31T09:00:00Z, or '2h ago'",
     )
 }
+
+/// Hands a flag to a builder only if it was given.
+pub trait Maybe: Sized {
+    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => set(self, value),
+            None => self,
+        }
+    }
+}
+
+impl<T> Maybe for T {}

@@ -17,49 +17,29 @@
 
 #![warn(missing_docs)]
 
-mod ack;
-#[doc(hidden)]
-pub mod bridge;
-mod broker;
-mod client;
-mod consumer;
-mod delivery;
-mod error;
-#[cfg(test)]
-mod fuzz;
-mod limits;
-mod message;
-mod open_offsets;
-mod options;
-mod outgoing;
-mod pace;
-mod pipeline;
-mod pool;
-mod process;
-mod receipt;
-mod report;
-mod store;
-mod sync;
-mod time;
+pub mod aio;
+mod bundled;
 
-pub use ack::Ack;
-pub use bytes::Bytes;
-pub use client::{Client, connect};
-pub use consumer::{
-    AckMode, ConsumeOptions, Consumer, ConsumerStats, HandlerError, HandlerResult, Messages,
-    OffsetTracker, Reject, StopReport,
+pub use ackline_engine::{
+    Ack, AckMode, Bytes, Capabilities, Capability, ConnectOptions, ConsumeOptions, Consumer,
+    ConsumerStats, DeadLetter, Durability, Error, ErrorCode, HandlerError, HandlerResult, Headers,
+    LeaseOptions, Message, MessageId, Messages, NackOptions, OffsetTracker, Outgoing, Pending,
+    PendingState, Pipeline, Position, RawHeader, Receipt, Reject, Result, Stats, StopReport,
+    SubscribeOptions, SubscriptionInfo, ToReceipt, TopicInfo, TopicOptions,
 };
-pub use delivery::record::MessageId;
-pub use error::{Error, ErrorCode, Result};
-pub use message::{DeadLetter, Message, RawHeader};
-pub use options::{
-    ConnectOptions, Durability, LeaseOptions, NackOptions, Position, SubscribeOptions, TopicOptions,
-};
-pub use outgoing::{Headers, Outgoing};
-pub use pipeline::Pipeline;
-pub use receipt::{Receipt, ToReceipt};
-pub use report::{
-    Capabilities, Capability, Pending, PendingState, Stats, SubscriptionInfo, TopicInfo,
-};
-#[doc(hidden)]
-pub use time::ManualClock;
+pub use bundled::Bundled;
+
+/// A connection to one back end. Clones share it, and any thread may use one.
+///
+/// Every call blocks until the back end has answered. [`aio::Client`] has the same calls as futures.
+pub type Client = ackline_engine::Client<Bundled>;
+
+/// Connects to `url` with the default options.
+pub fn connect(url: &str) -> Result<Client> {
+    Client::connect(ConnectOptions::new().url(url))
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/consumers.md")]
+#[doc = include_str!("../../docs/pipelines.md")]
+struct Manual;

@@ -11,11 +11,12 @@ use ackline::{ConsumeOptions, Consumer, HandlerResult, Message, Reject};
 
 use self::program::Program;
 use crate::arguments::{Address, Consume};
-use crate::context::{Context, Maybe, introduce};
+use crate::context::{Context, introduce};
 use crate::failure::{Failure, Kind, Result};
 use crate::host;
 use crate::output::Output;
 use crate::output::words::count;
+use crate::values::Maybe;
 
 const FOREVER: Duration = Duration::MAX;
 
@@ -42,7 +43,7 @@ pub fn run(context: &Context, arguments: Consume) -> Result {
     let program = Program::find(&arguments.command, &arguments.reject_on)?;
     let client = if arguments.subscribe {
         let client = context.connect_or_create()?;
-        client.subscribe(topic, subscription, arguments.terms.options()).map(|()| client)?
+        client.subscribe(topic, subscription, arguments.settings.options()).map(|()| client)?
     } else {
         let client = context.connect()?;
         introduce(&client, &arguments.address).map(|()| client)?

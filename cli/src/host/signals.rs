@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use libc::{SIG_DFL, SIG_IGN, SIGINT, SIGTERM, c_int, sighandler_t};
 
 static CAUGHT: AtomicU32 = AtomicU32::new(0);
-static PATIENCE: AtomicU32 = AtomicU32::new(0);
+static ALLOWED: AtomicU32 = AtomicU32::new(0);
 
 /// Dropping it puts the host's handlers back.
 pub fn reset() -> impl Sized {
@@ -19,9 +19,9 @@ pub fn reset() -> impl Sized {
     (pipe, [SIGINT, SIGTERM].map(|signal| displaced::Handler::replace(signal, SIG_DFL)))
 }
 
-/// Counts the next `patience` signals. One more ends the process.
-pub fn catch_signals(patience: u32) {
-    PATIENCE.store(patience, SeqCst);
+/// Counts the next `allowed` signals. One more ends the process.
+pub fn catch_signals(allowed: u32) {
+    ALLOWED.store(allowed, SeqCst);
     for signal in [SIGINT, SIGTERM] {
         set_unless_ignored(signal, count as extern "C" fn(c_int) as sighandler_t);
     }
@@ -32,7 +32,7 @@ pub fn signals_caught() -> u32 {
 }
 
 extern "C" fn count(signal: c_int) {
-    let is_last = CAUGHT.fetch_add(1, SeqCst) >= PATIENCE.load(SeqCst);
+    let is_last = CAUGHT.fetch_add(1, SeqCst) >= ALLOWED.load(SeqCst);
     // SAFETY: both calls are allowed in a signal handler.
     unsafe {
         if is_last {

@@ -8,7 +8,7 @@ pub mod words;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use ackline::bridge::log::{self, Record, Severity};
+use ackline_bridge::log::{self, Record, Severity};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 

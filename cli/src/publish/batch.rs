@@ -1,7 +1,7 @@
 //! Gathers messages into calls, and keeps count of what was published.
 
-use ackline::bridge::tooling;
-use ackline::{Capability, Client, Outgoing};
+use ackline_bridge::tooling;
+use ackline::{Capability, Client, Error, Outgoing};
 
 use crate::context::has;
 use crate::failure::{Failure, Kind, Result};
@@ -58,12 +58,14 @@ impl<'a> Batch<'a> {
         self.published += stored as u64;
         let Some(Err(error)) = answers.get(stored) else { return Ok(()) };
         // A broker can take later items of the same call, and an unanswered call can take all.
-        let is_in_doubt = error.retryable() || answers[stored..].iter().any(Result::is_ok);
+        let is_in_doubt = answers[stored..]
+            .iter()
+            .any(|answer| answer.as_ref().err().is_none_or(Error::maybe_applied));
         let doubt = match is_in_doubt {
             true => format!(" Lines {} to {last} may also be stored.", lines[stored]),
             false => String::new(),
         };
-        Err(self.explain(lines[stored], error.clone().into(), &doubt))
+        Err(self.explain(lines[stored], error.clone().into(), &doubt).maybe_applied(is_in_doubt))
     }
 
     fn explain(&self, line: u64, cause: Failure, doubt: &str) -> Failure {

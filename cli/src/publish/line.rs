@@ -4,7 +4,7 @@ use ackline::Outgoing;
 use serde_json::Value;
 
 use crate::arguments::Publish;
-use crate::context::Maybe;
+use crate::values::Maybe;
 
 /// `None` for a blank line. An error says what is wrong with it.
 pub fn parse(line: Vec<u8>, arguments: &Publish) -> Result<Option<Outgoing>, String> {

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Read};
 use std::sync::mpsc::RecvTimeoutError;
 
 use ackline::Client;
-use ackline::bridge::tooling::{self, PAYLOAD_BYTES};
+use ackline_bridge::tooling::{self, PAYLOAD_BYTES};
 use indicatif::ProgressBar;
 use serde_json::json;
 

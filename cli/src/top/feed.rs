@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, TryIter, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use ackline::bridge::tooling;
+use ackline_bridge::tooling;
 use ackline::{Capability, Client, DeadLetter, Message, Pending};
 
 use super::state::{Entry, Focus, Tab, Update};

@@ -40,6 +40,9 @@ use harness::{Kind, child};
 
 fn main() -> ExitCode {
     child::play_role_if_asked(&[sqlite::ROLES, &[processes::ROLES]].concat());
+    // Waiting leases would otherwise look again by themselves, and hide a missing wake-up.
+    // SAFETY: no other thread exists yet.
+    unsafe { std::env::set_var("ACKLINE_TEST_NO_RECHECK", "1") };
     harness::run(|backend| {
         let mut files = vec![
             back_ends::cases(),

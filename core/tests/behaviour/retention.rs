@@ -14,6 +14,7 @@ cases![
     max_age_frees_a_blocked_key [Retention, Ordered],
     max_age_applies_without_subscriptions [Retention],
     clients_clean_up_by_themselves [Retention],
+    the_first_lease_gets_nothing_past_max_age [Retention],
 ];
 
 fn max_age(seconds: u64) -> TopicOptions {
@@ -179,4 +180,14 @@ fn clients_clean_up_by_themselves(w: &World) {
         w.fill(["new"]);
         w.stored()[0] != "old"
     });
+}
+
+/// In real time, where clean-up is in the background and has yet to run.
+fn the_first_lease_gets_nothing_past_max_age(w: &World) {
+    let (client, age) = (w.in_real_time(), std::time::Duration::from_millis(50));
+    client.create_topic(T, TopicOptions::new().max_age(age)).unwrap();
+    client.subscribe(T, S, SubscribeOptions::new()).unwrap();
+    client.publish(T, "stale").unwrap();
+    std::thread::sleep(2 * age);
+    assert_eq!(texts(&client.lease_topic(T, S, LeaseOptions::new()).unwrap()), NONE);
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use ackline::bridge::{self, Call, Event, Input, Outcome, Queue, Settle, Step, wire};
+use ackline_bridge::{self as bridge, Call, Event, Input, Outcome, Queue, Settle, Step, wire};
 use serde_json::json;
 
 use crate::harness::*;
@@ -73,7 +73,7 @@ impl Facade {
                 Step::Run(input) => self.call(consumer.workers()[worker as usize], input),
                 Step::Continue => self.pull(),
                 Step::Cancel => Outcome::Done,
-                Step::Idle | Step::End => return,
+                Step::Idle | Step::Rest | Step::End => return,
             };
         }
     }

@@ -8,6 +8,7 @@
 mod harness;
 
 mod acks;
+mod aio;
 mod bridge;
 mod handlers;
 mod outages;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
     harness::run(|backend| {
         let files = [
             acks::cases(),
+            aio::cases(),
             bridge::cases(),
             handlers::cases(),
             outages::cases(),

@@ -1,8 +1,7 @@
 //! What the scenario's data must give, exactly. A message is written `offset:text#attempt`.
 
-use ackline::{
-    Client, LeaseOptions, ManualClock, Message, Outgoing, PendingState, Position, SubscribeOptions,
-};
+use ackline::{Client, LeaseOptions, Message, Outgoing, PendingState, Position, SubscribeOptions};
+use ackline_engine::hooks::ManualClock;
 
 use crate::scenario::{AWKWARD, Notes, S, connect, moment, secs};
 

@@ -5,9 +5,10 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use ackline::{
-    Client, ConnectOptions, ConsumeOptions, Durability, LeaseOptions, ManualClock, Message,
-    NackOptions, Outgoing, Reject, SubscribeOptions, TopicOptions,
+    Client, ConnectOptions, ConsumeOptions, Durability, LeaseOptions, Message, NackOptions,
+    Outgoing, Reject, SubscribeOptions, TopicOptions,
 };
+use ackline_engine::hooks::{ConnectHooks, ManualClock};
 use serde::{Deserialize, Serialize};
 
 /// The subscription of a topic that has only one.

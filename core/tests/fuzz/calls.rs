@@ -4,13 +4,13 @@
 
 use std::time::Duration;
 
-use ackline::bridge::{self, Call, Consumer, Interrupt, wire};
 use ackline::{Client, ErrorCode, LeaseOptions, Outgoing, SubscribeOptions};
+use ackline_bridge::{self as bridge, Call, Consumer, Interrupt, wire};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::fuzz::{binary_edits, frugally, seeded, text_edits};
+use ackline_fuzzing::{binary_edits, frugally, seeded, text_edits};
 
 const CALLS: &[&str] = &[
     r#"{"call":"create_topic","topic":"t","retention":1,"max_age":1,"dedup_window":1}"#,

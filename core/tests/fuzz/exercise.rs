@@ -3,13 +3,12 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use ackline::bridge::wire;
-use ackline::{
-    Client, ErrorCode, LeaseOptions, ManualClock, NackOptions, Outgoing, Position, Result,
-};
+use ackline::{Client, ErrorCode, LeaseOptions, NackOptions, Outgoing, Position, Result};
+use ackline_bridge::wire;
+use ackline_engine::hooks::ManualClock;
 
-use crate::fuzz::frugally;
 use crate::scenario::{moment, secs};
+use ackline_fuzzing::frugally;
 
 /// A call may fail, but must not panic, allocate wildly or go on for ever.
 pub fn exercise(client: Client, clock: ManualClock, topic: String) {

@@ -3,8 +3,6 @@
 
 mod calls;
 mod exercise;
-#[path = "../../src/fuzz.rs"]
-mod fuzz;
 mod receipts;
 mod redis_replies;
 #[path = "../formats/scenario.rs"]

@@ -3,7 +3,7 @@
 use ackline::{Client, ErrorCode, LeaseOptions, Receipt, SubscribeOptions};
 use proptest::prelude::*;
 
-use crate::fuzz::{frugally, seeded, text_edits};
+use ackline_fuzzing::{frugally, seeded, text_edits};
 
 const WORDS: &[&str] = &[".", "0", "f", "F", "8", "00", "a2.", "é", "\n", "+", " "];
 

@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use ackline::{Client, ConnectOptions, Durability, ManualClock};
+use ackline::{Client, ConnectOptions, Durability};
+use ackline_engine::hooks::{ConnectHooks, ManualClock};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use redis::{Parser, Value, cmd};
 
 use crate::exercise::exercise;
-use crate::fuzz::{Edits, binary_edits, seeded, text_edits};
 use crate::{scenario, servers};
+use ackline_fuzzing::{Edits, binary_edits, seeded, text_edits};
 
 const TOPICS: &[&str] =
     &["dead", "dedup", "delayed", "lapsed", "ordered", "partly cleaned", "retries"];

@@ -9,8 +9,8 @@ use proptest::sample::{Index, select};
 use rusqlite::Connection;
 
 use crate::exercise::exercise;
-use crate::fuzz::{binary_edits, seeded};
 use crate::scenario;
+use ackline_fuzzing::{binary_edits, seeded};
 
 /// A table, a column of bytes, and the slot of the topic that a row belongs to.
 type Column = (&'static str, &'static str, &'static str);

@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "postgres", unix))]
 
+mod connections;
 mod consumers;
 mod outages;
 mod own_acks;

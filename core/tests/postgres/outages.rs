@@ -3,8 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use ackline::bridge::Interrupt;
 use ackline::{Client, ConnectOptions, Durability, ErrorCode, Outgoing};
+use ackline_bridge::Interrupt;
+use ackline_engine::hooks::interruptible;
 
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::server::Server;
@@ -38,7 +39,9 @@ fn calls_ride_out_a_crash_and_lose_no_publish() {
 
     let hasty = impatient(&fixture.url);
     server.crash();
-    assert_eq!(hasty.publish(TOPIC, "never").unwrap_err().code(), ErrorCode::Unavailable);
+    let error = hasty.publish(TOPIC, "never").unwrap_err();
+    assert_eq!((error.code(), error.maybe_applied()), (ErrorCode::Unavailable, false));
+    assert_eq!(cause_state(&error), None);
     assert_eq!(refusal(&fixture.url).code(), ErrorCode::Unavailable);
     thread::scope(|scope| {
         scope.spawn(|| fixture.publish(&["while it was down"]));
@@ -73,6 +76,8 @@ fn a_publish_whose_reply_is_lost_is_not_repeated() {
         let error = fixture.client.publish(TOPIC, item).unwrap_err();
         assert_eq!(error.code(), ErrorCode::Unavailable);
         assert!(error.to_string().contains("may or may not"), "{error}");
+        assert!(error.maybe_applied());
+        assert_eq!(cause_state(&error), None);
         eventually("the server commits it", || fixture.lag() > 0);
         fixture.publish(&["next"]);
         assert_eq!(texts(&fixture.lease(10)), ["once", "next"]);
@@ -85,7 +90,8 @@ fn an_ack_whose_reply_is_lost_gives_no_false_answer() {
     fixture.publish(&["a"]);
     let message = fixture.lease(1).remove(0);
     proxy.plan(SUBSCRIPTION, Fault::Cut);
-    assert_eq!(message.ack().unwrap_err().code(), ErrorCode::Unavailable);
+    let error = message.ack().unwrap_err();
+    assert_eq!((error.code(), error.maybe_applied()), (ErrorCode::Unavailable, true));
     eventually("the server commits it", || fixture.lag() == 0);
 }
 
@@ -102,6 +108,15 @@ fn a_transaction_cut_before_its_commit_starts_again() {
         fixture.client.ack_messages(fixture.lease(1)).unwrap();
         fixture.publish(&["b"]);
     }
+}
+
+#[test]
+fn a_publish_cut_while_its_statement_is_prepared_starts_again() {
+    let (proxy, fixture) = behind_a_proxy();
+    proxy.plan(".append(", Fault::Cut);
+    fixture.publish(&["once"]);
+    assert!(proxy.has_struck());
+    assert_eq!(texts(&fixture.lease(10)), ["once"]);
 }
 
 #[test]
@@ -122,16 +137,17 @@ fn a_caller_can_give_up_on_a_server_that_is_locked_or_down() {
     let tireless = ConnectOptions::new().timeout(Duration::from_secs(3600));
     let fixture = Fixture::on(&server.url("postgres"), tireless);
     let give_up = || {
-        let publish = || fixture.client.publish_batch(TOPIC, ["given", "up"]);
-        let error = Interrupt::polling(|| true).during(publish).unwrap_err();
+        let client = interruptible(&fixture.client, Interrupt::polling(|| true));
+        let error = client.publish_batch(TOPIC, ["given", "up"]).unwrap_err();
         assert_eq!(error.code(), ErrorCode::Unavailable);
         assert!(error.to_string().contains("interrupted"), "{error}");
+        error
     };
     let sql = fixture.sql();
     sql.run("BEGIN; SELECT pg_advisory_xact_lock(ackline.lock_key('log', 'orders'))");
-    give_up();
+    assert!(give_up().maybe_applied(), "it was sent");
     server.crash();
-    give_up();
+    assert!(!give_up().maybe_applied(), "it was never sent");
     server.start();
     fixture.publish(&["after"]);
     assert_eq!(texts(&fixture.lease(10)).last().unwrap(), &"after");
@@ -143,7 +159,8 @@ fn a_lock_that_is_never_freed_ends_a_call_at_its_timeout() {
     let (hasty, sql) = (impatient(&fixture.url), fixture.sql());
     sql.run("BEGIN; SELECT pg_advisory_xact_lock(ackline.lock_key('log', 'orders'))");
     let error = hasty.publish_batch(TOPIC, ["a", "b"]).unwrap_err();
-    assert_eq!(error.code(), ErrorCode::Unavailable);
+    assert_eq!((error.code(), error.maybe_applied()), (ErrorCode::Unavailable, false));
+    assert_eq!(cause_state(&error), Some("55P03"));
     sql.run("COMMIT");
     assert_eq!(fixture.lag(), 0);
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
+use crate::support::own_process::{in_own_process, threads_started_by};
 use crate::support::*;
 
 fn sessions(fixture: &Fixture) -> BTreeSet<String> {
@@ -49,6 +50,21 @@ fn a_client_works_inside_a_tokio_runtime() {
         let fixture = Fixture::new();
         round_trip(&fixture.client);
         fixture.client.close();
+    });
+}
+
+#[test]
+fn calls_inside_spawn_blocking_start_no_thread_for_each_round_trip() {
+    let name = "processes::calls_inside_spawn_blocking_start_no_thread_for_each_round_trip";
+    in_own_process(name, || {
+        let (fixture, runtime) = (Fixture::new(), tokio::runtime::Runtime::new().unwrap());
+        let client = fixture.client.clone();
+        let calls = move || (0..200).for_each(|_| _ = client.publish(TOPIC, "a").unwrap());
+        let threads =
+            threads_started_by(|| runtime.block_on(runtime.spawn_blocking(calls)).unwrap());
+        assert!(threads < 10, "{threads} threads");
+        // The same connection still serves a thread that is outside the runtime.
+        assert_eq!(fixture.lag(), 200);
     });
 }
 

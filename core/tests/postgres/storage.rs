@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use ackline::{ConnectOptions, Durability, NackOptions, Outgoing, SubscribeOptions, TopicOptions};
 
+use ackline_engine::hooks::ConnectHooks;
+
 use crate::support::proxy::Proxy;
 use crate::support::server::{Pooler, Server};
 use crate::support::sql::Sql;

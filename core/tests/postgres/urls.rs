@@ -43,6 +43,7 @@ fn passwords_are_checked_and_never_shown() {
         let error = refusal(&server.url(login));
         assert_eq!(error.code(), ErrorCode::Unauthorized, "{error}");
         assert!(!format!("{error:?}").contains("hunter2"), "{error}");
+        assert_eq!(cause_state(&error), login.contains(':').then_some("28P01"));
     }
 
     let lines =

@@ -1,5 +1,11 @@
 //! Notifications, and waking without them.
 
+use std::thread;
+use std::time::Duration;
+
+use ackline::{LeaseOptions, Outgoing};
+
+use crate::support::own_process::in_own_process;
 use crate::support::*;
 
 #[test]
@@ -70,4 +76,39 @@ fn a_dropped_notification_connection_is_replaced() {
     eventually("it listens again", || listeners().iter().any(|pid| *pid != first));
     sql.run("SELECT ackline.publish('orders', 'afterwards')");
     assert_eq!(texts(&woken(waiter)), ["afterwards"]);
+}
+
+#[test]
+fn only_a_notification_wakes_a_blocking_or_an_async_lease() {
+    in_own_process("waking::only_a_notification_wakes_a_blocking_or_an_async_lease", || {
+        let fixture = Fixture::new();
+        let (worker, sql) = (fixture.connect(), fixture.sql());
+        let async_worker = ackline::aio::Client::from(worker.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let options = || LeaseOptions::new().wait(PATIENCE * 2);
+        let waiting = thread::spawn(move || {
+            for _ in 0..6 {
+                let leased = worker.lease_topic(TOPIC, SUBSCRIPTION, options());
+                worker.ack_message(&leased.unwrap()[0]).unwrap();
+                let leased =
+                    runtime.block_on(async_worker.lease_topic(TOPIC, SUBSCRIPTION, options()));
+                worker.ack_message(&leased.unwrap()[0]).unwrap();
+            }
+        });
+        eventually("the worker listens", || sql.is_awaited(TOPIC));
+        // At first the client also notifies itself, for commits that began before it listened.
+        thread::sleep(Duration::from_secs(2));
+        for round in 0..12 {
+            // The pause makes it likely that the lease is asleep.
+            thread::sleep(Duration::from_millis(30));
+            let through_the_rules = Outgoing::new("a").dedup_id(round.to_string());
+            match round % 3 {
+                0 => fixture.publish(&["a"]),
+                1 => _ = fixture.client.publish(TOPIC, through_the_rules).unwrap(),
+                _ => _ = sql.run("SELECT ackline.publish('orders', 'a')"),
+            }
+            eventually("the lease wakes", || fixture.lag() == 0);
+        }
+        waiting.join().unwrap();
+    });
 }

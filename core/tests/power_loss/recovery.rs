@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use ackline::{
-    Client, ConnectOptions, ErrorCode, LeaseOptions, ManualClock, Message, SubscribeOptions,
-};
+use ackline::{Client, ConnectOptions, ErrorCode, LeaseOptions, Message, SubscribeOptions};
+use ackline_engine::hooks::{ConnectHooks, ManualClock};
 
 use super::journal::Number;
 use super::promises::Promises;

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use ackline::bridge::{self, Call, Interrupt, Reply};
 use ackline::{Client, ErrorCode};
+use ackline_bridge::{self as bridge, Call, Interrupt, Reply};
 
 use crate::server::Server;
 use crate::support::*;
@@ -31,7 +31,7 @@ fn a_caller_can_give_up_on_a_server_that_is_down() {
     let mut server = Server::start(DURABLE);
     let client = tireless(&server);
     server.kill();
-    let outcome = Interrupt::polling(|| true).during(|| client.publish("t", "given up"));
+    let outcome = interrupted_by(&client, || true).publish("t", "given up");
     assert_fails(outcome, ErrorCode::Unavailable, "interrupted");
 
     let cancel = Interrupt::new();
@@ -48,18 +48,19 @@ fn a_caller_can_give_up_on_a_server_that_is_down() {
 fn a_caller_can_give_up_on_a_silent_server_and_on_a_commit_that_it_queued_behind() {
     let server = Server::start("");
     let client = tireless(&server);
-    let give_up = || Interrupt::polling(|| true).during(|| client.publish("t", "given up"));
+    let give_up = || interrupted_by(&client, || true).publish("t", "given up");
     server.run("CLIENT PAUSE 60000 WRITE");
-    assert_fails(give_up(), ErrorCode::Unavailable, "interrupted");
+    assert_in_doubt(give_up(), "interrupted");
     wait_until("its connection has gone", || server.figure("blocked_clients") == 0);
 
     thread::scope(|scope| {
         let ahead = scope.spawn(|| client.publish("t", "ahead"));
         wait_until("the publish is held up", || server.figure("blocked_clients") == 1);
-        assert_fails(give_up(), ErrorCode::Unavailable, "may or may not");
+        assert_fails(give_up(), ErrorCode::Unavailable, "interrupted");
         server.run("CLIENT UNPAUSE");
         ahead.join().unwrap().unwrap();
     });
+    assert_eq!(drain(&client, "t"), ["ahead"]);
 }
 
 #[test]
@@ -83,7 +84,7 @@ fn a_signal_handler_may_use_and_close_the_client_in_the_midst_of_a_call() {
     let client = tireless(&server);
     server.run("CLIENT PAUSE 60000 WRITE");
     let (paused, own, has_run) = (server.clone(), client.clone(), AtomicBool::new(false));
-    let handler = Interrupt::polling(move || {
+    let interrupted = interrupted_by(&client, move || {
         if !has_run.swap(true, SeqCst) {
             paused.run("CLIENT UNPAUSE");
             own.publish("t", "inner").unwrap();
@@ -91,7 +92,7 @@ fn a_signal_handler_may_use_and_close_the_client_in_the_midst_of_a_call() {
         }
         false
     });
-    handler.during(|| client.publish("t", "outer")).unwrap();
+    interrupted.publish("t", "outer").unwrap();
     wait_until("the client has closed", || client.capabilities().is_err());
     let mut stored = drain(&subscribed(&server.url()), "t");
     stored.sort();

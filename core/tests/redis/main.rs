@@ -4,11 +4,14 @@
 
 mod access;
 mod cluster;
+mod connections;
 mod consumers;
 mod contention;
 mod interrupts;
 mod limits;
 mod outages;
+#[path = "../postgres/support/own_process.rs"]
+mod own_process;
 mod proxy;
 mod sentinel;
 mod server;
@@ -18,3 +21,4 @@ mod support;
 #[path = "../behaviour/table.rs"]
 mod table;
 mod urls;
+mod waking;

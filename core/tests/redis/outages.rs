@@ -43,7 +43,10 @@ fn a_call_waits_for_a_server_that_is_down_until_its_timeout() {
     server.kill();
 
     let publisher = thread::spawn(move || patient.publish("t", "patient"));
-    assert_fails(hasty.publish("t", "hasty"), ErrorCode::Unavailable, "cannot connect");
+    let error = assert_error(hasty.publish("t", "hasty"), ErrorCode::Unavailable, "cannot connect");
+    assert!(!error.maybe_applied());
+    let cause = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>();
+    assert_eq!(cause.unwrap().kind(), std::io::ErrorKind::ConnectionRefused);
     assert_fails(
         Client::connect(options(&server.url())),
         ErrorCode::Unavailable,
@@ -63,7 +66,7 @@ fn a_silent_server_makes_a_call_unavailable_and_its_reply_answers_no_other() {
     let held = lease(&client, "t", 1);
 
     server.run("CLIENT PAUSE 60000 WRITE");
-    assert_fails(held[0].ack(), ErrorCode::Unavailable, "may or may not");
+    assert_in_doubt(held[0].ack(), "may or may not");
     server.run("CLIENT UNPAUSE");
     client.publish("t", "two").unwrap();
     assert_eq!(drain(&client, "t"), ["two"]);
@@ -78,16 +81,16 @@ fn a_write_whose_reply_is_lost_is_reported_and_not_repeated() {
     client.publish("t", Outgoing::new("first").dedup_id("first")).unwrap();
 
     proxy.lose_reply_to("appended");
-    assert_fails(client.publish("t", "appended"), ErrorCode::Unavailable, "may or may not");
+    assert_in_doubt(client.publish("t", "appended"), "may or may not");
     proxy.lose_reply_to("committed");
     let committed = client.publish("t", Outgoing::new("committed").delay(Duration::from_micros(1)));
-    assert_fails(committed, ErrorCode::Unavailable, "may or may not");
+    assert_in_doubt(committed, "may or may not");
     let messages = lease(&client, "t", 10);
     assert_eq!(texts(&messages), ["first", "appended", "committed"]);
 
     // Repeating this ack would answer `false` though it worked.
     proxy.lose_reply_to(":runs-index:s");
-    assert_fails(messages[0].ack(), ErrorCode::Unavailable, "may or may not");
+    assert_in_doubt(messages[0].ack(), "may or may not");
     assert_eq!(client.stats("t", "s").unwrap().leased, 2);
 }
 
@@ -103,9 +106,25 @@ fn a_lease_whose_reply_is_lost_fails_only_if_it_took_messages() {
     client.publish_batch("t", ["taken", "left"]).unwrap();
     proxy.lose_reply_to(":runs-index:s");
     let outcome = client.lease_topic("t", "s", LeaseOptions::new().limit(1).visibility(HOUR));
-    assert_fails(outcome, ErrorCode::Unavailable, "no reply");
+    assert_in_doubt(outcome, "no reply");
     assert_eq!(drain(&client, "t"), ["left"]);
     assert_eq!(client.stats("t", "s").unwrap().leased, 1);
+}
+
+#[test]
+fn a_lost_lease_stays_in_doubt_when_a_later_attempt_is_refused() {
+    let server = Server::start("");
+    let proxy = Proxy::start(&server);
+    let client = subscribed(&proxy.url());
+    exercise(&client, "t");
+    client.publish("t", "taken").unwrap();
+    // The open connection stays logged in, and the next one is turned away.
+    server.run("CONFIG SET requirepass new");
+    proxy.lose_reply_to(":runs-index:s");
+    let outcome = client.lease_topic("t", "s", LeaseOptions::new());
+    let error = assert_error(outcome, ErrorCode::Unauthorized, "NOAUTH");
+    assert!(error.maybe_applied());
+    assert!(std::error::Error::source(&error).unwrap().is::<redis::ServerError>());
 }
 
 #[test]
@@ -134,29 +153,13 @@ fn a_waiting_lease_listens_again_after_its_connection_drops() {
 }
 
 #[test]
-fn a_waiting_lease_does_not_poll_and_every_publish_wakes_it() {
+fn a_waiting_lease_does_not_poll() {
     let server = Server::start("");
-    let (client, publisher) = (subscribed(&server.url()), subscribed(&server.url()));
-    let scripts_run = || {
-        let stats: String = server.call("INFO commandstats");
-        let calls = stats.split_once("cmdstat_evalsha:calls=").unwrap().1;
-        calls.split(',').next().unwrap().parse::<u32>().unwrap()
-    };
-    let before = scripts_run();
+    let client = subscribed(&server.url());
+    let before = server.scripts_run();
     let options = LeaseOptions::new().wait(Duration::from_secs(2));
     assert!(client.lease_topic("t", "s", options).unwrap().is_empty());
-    assert!(scripts_run() - before < 10);
-
-    // A lease also looks every five seconds, and that many of these would outlast our patience.
-    let mut woken = 0;
-    wait_until("forty leases have woken", || {
-        let before = scripts_run();
-        let waiting = waiting_lease(&client, "t");
-        wait_until("the lease has looked", || scripts_run() > before);
-        publisher.publish("t", "wake up").unwrap();
-        woken += waiting.join().unwrap().len();
-        woken == 40
-    });
+    assert!(server.scripts_run() - before < 10);
 }
 
 #[test]

@@ -80,13 +80,14 @@ impl Server {
         format!("redis://{}", self.address())
     }
 
-    /// Runs a command whose words have no spaces.
-    pub fn call<T: FromRedisValue>(&self, words: &str) -> T {
+    /// A connection that is kept, and so still works once the server is full.
+    pub fn observer(&self) -> Observer {
         let client = redis::Client::open(self.url()).unwrap();
-        let mut connection = client.get_connection_with_timeout(PATIENCE).unwrap();
-        let mut command = redis::Cmd::new();
-        command.arg(words.split(' ').collect::<Vec<_>>());
-        command.query(&mut connection).unwrap_or_else(|error| panic!("{words}: {error}"))
+        Observer(client.get_connection_with_timeout(PATIENCE).unwrap())
+    }
+
+    pub fn call<T: FromRedisValue>(&self, words: &str) -> T {
+        self.observer().call(words)
     }
 
     pub fn run(&self, words: &str) {
@@ -97,11 +98,14 @@ impl Server {
         self.call::<String>(words).contains(text)
     }
 
-    /// One number from `INFO`.
     pub fn figure(&self, name: &str) -> u64 {
-        let info: String = self.call("INFO ALL");
-        let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        value.unwrap().parse().unwrap()
+        self.observer().figure(name)
+    }
+
+    pub fn scripts_run(&self) -> u32 {
+        let stats: String = self.call("INFO commandstats");
+        let calls = stats.split_once("cmdstat_evalsha:calls=").unwrap().1;
+        calls.split(',').next().unwrap().parse().unwrap()
     }
 
     pub fn keys(&self) -> Vec<String> {
@@ -132,5 +136,27 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+pub struct Observer(redis::Connection);
+
+impl Observer {
+    /// Runs a command whose words have no spaces.
+    pub fn call<T: FromRedisValue>(&mut self, words: &str) -> T {
+        let mut command = redis::Cmd::new();
+        command.arg(words.split(' ').collect::<Vec<_>>());
+        command.query(&mut self.0).unwrap_or_else(|error| panic!("{words}: {error}"))
+    }
+
+    pub fn run(&mut self, words: &str) {
+        self.call::<redis::Value>(words);
+    }
+
+    /// One number from `INFO`.
+    pub fn figure(&mut self, name: &str) -> u64 {
+        let info: String = self.call("INFO ALL");
+        let value = info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.unwrap().parse().unwrap()
     }
 }

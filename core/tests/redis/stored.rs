@@ -2,7 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use ackline::{Client, ErrorCode, LeaseOptions, ManualClock, NackOptions, Outgoing, TopicOptions};
+use ackline::{Client, ErrorCode, LeaseOptions, NackOptions, Outgoing, TopicOptions};
+use ackline_engine::hooks::{ConnectHooks, ManualClock};
 
 use crate::server::Server;
 use crate::support::*;

@@ -4,7 +4,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use ackline::{
-    Client, ConnectOptions, ErrorCode, LeaseOptions, Message, NackOptions, SubscribeOptions,
+    Client, ConnectOptions, Error, ErrorCode, LeaseOptions, Message, NackOptions, SubscribeOptions,
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -76,11 +76,34 @@ pub fn waiting_lease(client: &Client, topic: &str) -> JoinHandle<Vec<String>> {
     })
 }
 
-/// Returns the error's text.
+/// The same client, whose held-up calls ask `should_stop` whether to go on.
+pub fn interrupted_by(
+    client: &Client,
+    should_stop: impl Fn() -> bool + Send + Sync + 'static,
+) -> Client {
+    ackline_engine::hooks::interruptible(client, ackline_bridge::Interrupt::polling(should_stop))
+}
+
 #[track_caller]
-pub fn assert_fails<T>(outcome: ackline::Result<T>, code: ErrorCode, words: &str) -> String {
+pub fn assert_error<T>(outcome: ackline::Result<T>, code: ErrorCode, words: &str) -> Error {
     let Err(error) = outcome else { panic!("expected {code} with {words:?}") };
     assert_eq!(error.code(), code, "{error}");
     assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
-    error.to_string()
+    error
+}
+
+/// For a call that is known to have changed nothing. Returns all of the error, with its cause.
+#[track_caller]
+pub fn assert_fails<T>(outcome: ackline::Result<T>, code: ErrorCode, words: &str) -> String {
+    let error = assert_error(outcome, code, words);
+    assert!(!error.maybe_applied(), "{error}");
+    format!("{error} {error:?}")
+}
+
+/// For a write whose outcome is unknown.
+#[track_caller]
+pub fn assert_in_doubt<T>(outcome: ackline::Result<T>, words: &str) -> Error {
+    let error = assert_error(outcome, ErrorCode::Unavailable, words);
+    assert!(error.maybe_applied(), "{error}");
+    error
 }

@@ -13,6 +13,8 @@ fn a_bad_url_is_explained_without_its_password() {
         ("redis://:hunter2@HOST?prefx=a", "\"prefx\""),
         ("redis://:hunter2@HOST?prefix", "no `=`"),
         ("redis://:hunter2@HOST?prefix=a&prefix=b", "twice"),
+        ("redis://:hunter2@HOST?pool_size=0", "at least 1"),
+        ("redis://:hunter2@HOST?pool_size=many", "at least 1"),
         ("redis://:hunter2@HOST?prefix=", "not empty"),
         ("redis://:hunter2@HOST?prefix={a}", "braces"),
         ("redis://:hunter2@HOST?prefix=%FF", "UTF-8"),

@@ -4,7 +4,8 @@ use std::ops::Deref;
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ackline::{DeadLetter, ManualClock, MessageId, Stats};
+use ackline::{DeadLetter, MessageId, Stats};
+use ackline_engine::hooks::{ConnectHooks, ManualClock};
 use tempfile::TempDir;
 
 use super::*;

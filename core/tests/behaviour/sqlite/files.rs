@@ -11,7 +11,7 @@ cases![
     a_new_file_in_place_of_a_removed_one_starts_clean,
     commits_in_a_removed_log_are_rescued,
     a_consumer_notices_a_removed_file_too,
-    an_unusable_bell_file_falls_back_to_polling,
+    an_unusable_sidecar_falls_back_to_polling,
     a_backup_made_during_use_has_every_commit,
     the_file_stays_flat_under_steady_load,
     a_deleted_topics_space_is_used_again,
@@ -90,12 +90,14 @@ fn a_consumer_notices_a_removed_file_too(w: &World) {
     fails(ErrorCode::Storage, w.lease_topic(T, S, LeaseOptions::new()));
 }
 
-fn an_unusable_bell_file_falls_back_to_polling(w: &World) {
+fn an_unusable_sidecar_falls_back_to_polling(w: &World) {
     w.close();
     fs::write(file(w, "-bell"), "somebody's notes").unwrap();
     let client = w.in_real_time();
     client.subscribe(T, S, SubscribeOptions::new()).unwrap();
-    let mut waiter = child::Child::start("waiter", &w.url);
+    let mut waiter = child::Child::start_with("waiter", |command| {
+        command.env("ACKLINE_TEST_ROLE_URL", &w.url).env_remove("ACKLINE_TEST_NO_RECHECK")
+    });
     assert_eq!(waiter.hear(), "waiting");
     client.publish(T, "a").unwrap();
     assert_eq!(waiter.finish(), ["a#1"]);

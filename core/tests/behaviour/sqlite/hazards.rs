@@ -15,6 +15,7 @@ use crate::harness::*;
 cases![
     commits_survive_the_host_touching_the_files,
     other_sqlite_files_in_the_process_keep_their_usual_locks,
+    closing_frees_the_locks_although_a_starting_program_has_the_descriptors,
     commits_survive_a_fork,
     memory_survives_a_fork,
     forks_amid_other_threads_calls_leave_a_working_child,
@@ -24,6 +25,7 @@ cases![
 
 pub const ROLES: Roles = &[
     ("toucher", toucher),
+    ("spawner", spawner),
     ("forker", forker),
     ("memory forker", memory_forker),
     ("busy forker", busy_forker),
@@ -100,6 +102,33 @@ fn other_sqlite_files_in_the_process_keep_their_usual_locks(w: &World) {
             locks.lines().any(|line| line.contains(&inode) && line.contains(kind))
         });
     }
+}
+
+/// Keeps copies of the descriptors past `close`, as a program that is starting does until `exec`.
+fn spawner() {
+    let client = child::connect();
+    client.publish(T, "a").unwrap();
+    let descriptors: Vec<_> = fs::read_dir("/proc/self/fd").unwrap().flatten().collect();
+    for descriptor in descriptors {
+        if fs::read_link(descriptor.path())
+            .is_ok_and(|to| to.to_string_lossy().contains("queue.db"))
+        {
+            // SAFETY: `dup` has no preconditions. The copy lasts until the process ends.
+            unsafe { libc::dup(descriptor.file_name().to_str().unwrap().parse().unwrap()) };
+        }
+    }
+    fs::copy(child::url(), child::url() + ".older").unwrap();
+    fs::rename(child::url() + ".older", child::url()).unwrap();
+    client.close();
+    fs::remove_file(child::url() + "-wal").unwrap();
+    // With the old locks still held, this would trust the index of the log that is gone.
+    child::connect().publish(T, "b").unwrap();
+}
+
+fn closing_frees_the_locks_although_a_starting_program_has_the_descriptors(w: &World) {
+    w.close();
+    Child::start("spawner", &w.url).finish();
+    assert_eq!(published(w), ["b"]);
 }
 
 /// Runs `work` in a forked child. The returned function waits for its success.

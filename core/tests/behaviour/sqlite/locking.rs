@@ -33,7 +33,10 @@ fn a_lock_held_past_the_timeout_is_unavailable(w: &World) {
     let hasty = Client::connect(w.options().timeout(timeout)).unwrap();
     let holder = hold_lock(w);
     let began = Instant::now();
-    assert!(fails(ErrorCode::Unavailable, hasty.publish(T, "refused")).contains("locked"));
+    let error = hasty.publish(T, "refused").unwrap_err();
+    assert!(error.retryable() && error.to_string().contains("locked"), "{error}");
+    assert!(!error.maybe_applied());
+    assert!(std::error::Error::source(&error).unwrap().is::<rusqlite::Error>());
     assert!(began.elapsed() >= timeout);
     holder.kill();
     w.publish(T, "stored").unwrap();

@@ -5,6 +5,8 @@ mod files;
 mod hazards;
 mod locking;
 mod opening;
+#[cfg(target_os = "linux")]
+mod waking;
 
 use std::path::PathBuf;
 
@@ -16,6 +18,8 @@ pub const ROLES: &[Roles] = &[
     locking::ROLES,
     #[cfg(target_os = "linux")]
     hazards::ROLES,
+    #[cfg(target_os = "linux")]
+    waking::ROLES,
 ];
 
 pub fn cases() -> Vec<Case> {
@@ -25,6 +29,8 @@ pub fn cases() -> Vec<Case> {
         locking::cases(),
         #[cfg(target_os = "linux")]
         hazards::cases(),
+        #[cfg(target_os = "linux")]
+        waking::cases(),
     ];
     files.into_iter().flatten().collect()
 }

@@ -1,3 +1,4 @@
+pub mod own_process;
 pub mod proxy;
 pub mod server;
 pub mod sql;
@@ -6,9 +7,8 @@ use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
-use ackline::{
-    Client, ConnectOptions, Error, LeaseOptions, ManualClock, Message, SubscribeOptions,
-};
+use ackline::{Client, ConnectOptions, Error, LeaseOptions, Message, SubscribeOptions};
+use ackline_engine::hooks::{ConnectHooks, ManualClock};
 
 use self::sql::Sql;
 
@@ -119,6 +119,13 @@ pub fn round_trip(client: &Client) {
     assert_eq!(texts(&again), ["released"]);
     assert!(again[0].ack().unwrap());
     assert_eq!(client.stats(&topic, "s").unwrap().lag, 0);
+}
+
+/// The SQLSTATE of the driver's error underneath, if the server sent one.
+#[track_caller]
+pub fn cause_state(error: &Error) -> Option<&str> {
+    let cause = std::error::Error::source(error).expect("the error has a cause");
+    cause.downcast_ref::<tokio_postgres::Error>().unwrap().code().map(|state| state.code())
 }
 
 #[track_caller]

@@ -1,0 +1,87 @@
+//! Publishing, by itself or together with acks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use ackline_rules::delivery::ledger::Ledger;
+use ackline_rules::delivery::publish::{is_plain, publish};
+use ackline_rules::delivery::record::pack;
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::delivery::view::TopicChanges;
+use ackline_rules::receipt::Address;
+use ackline_rules::{Error, ErrorCode, MessageId, Outgoing, Receipt, Result};
+
+use crate::deadline::Deadline;
+use crate::store::{Scope, Store, Write};
+use crate::{clock, process};
+
+pub fn append(
+    store: &dyn Store,
+    topic: &str,
+    items: &[Outgoing],
+    deadline: &Deadline,
+) -> Result<Vec<MessageId>> {
+    let ids = new_ids(items.len());
+    if items.iter().all(is_plain)
+        && store.append(topic, &pack(ids.iter().copied().zip(items)), deadline)?
+    {
+        return Ok(ids);
+    }
+    store.decide(Scope::Log { topic }, Write::Durable, deadline, |view| {
+        let (changes, reported) = publish(view, topic, items, &ids)?;
+        Ok((changes.into_changes(), reported))
+    })
+}
+
+pub fn ack_and_publish(
+    store: &dyn Store,
+    receipts: &[Receipt],
+    topic: &str,
+    items: &[Outgoing],
+    deadline: &Deadline,
+) -> Result<bool> {
+    let mut groups = BTreeMap::<&Address, BTreeSet<Delivery>>::new();
+    for receipt in receipts {
+        groups.entry(&receipt.address).or_default().insert(receipt.delivery);
+    }
+    let sources = groups
+        .keys()
+        .map(|Address { topic, subscription }| Scope::Subscription { topic, subscription });
+    let scopes: Vec<_> = [Scope::Log { topic }].into_iter().chain(sources).collect();
+    let ids = new_ids(items.len());
+    let outcome = store.transact(&scopes, Write::Durable, deadline, &mut |view| {
+        let mut all = vec![publish(view, topic, items, &ids)?.0];
+        for (address, deliveries) in &groups {
+            let mut ledger = Ledger::open(view, &address.topic, &address.subscription)?;
+            if ledger
+                .settle(&Vec::from_iter(deliveries.iter().copied()), &Action::Ack)?
+                .contains(&None)
+            {
+                // An error undoes the whole transaction.
+                return Err(Error::new(ErrorCode::NotFound, "the delivery is no longer live"));
+            }
+            let changes = ledger.finish()?;
+            match all.iter_mut().find(|other| other.topic == changes.topic) {
+                Some(same_topic) => same_topic.absorb(changes),
+                None => all.push(changes),
+            }
+        }
+        Ok(all.into_iter().flat_map(TopicChanges::into_changes).collect())
+    });
+    match outcome {
+        Err(error) if error.code() == ErrorCode::NotFound => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
+
+/// Ids that ascend within this process, so that dead letters list in publish order.
+fn new_ids(count: usize) -> Vec<MessageId> {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    let now = clock::now();
+    let next = |last: i64| now.max(last + 1);
+    let (Ok(last) | Err(last)) =
+        LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(next(last)));
+    let batch = (next(last) as u128) << 72 | u128::from(process::random() >> 8) << 16;
+    (0..count as u128).map(|index| MessageId((batch | index).to_be_bytes())).collect()
+}

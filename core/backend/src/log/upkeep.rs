@@ -1,0 +1,316 @@
+//! Cleaning up the topics that a client uses, in the background and a step at a time.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use ackline_rules::delivery::clean_up::{self, Sweep, SweepProgress};
+use ackline_rules::delivery::topic::Topic;
+use ackline_rules::delivery::view::Changes;
+use ackline_rules::receipt::Address;
+use ackline_rules::time::{CENTURY, Micros, NEVER, SECOND};
+use ackline_rules::{ErrorCode, Result};
+
+use super::listening::Listening;
+use crate::backend::Settings;
+use crate::clock::now_on;
+use crate::deadline::Deadline;
+use crate::interrupt::Interrupt;
+use crate::panic::guard;
+use crate::process::PerProcess;
+use crate::store::{Scope, Store, Write};
+use crate::sync::{lock, wait_while};
+use crate::threads::Share;
+
+/// From a topic's first use to its first step, so that a program's start has the store to itself.
+const FIRST_PAUSE: Micros = SECOND;
+const LONGEST_PAUSE: Micros = 5 * SECOND;
+const SHORTEST_PAUSE: Micros = SECOND / 10;
+/// Steps keep a busy client up to date. An idle one reads `max_age` again after this long.
+const SETTINGS_TRUSTED_FOR: Micros = 2 * LONGEST_PAUSE;
+/// A step is also due after this much traffic: 256 calls, or about 8,000 published messages.
+const TRAFFIC_PER_STEP: usize = 8192;
+const TRAFFIC_PER_CALL: usize = 32;
+/// A topic that has not been used for this long is forgotten.
+const REMEMBERED_FOR: Micros = 30 * SECOND;
+/// How long `close` lets steps go on.
+const CLOSING_GRACE: Duration = Duration::from_millis(500);
+
+pub struct Upkeep {
+    store: Arc<dyn Store>,
+    listening: Arc<Listening>,
+    settings: Settings,
+    thread: Share,
+    local: PerProcess<Local>,
+}
+
+#[derive(Default)]
+struct Local {
+    topics: Mutex<HashMap<String, Schedule>>,
+    /// The steps that are queued or running.
+    steps: Mutex<usize>,
+    step_ended: Condvar,
+    closing_since: OnceLock<Instant>,
+}
+
+struct Schedule {
+    has_stepped: bool,
+    /// When the last step began, or else when the topic was first used.
+    stepped_at: Micros,
+    pause: Micros,
+    traffic: usize,
+    is_queued: bool,
+    has_max_age: bool,
+    /// While the time is in this range, `max_age` is known to have nothing to delete.
+    nothing_expires: Range<Micros>,
+}
+
+impl Schedule {
+    fn new(now: Micros) -> Self {
+        Self {
+            has_stepped: false,
+            stepped_at: now,
+            pause: FIRST_PAUSE,
+            traffic: 0,
+            is_queued: false,
+            has_max_age: false,
+            nothing_expires: 0..0,
+        }
+    }
+}
+
+impl Upkeep {
+    pub fn new(store: Arc<dyn Store>, listening: Arc<Listening>, settings: Settings) -> Self {
+        Self { store, listening, settings, thread: Share::new(1), local: PerProcess::new() }
+    }
+
+    /// Counts a call that published `messages`, and queues a step if one is due.
+    pub fn note_call(self: &Arc<Self>, topic: &str, messages: usize) {
+        let is_due = self.schedule(topic, |schedule, now| {
+            schedule.traffic += TRAFFIC_PER_CALL + messages;
+            let pause = schedule.stepped_at..schedule.stepped_at + schedule.pause;
+            let is_due = !pause.contains(&now) || schedule.traffic >= TRAFFIC_PER_STEP;
+            is_due && !std::mem::replace(&mut schedule.is_queued, true)
+        });
+        if is_due {
+            self.queue_step(topic.to_owned());
+            // A test that controls the time must also know when messages are deleted.
+            if self.settings.clock.is_some() {
+                self.wait_for_steps();
+            }
+        }
+    }
+
+    /// Deletes what `max_age` has made too old, ahead of a call that would hand it out or count it.
+    /// This much of clean-up changes the call's answer, so it cannot be left to the background.
+    pub fn expire(&self, address: &Address, deadline: &Deadline) -> Result<()> {
+        let Address { topic, subscription } = address;
+        let (is_due, has_max_age) = self.schedule(topic, |schedule, now| {
+            (!schedule.nothing_expires.contains(&now), schedule.has_max_age)
+        });
+        if !is_due {
+            return Ok(());
+        }
+        let read_max_age = || {
+            let scope = Scope::Subscription { topic, subscription };
+            self.store.decide(scope, Write::Repeatable, deadline, |view| {
+                let max_age = Topic::find(view, topic)?.and_then(|topic| topic.info().max_age);
+                Ok((Changes::new(), max_age.is_some()))
+            })
+        };
+        if has_max_age || read_max_age()? {
+            return self.routine_step(topic, deadline).map(drop);
+        }
+        self.schedule(topic, |schedule, now| {
+            schedule.nothing_expires = now..now + SETTINGS_TRUSTED_FOR;
+        });
+        Ok(())
+    }
+
+    /// Starts the topic's schedule anew, because its settings have changed.
+    pub fn forget(&self, topic: &str) {
+        self.schedule(topic, |schedule, now| {
+            *schedule = Schedule { is_queued: schedule.is_queued, ..Schedule::new(now) };
+        });
+    }
+
+    pub fn step(&self, topic: &str, sweep: &Sweep, deadline: &Deadline) -> Result<SweepProgress> {
+        self.store.decide(Scope::Whole { topic }, Write::Repeatable, deadline, |view| {
+            let (changes, progress) = clean_up::step(view, topic, sweep)?;
+            Ok((changes.into_changes(), progress))
+        })
+    }
+
+    /// Waits for the steps that are under way, and takes one for each topic that has had none, so
+    /// that short-lived programs do their share. All of them give up after a short while.
+    pub fn close(self: &Arc<Self>) {
+        let local = self.local();
+        local.closing_since.get_or_init(Instant::now);
+        self.wait_for_steps();
+        let topics = std::mem::take(&mut *lock(&local.topics));
+        for (topic, schedule) in topics {
+            if !schedule.has_stepped && schedule.traffic > 0 {
+                self.step_unless_closed(&topic);
+            }
+        }
+    }
+
+    fn wait_for_steps(&self) {
+        let Local { steps, step_ended, .. } = self.local();
+        drop(wait_while(step_ended, lock(steps), CENTURY, |steps| *steps > 0));
+    }
+
+    fn queue_step(self: &Arc<Self>, topic: String) {
+        *lock(&self.local().steps) += 1;
+        let upkeep = self.clone();
+        self.thread.spawn(move || {
+            upkeep.listening.stop_unused();
+            match upkeep.step_unless_closed(&topic) {
+                true => upkeep.queue_step(topic),
+                false => upkeep.schedule(&topic, |schedule, _| schedule.is_queued = false),
+            }
+            let local = upkeep.local();
+            *lock(&local.steps) -= 1;
+            local.step_ended.notify_all();
+        });
+    }
+
+    /// Returns whether there is more to delete now. An outage goes unreported here, because the
+    /// client's own calls report it.
+    fn step_unless_closed(self: &Arc<Self>, topic: &str) -> bool {
+        let upkeep = self.clone();
+        let closed = Interrupt::polling(move || upkeep.is_closed());
+        let deadline = Deadline::interruptible(self.settings.timeout, closed);
+        !self.is_closed() && guard(|| self.routine_step(topic, &deadline)) == Ok(true)
+    }
+
+    /// Returns whether there is more to delete now. It fails only if the store is out of reach.
+    fn routine_step(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
+        let began_at = self.schedule(topic, |schedule, now| {
+            (schedule.stepped_at, schedule.pause) = (now, LONGEST_PAUSE);
+            (schedule.has_stepped, schedule.traffic) = (true, 0);
+            now
+        });
+        let progress = match self.step(topic, &Sweep::Routine, deadline) {
+            Ok(progress) => progress,
+            Err(error) if error.retryable() => return Err(error.with_maybe_applied(false)),
+            Err(error) => {
+                if error.code() != ErrorCode::NotFound {
+                    tracing::warn!("cannot clean up topic {topic:?}: {error}");
+                }
+                SweepProgress { deleted: 0, resume_at: None, expiry_in: NEVER }
+            }
+        };
+        let has_more = progress.resume_at.is_some();
+        self.schedule(topic, |schedule, _| {
+            // `forget` came in between, so what this step saw of the settings may be outdated.
+            if !schedule.has_stepped {
+                return;
+            }
+            schedule.pause = progress.expiry_in.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            schedule.has_max_age = progress.expiry_in != NEVER;
+            let quiet_for = match schedule.has_max_age {
+                true if progress.expiry_in <= 0 => 0,
+                true => schedule.pause,
+                false => SETTINGS_TRUSTED_FOR,
+            };
+            schedule.nothing_expires = began_at..began_at + quiet_for;
+        });
+        Ok(has_more)
+    }
+
+    fn is_closed(&self) -> bool {
+        self.local().closing_since.get().is_some_and(|since| since.elapsed() >= CLOSING_GRACE)
+    }
+
+    fn schedule<T>(&self, topic: &str, change: impl FnOnce(&mut Schedule, Micros) -> T) -> T {
+        let now = now_on(self.settings.clock.as_ref());
+        let mut topics = lock(&self.local().topics);
+        if let Some(known) = topics.get_mut(topic) {
+            return change(known, now);
+        }
+        if topics.len() == topics.capacity() {
+            topics.retain(|_, known| known.is_queued || now - known.stepped_at < REMEMBERED_FOR);
+        }
+        change(topics.entry(topic.to_owned()).or_insert(Schedule::new(now)), now)
+    }
+
+    fn local(&self) -> &Local {
+        self.local.get_or_init(Local::default)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::thread::{self, ThreadId};
+
+    use ackline_rules::delivery::rows::{Delivery, NewChunk};
+    use ackline_rules::{Durability, Error};
+
+    use super::*;
+    use crate::notifier::Notifier;
+    use crate::store::{Claim, Claimed, Decide};
+
+    /// Tells on which thread each transaction runs, and then holds it up until it is interrupted.
+    struct Stalled(mpsc::Sender<ThreadId>);
+
+    fn upkeep() -> (Arc<Upkeep>, mpsc::Receiver<ThreadId>) {
+        let (sender, transactions) = mpsc::channel();
+        let (durability, timeout) = (Durability::default(), CENTURY);
+        let settings = Settings { durability, timeout, pool_size: None, clock: None, create: true };
+        (Arc::new(Upkeep::new(Arc::new(Stalled(sender)), Arc::default(), settings)), transactions)
+    }
+
+    #[test]
+    fn a_step_that_is_held_up_holds_up_neither_calls_nor_close() {
+        let (upkeep, transactions) = upkeep();
+        upkeep.note_call("orders", TRAFFIC_PER_STEP);
+        assert_ne!(transactions.recv().unwrap(), thread::current().id());
+        upkeep.note_call("orders", TRAFFIC_PER_STEP);
+        upkeep.close();
+        assert_eq!(transactions.try_iter().count(), 0);
+    }
+
+    #[test]
+    fn a_client_that_made_one_call_takes_a_step_by_the_time_it_has_closed() {
+        let (upkeep, transactions) = upkeep();
+        upkeep.note_call("orders", 1);
+        upkeep.close();
+        assert_eq!(transactions.try_iter().count(), 1);
+    }
+
+    impl Store for Stalled {
+        fn transact(&self, _: &[Scope], _: Write, by: &Deadline, _: &mut Decide) -> Result<()> {
+            self.0.send(thread::current().id()).unwrap();
+            by.pause(CENTURY).and(Err(Error::unavailable("stalled")))
+        }
+
+        fn name(&self) -> &'static str {
+            "the test's store"
+        }
+
+        fn close(&self) {}
+
+        fn append(&self, _: &str, _: &[NewChunk], _: &Deadline) -> Result<bool> {
+            unreachable!()
+        }
+
+        fn claim(&self, _: &Claim, _: &Deadline) -> Result<Claimed> {
+            unreachable!()
+        }
+
+        fn clear(&self, _: &str, _: &str, _: &[Delivery], _: &Deadline) -> Result<Vec<bool>> {
+            unreachable!()
+        }
+
+        fn topic_names(&self, _: &Deadline) -> Result<Vec<String>> {
+            unreachable!()
+        }
+
+        fn notifier(&self, _: &str, _: &Deadline) -> Result<Arc<dyn Notifier>> {
+            unreachable!()
+        }
+    }
+}

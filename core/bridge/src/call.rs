@@ -1,0 +1,160 @@
+//! A client's calls as hosts make them: on their own thread, or with an answer later.
+
+use std::time::SystemTime;
+
+use ackline::{Client, DeadLetter, LeaseOptions, Message, MessageId, Outgoing, Receipt, Result};
+use ackline_backend::{Interrupt, Settled, guard};
+use ackline_engine::hooks;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::receipt::Address;
+use ackline_rules::time::{micros, system_time};
+
+use crate::admin::{self, Request};
+use crate::{count, duration, json, set};
+
+/// One call on a client. Durations are seconds, and `None` asks for the default.
+pub enum Call {
+    /// Replies with [`Reply::Ids`].
+    Publish { topic: String, items: Vec<Outgoing> },
+    /// Replies with [`Reply::Messages`].
+    Lease {
+        topic: String,
+        subscription: String,
+        limit: Option<f64>,
+        visibility: Option<f64>,
+        wait: Option<f64>,
+    },
+    /// Replies with [`Reply::Settled`], or [`Reply::Extended`] to an extend.
+    Settle { how: Settle, receipts: Vec<Receipt> },
+    /// Replies with [`Reply::Settled`], holding one answer for the whole call.
+    AckAndPublish { receipts: Vec<Receipt>, topic: String, items: Vec<Outgoing> },
+    /// Any other call, as the JSON that `admin::Request` describes.
+    Admin(String),
+}
+
+pub enum Settle {
+    Ack,
+    Nack { delay: Option<f64>, reason: Option<String> },
+    Reject { reason: Option<String> },
+    Extend { visibility: f64 },
+    Release,
+}
+
+pub enum Reply {
+    Ids(Vec<MessageId>),
+    Messages(Vec<Message>),
+    DeadLetters(Vec<DeadLetter>),
+    Settled(Vec<bool>),
+    /// The new deadline of each lease that was still the caller's.
+    Extended(Vec<Option<SystemTime>>),
+    Json(String),
+}
+
+/// Makes the call on this thread. A lease that `interrupt` ends replies with no messages.
+pub fn run(client: &Client, call: Call, interrupt: &Interrupt) -> Result<Reply> {
+    let client = hooks::interruptible(client, interrupt.clone());
+    guard(|| match call {
+        Call::Publish { topic, items } => client.publish_batch(&topic, items).map(Reply::Ids),
+        Call::Lease { topic, subscription, limit, visibility, wait } => {
+            let options = lease_options(limit, visibility, wait)?;
+            client.lease_topic(&topic, &subscription, options).map(Reply::Messages)
+        }
+        Call::Settle { how, receipts } => {
+            let reply = how.reply();
+            hooks::settle(&client, &receipts, &how.into_action()?).map(reply)
+        }
+        Call::AckAndPublish { receipts, topic, items } => {
+            client.ack_and_publish(&receipts, &topic, items).map(one_answer)
+        }
+        Call::Admin(request) => admin::run(&client, json::parse(&request)?),
+    })
+}
+
+/// Like [`run`], but answers through `done`.
+pub fn start(
+    client: &Client,
+    call: Call,
+    interrupt: Interrupt,
+    done: impl FnOnce(Result<Reply>) + Send + 'static,
+) {
+    let connection = hooks::connection(client);
+    match call {
+        Call::Publish { topic, items } => {
+            hooks::publish_later(client, &topic, items, |ids| done(ids.map(Reply::Ids)));
+        }
+        Call::Lease { topic, subscription, limit, visibility, wait } => {
+            match (lease_options(limit, visibility, wait), Address::new(&topic, &subscription)) {
+                (Ok(options), Ok(address)) => {
+                    let done = |leased: Result<_>| done(leased.map(Reply::Messages));
+                    hooks::lease_later(client, address, &options, interrupt, done);
+                }
+                (Err(error), _) | (_, Err(error)) => done(Err(error)),
+            }
+        }
+        Call::Settle { how, receipts } => match (how.reply(), how.into_action()) {
+            (reply, Ok(action)) => {
+                connection
+                    .settle_later(&receipts, &action, move |settled| done(settled.map(reply)));
+            }
+            (_, Err(error)) => done(Err(error)),
+        },
+        Call::AckAndPublish { receipts, topic, items } => connection.run_later(
+            |permit| connection.ack_and_publish(permit, receipts, topic, items),
+            |acked| done(acked.map(one_answer)),
+        ),
+        Call::Admin(request) => match json::parse(&request) {
+            Ok(Request::Close {}) => connection.close_later(|| done(admin::reply(()))),
+            Ok(request) => hooks::run_later(client, |client| admin::run(client, request), done),
+            Err(error) => done(Err(error)),
+        },
+    }
+}
+
+/// Gives back what a lease claimed after its caller stopped waiting. It does not block.
+pub fn abandon(reply: Reply) {
+    if let Reply::Messages(messages) = reply {
+        hooks::give_back(&messages);
+    }
+}
+
+fn lease_options(
+    limit: Option<f64>,
+    visibility: Option<f64>,
+    wait: Option<f64>,
+) -> Result<LeaseOptions> {
+    let seconds = |name, seconds: Option<f64>| seconds.map(|s| duration(name, s)).transpose();
+    let limit = limit.map(|limit| count("limit", limit)).transpose()?;
+    let options = set(LeaseOptions::new(), LeaseOptions::limit, limit);
+    let options = set(options, LeaseOptions::visibility, seconds("visibility", visibility)?);
+    Ok(set(options, LeaseOptions::wait, seconds("wait", wait)?))
+}
+
+fn one_answer(is_done: bool) -> Reply {
+    Reply::Settled(vec![is_done])
+}
+
+impl Settle {
+    fn reply(&self) -> fn(Settled) -> Reply {
+        match self {
+            Self::Extend { .. } => {
+                |all| Reply::Extended(all.iter().map(|end| end.map(system_time)).collect())
+            }
+            _ => |all| Reply::Settled(all.iter().map(Option::is_some).collect()),
+        }
+    }
+
+    fn into_action(self) -> Result<Action> {
+        Ok(match self {
+            Self::Ack => Action::Ack,
+            Self::Nack { delay, reason } => {
+                let delay = micros(duration("delay", delay.unwrap_or_default())?);
+                Action::Nack { delay, reason, together: false }
+            }
+            Self::Reject { reason } => Action::Reject { reason, together: false },
+            Self::Extend { visibility } => {
+                Action::Extend { visibility: micros(duration("visibility", visibility)?) }
+            }
+            Self::Release => Action::Release,
+        })
+    }
+}

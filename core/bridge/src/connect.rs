@@ -1,0 +1,42 @@
+//! Opening a client from JSON, such as `{"url": "queue.db", "timeout": 5}`.
+
+use ackline::{Client, ConnectOptions, Durability, Result};
+use ackline_backend::{Interrupt, guard};
+use ackline_engine::hooks;
+use serde::Deserialize;
+
+use crate::json::{self, Number};
+use crate::{count, duration, set};
+
+/// An absent or `null` field asks for the default.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    url: Option<String>,
+    durability: Option<Durability>,
+    timeout: Option<Number>,
+    pool_size: Option<Number>,
+}
+
+pub fn connect(request: &str) -> Result<Client> {
+    connect_interruptibly(request, &Interrupt::default())
+}
+
+pub fn connect_interruptibly(request: &str, interrupt: &Interrupt) -> Result<Client> {
+    guard(|| hooks::connect(options(request)?, interrupt.clone()))
+}
+
+/// For a client that may be dropped on a thread that must not block.
+pub fn close_in_background_on_drop(client: &Client) {
+    hooks::connection(client).close_in_background_on_drop();
+}
+
+pub fn options(request: &str) -> Result<ConnectOptions> {
+    let Request { url, durability, timeout, pool_size } = json::parse(request)?;
+    let timeout = timeout.map(|seconds| duration("timeout", seconds.0)).transpose()?;
+    let pool_size = pool_size.map(|size| count("pool_size", size.0)).transpose()?;
+    let options = set(ConnectOptions::new(), ConnectOptions::url, url);
+    let options = set(options, ConnectOptions::durability, durability);
+    let options = set(options, ConnectOptions::timeout, timeout);
+    Ok(set(options, ConnectOptions::pool_size, pool_size))
+}

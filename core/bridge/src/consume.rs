@@ -1,0 +1,133 @@
+//! The JSON that starts a consumer, such as
+//! `{"kind": "consume", "topic": "orders", "subscription": "billing", "concurrency": 4}`.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::json::{self, Number};
+use super::{count, duration, set};
+use ackline::{AckMode, ConsumeOptions, Error, Result};
+use ackline_engine::hooks::{Blueprint, Shape, Spec};
+use ackline_rules::receipt::Address;
+
+/// An absent or `null` field asks for the default.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    kind: Kind,
+    topic: String,
+    subscription: String,
+    ack_mode: Option<AckMode>,
+    concurrency: Option<Number>,
+    max_in_flight: Option<Number>,
+    visibility: Option<Number>,
+    max_processing: Option<Number>,
+    backoff: Option<Number>,
+    max_backoff: Option<Number>,
+    batch_size: Option<Number>,
+    batch_wait: Option<Number>,
+    exit_on_empty: Option<bool>,
+    stages: Option<Vec<Stage>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Consume,
+    Messages,
+    Pipeline,
+}
+
+/// `call` is the facade's own number for the stage's function.
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case", deny_unknown_fields)]
+enum Stage {
+    Call { call: u32, concurrency: Option<Number> },
+    Branch { branches: Vec<Vec<Stage>> },
+    Batch { size: Option<Number>, wait: Option<Number> },
+    Publish { call: u32, topic: String, concurrency: Option<Number> },
+}
+
+/// A function that the host runs.
+#[derive(Clone, Default)]
+pub struct HostCall {
+    pub call: u32,
+    /// It turns records into messages to publish to this topic.
+    pub publishes_to: Option<String>,
+}
+
+pub struct Parsed {
+    pub is_pipeline: bool,
+    pub blueprint: Blueprint<HostCall>,
+}
+
+pub fn parse(request: &str) -> Result<Parsed> {
+    let request: Request = json::parse(request)?;
+    let mut options =
+        ConsumeOptions::new().exit_on_empty(request.exit_on_empty.unwrap_or_default());
+    options = set(options, ConsumeOptions::ack_mode, request.ack_mode);
+    options = set(options, ConsumeOptions::concurrency, whole("concurrency", request.concurrency)?);
+    options =
+        set(options, ConsumeOptions::max_in_flight, whole("max_in_flight", request.max_in_flight)?);
+    options = set(options, ConsumeOptions::visibility, seconds("visibility", request.visibility)?);
+    options = set(
+        options,
+        ConsumeOptions::max_processing,
+        seconds("max_processing", request.max_processing)?,
+    );
+    options = set(options, ConsumeOptions::backoff, seconds("backoff", request.backoff)?);
+    options =
+        set(options, ConsumeOptions::max_backoff, seconds("max_backoff", request.max_backoff)?);
+    options = set(options, ConsumeOptions::batch_wait, seconds("batch_wait", request.batch_wait)?);
+    let shape = match (request.kind, whole("batch_size", request.batch_size)?, request.stages) {
+        (Kind::Consume, batch_size, None) => {
+            Shape::Handler { handler: HostCall::default(), batch_size }
+        }
+        (Kind::Messages, None, None) => Shape::Iterator(HostCall::default()),
+        (Kind::Pipeline, None, stages) => Shape::Pipeline(specs(stages.unwrap_or_default())?),
+        (Kind::Messages | Kind::Pipeline, Some(_), _) => {
+            return Err(Error::invalid(
+                "only consume takes batch_size; a pipeline has batch stages",
+            ));
+        }
+        (_, _, Some(_)) => return Err(Error::invalid("only a pipeline has stages")),
+    };
+    let address = Address { topic: request.topic, subscription: request.subscription };
+    let is_pipeline = matches!(shape, Shape::Pipeline(_));
+    Ok(Parsed { is_pipeline, blueprint: Blueprint::new(address, &options, shape)? })
+}
+
+fn specs(stages: Vec<Stage>) -> Result<Vec<Spec<HostCall>>> {
+    let host = |call, publishes_to, concurrency| {
+        let concurrency = whole("concurrency", concurrency)?;
+        Ok(Spec::Call { function: HostCall { call, publishes_to }, concurrency })
+    };
+    let mut all = Vec::new();
+    for stage in stages {
+        match stage {
+            Stage::Call { call, concurrency } => all.push(host(call, None, concurrency)?),
+            Stage::Branch { branches } => {
+                all.push(Spec::Branch(branches.into_iter().map(specs).collect::<Result<_>>()?));
+            }
+            Stage::Batch { size, wait } => {
+                all.push(Spec::Batch { size: whole("size", size)?, wait: seconds("wait", wait)? });
+            }
+            Stage::Publish { call, topic, concurrency } => {
+                all.extend([
+                    host(call, Some(topic.clone()), concurrency)?,
+                    Spec::Publish { topic },
+                ]);
+            }
+        }
+    }
+    Ok(all)
+}
+
+fn whole(name: &str, number: Option<Number>) -> Result<Option<u32>> {
+    number.map(|number| count(name, number.0)).transpose()
+}
+
+fn seconds(name: &str, number: Option<Number>) -> Result<Option<Duration>> {
+    number.map(|number| duration(name, number.0)).transpose()
+}

@@ -1,0 +1,40 @@
+//! How durations, times and numbers cross the bridge as JSON.
+//!
+//! Durations are seconds. Times are whole microseconds since the Unix epoch.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+use ackline::{Error, Result};
+
+pub fn parse<T: DeserializeOwned>(request: &str) -> Result<T> {
+    serde_json::from_str(request).map_err(|error| {
+        // The position is in text that the user never saw.
+        let text = error.to_string();
+        let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+        match error.is_syntax() && (cause.contains("surrogate") || cause.contains("hex escape")) {
+            true => super::lone_surrogate("an argument"),
+            false => Error::invalid(format!("bad argument: {cause}")),
+        }
+    })
+}
+
+/// A number. JSON has no non-finite ones, so they come as `"NaN"`, `"Infinity"` or `"-Infinity"`.
+#[derive(Debug, Clone, Copy)]
+pub struct Number(pub f64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::Value::deserialize(deserializer)?;
+        let non_finite = || value.as_str()?.parse().ok().filter(|n: &f64| !n.is_finite());
+        let number = value.as_f64().or_else(non_finite).map(Self);
+        number.ok_or_else(|| serde::de::Error::custom(format!("expected a number, got {value}")))
+    }
+}
+
+/// Tells an explicit `null` from an absent field.
+pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
+}

@@ -1,0 +1,106 @@
+//! What happens when the last branch of a source ends.
+
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use ackline_backend::process::{self, PerProcess};
+use ackline_backend::sync::{lock, wait_while};
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::{Receipt, Result};
+
+use crate::call::connection::Connection;
+use crate::call::holders::Holder;
+use crate::scheduler::ack_tree::Failure;
+
+pub enum Source {
+    /// A Rust user's `on_complete`.
+    Callback(Mutex<Box<dyn FnOnce(bool) + Send>>),
+    /// Names an `on_complete` that a host language keeps and runs.
+    Host(u64),
+    Message(Box<LeasedSource>),
+}
+
+pub struct LeasedSource {
+    connection: Arc<Connection>,
+    receipt: Receipt,
+    holder: Option<Arc<dyn Holder>>,
+    /// Whether the thread that ends the last branch may wait for the back end.
+    blocking: bool,
+    generation: u64,
+}
+
+impl Source {
+    pub fn message(connection: &Arc<Connection>, receipt: Receipt, blocking: bool) -> Result<Self> {
+        let holder = connection.holders.delegate(&receipt)?;
+        let (connection, generation) = (connection.clone(), process::generation());
+        Ok(Self::Message(Box::new(LeasedSource {
+            connection,
+            receipt,
+            holder,
+            blocking,
+            generation,
+        })))
+    }
+}
+
+impl LeasedSource {
+    pub fn settle(self, failure: Option<Failure>, may_block: bool) {
+        let Self { connection, receipt, holder, blocking, generation } = self;
+        let mut is_held = false;
+        if let Some(holder) = holder.filter(|_| generation == process::generation()) {
+            holder.change(&mut |held| is_held = held.conclude(receipt.delivery, failure.clone()));
+        }
+        if is_held {
+            return;
+        }
+        let action = failure.map_or(Action::Ack, |Failure { reason, together, .. }| Action::Nack {
+            delay: 0,
+            reason: reason.as_deref().map(Into::into),
+            together,
+        });
+        match blocking && may_block {
+            true => report(
+                connection
+                    .enter()
+                    .and_then(|permit| connection.settle(&permit, &[receipt], &action)),
+            ),
+            false => connection.settle_later(&[receipt], &action, report_later()),
+        }
+    }
+}
+
+/// Counts the messages that other threads are settling for acks.
+#[derive(Default)]
+struct Background {
+    running: Mutex<usize>,
+    idle: Condvar,
+}
+
+fn background() -> &'static Background {
+    static BACKGROUND: PerProcess<Background> = PerProcess::new();
+    BACKGROUND.get_or_init(Background::default)
+}
+
+/// Waits for the messages that acks have left to other threads.
+pub fn wait_for_background(timeout: Duration) {
+    let Background { running, idle } = background();
+    drop(wait_while(idle, lock(running), timeout, |running| *running > 0));
+}
+
+fn report_later<T: 'static>() -> impl FnOnce(Result<T>) + Send + 'static {
+    let Background { running, idle } = background();
+    *lock(running) += 1;
+    move |settled| {
+        report(settled);
+        *lock(running) -= 1;
+        idle.notify_all();
+    }
+}
+
+fn report<T>(settled: Result<T>) {
+    if let Err(error) = settled {
+        tracing::warn!(
+            "an Ack could not settle its message, which will be delivered again: {error}"
+        );
+    }
+}

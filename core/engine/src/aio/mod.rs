@@ -1,0 +1,19 @@
+//! The same calls as futures, for tokio applications. None of them blocks the runtime's threads.
+//!
+//! A call starts when its future is first polled. Dropping the future afterwards does not undo the
+//! call, except that a lease gives back what it claimed.
+
+mod admin;
+mod client;
+mod consume;
+mod consumer;
+mod message;
+mod messaging;
+mod pipeline;
+mod reply;
+mod tasks;
+
+pub use self::client::Client;
+pub use self::consumer::{Consumer, Messages};
+pub use self::message::Message;
+pub use self::pipeline::Pipeline;

@@ -1,0 +1,107 @@
+//! Running a user's async functions as the workers of a consumer, each in a tokio task.
+
+use std::future::poll_fn;
+use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+
+use ackline_rules::receipt::Address;
+use ackline_rules::time::CENTURY;
+use ackline_rules::{Error, ErrorCode, Result};
+use futures_lite::FutureExt;
+use tokio::runtime::Handle;
+
+use super::consumer::Consumer;
+use super::reply::reply;
+use crate::call::connection::Connection;
+use crate::consumer::handle;
+use crate::consumer::handler::{Invocation, OnError, Output};
+use crate::consumer::options::{ConsumeOptions, Shape};
+use crate::consumer::runner::Runner;
+use crate::consumer::start::{Blueprint, Roster};
+use crate::consumer::workers::Workers;
+use crate::message::Message;
+use crate::scheduler::protocol::{Report, Step};
+use crate::scheduler::record::Value;
+
+/// A stage's function. It returns its last output, if any, and gives earlier ones to the worker.
+pub type Function = Arc<
+    dyn Fn(Value<Message>, Worker) -> Pin<Box<dyn Future<Output = Output> + Send>> + Send + Sync,
+>;
+
+#[derive(Clone)]
+pub struct Worker {
+    runner: Arc<Runner>,
+    number: usize,
+}
+
+/// Ends the consumer if a worker's task is dropped first, as when the runtime shuts down.
+struct AbortOnDrop(Arc<Runner>);
+
+/// Starts a consumer whose workers wait in the caller's tasks.
+pub async fn launch<F: Clone + Send + 'static>(
+    connection: &Arc<Connection>,
+    blueprint: Blueprint<F>,
+) -> Result<(Consumer, Roster<F>)> {
+    let check = |permit| Ok(move || blueprint.check_subscription(&permit));
+    let blueprint = reply(|done| connection.run_later(check, done)).await?;
+    let roster = blueprint.roster.clone();
+    let runner = blueprint.build(connection, |_, _| Workers::Waiting)?.for_tasks().launch();
+    Ok((Consumer(handle::Consumer { runner }), roster))
+}
+
+pub async fn start(
+    connection: &Arc<Connection>,
+    address: Address,
+    options: ConsumeOptions,
+    shape: Shape<Function>,
+) -> Result<Consumer> {
+    let runtime = Handle::try_current().map_err(|error| {
+        Error::invalid(
+            "async handlers run as tokio tasks; start the consumer inside a tokio runtime",
+        )
+        .caused_by(error)
+    })?;
+    let (consumer, roster) = launch(connection, Blueprint::new(address, &options, shape)?).await?;
+    for (number, function) in roster {
+        let runner = AbortOnDrop(consumer.0.runner.clone());
+        let on_error = options.on_error.clone();
+        runtime.spawn(async move {
+            let AbortOnDrop(runner) = &runner;
+            let worker = Worker { runner: runner.clone(), number };
+            let mut serving = pin!(worker.serve(function, on_error));
+            let serving = poll_fn(|context| runner.as_handler(|| serving.as_mut().poll(context)));
+            serving.or(async { drop(runner.join_async(CENTURY).await) }).await;
+        });
+    }
+    Ok(consumer)
+}
+
+impl Worker {
+    /// Passes an output on, and waits for room for the next. Returns whether that is wanted.
+    pub async fn emit(&self, value: Value<Message>) -> bool {
+        matches!(self.next(Report::Yield(value)).await, Step::Continue)
+    }
+
+    async fn serve(&self, function: Function, on_error: Option<OnError>) {
+        let mut report = Report::Nothing;
+        while let Step::Run(input) = self.next(report).await {
+            let invocation = Invocation::new(&input, on_error.as_ref());
+            let call = AssertUnwindSafe(async { function(input, self.clone()).await });
+            report = invocation.report(&self.runner, call.catch_unwind().await);
+        }
+    }
+
+    async fn next(&self, report: Report<Message>) -> Step<Value<Message>> {
+        // A function that never waits would otherwise keep its thread from the runtime's other tasks.
+        tokio::task::coop::consume_budget().await;
+        self.runner.next_in_task(self.number, report).await
+    }
+}
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        let text = "a worker's task was dropped; stop the consumer before its runtime shuts down";
+        self.0.abort(Error::new(ErrorCode::Internal, text));
+    }
+}

@@ -1,0 +1,171 @@
+//! How a client's consumers hear of what the application does to the messages they hold.
+//!
+//! Until a consumer starts, each call here is one look at a null pointer.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use ackline_backend::process::PerProcess;
+use ackline_backend::sync::lock;
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::receipt::Address;
+use ackline_rules::{Receipt, Result};
+use event_listener::EventListener;
+
+use crate::scheduler::held::HeldMessages;
+
+/// A lost delivery is remembered until this many later ones have been lost.
+const LOSSES_KEPT: usize = 100_000;
+
+/// A running consumer, as the call layer sees it.
+pub trait Holder: Send + Sync {
+    fn address(&self) -> &Arc<Address>;
+
+    /// Changes what it holds, and wakes whoever that gives something to do.
+    fn change(&self, change: &mut dyn FnMut(&mut HeldMessages));
+
+    /// Whether it holds the delivery, but has failed to renew the lease in time.
+    fn has_lapsed(&self, delivery: Delivery) -> bool;
+
+    fn begin_drain(&self);
+
+    /// What to wait on, until the drain is as far as the caller can wait for.
+    fn draining(&self) -> Option<EventListener>;
+}
+
+/// A forked child starts with none, and so leaves its parent's alone.
+#[derive(Default)]
+pub struct Holders(PerProcess<Registry>);
+
+#[derive(Default)]
+struct Registry {
+    consumers: Mutex<HashMap<Arc<Address>, Vec<Arc<dyn Holder>>>>,
+    /// Kept here because a handler can outlive its consumer.
+    lost: Mutex<Losses>,
+}
+
+#[derive(Default)]
+struct Losses {
+    members: HashSet<Delivery>,
+    oldest_first: VecDeque<Delivery>,
+}
+
+/// Keeps consumers from settling messages that the application is settling. Dropping it hands
+/// them back.
+#[must_use]
+pub struct Claim {
+    action: Action,
+    consumers: Vec<(Arc<dyn Holder>, Claimed)>,
+}
+
+/// Deliveries, each with the index of its receipt.
+type Claimed = Vec<(usize, Delivery)>;
+
+impl Holders {
+    pub fn add(&self, consumer: Arc<dyn Holder>) {
+        let mut consumers = lock(&self.0.get_or_init(Registry::default).consumers);
+        consumers.entry(consumer.address().clone()).or_default().push(consumer);
+    }
+
+    pub fn remove(&self, consumer: &dyn Holder) {
+        let Some(registry) = self.0.get() else { return };
+        let mut consumers = lock(&registry.consumers);
+        let Some(neighbours) = consumers.get_mut(consumer.address()) else { return };
+        neighbours.retain(|other| !std::ptr::addr_eq(&**other, consumer));
+        if neighbours.is_empty() {
+            consumers.remove(consumer.address());
+        }
+    }
+
+    /// Begins the drain of them all, and returns them.
+    pub fn drain_all(&self) -> Vec<Arc<dyn Holder>> {
+        let Some(registry) = self.0.get() else { return Vec::new() };
+        let all: Vec<_> = lock(&registry.consumers).values().flatten().cloned().collect();
+        all.iter().for_each(|consumer| consumer.begin_drain());
+        all
+    }
+
+    /// An extend claims nothing, because its message stays with the consumer.
+    pub fn claim(&self, receipts: &[Receipt], action: &Action) -> Claim {
+        let claim = |consumer: Arc<dyn Holder>| {
+            if matches!(action, Action::Extend { .. }) {
+                return Some((consumer, Vec::new()));
+            }
+            let own = receipts.iter().enumerate().filter(|(_, r)| r.address == *consumer.address());
+            let mut own: Vec<_> = own.map(|(index, receipt)| (index, receipt.delivery)).collect();
+            consumer.change(&mut |held| own.retain(|&(_, delivery)| held.claim(delivery)));
+            (!own.is_empty()).then_some((consumer, own))
+        };
+        let consumers = self.serving(receipts).into_iter().filter_map(claim).collect();
+        Claim { action: action.clone(), consumers }
+    }
+
+    /// Finds the consumer that holds a message, which then leaves the outcome to an `Ack`.
+    pub fn delegate(&self, receipt: &Receipt) -> Result<Option<Arc<dyn Holder>>> {
+        for consumer in self.serving(std::slice::from_ref(receipt)) {
+            let mut is_held = Ok(false);
+            consumer.change(&mut |held| is_held = held.delegate(receipt.delivery));
+            if is_held? {
+                return Ok(Some(consumer));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn record_lost(&self, deliveries: &[Delivery]) {
+        let Some(registry) = self.0.get() else { return };
+        let Losses { members, oldest_first } = &mut *lock(&registry.lost);
+        members.extend(deliveries);
+        oldest_first.extend(deliveries);
+        for forgotten in oldest_first.drain(..oldest_first.len().saturating_sub(LOSSES_KEPT)) {
+            members.remove(&forgotten);
+        }
+    }
+
+    pub fn is_lost(&self, receipt: &Receipt) -> bool {
+        let holders = self.serving(std::slice::from_ref(receipt));
+        let is_recorded =
+            |registry: &Registry| lock(&registry.lost).members.contains(&receipt.delivery);
+        holders.iter().any(|consumer| consumer.has_lapsed(receipt.delivery))
+            || self.0.get().is_some_and(is_recorded)
+    }
+
+    fn serving(&self, receipts: &[Receipt]) -> Vec<Arc<dyn Holder>> {
+        let Some(registry) = self.0.get() else { return Vec::new() };
+        let mut addresses: Vec<_> = receipts.iter().map(|receipt| &receipt.address).collect();
+        // Usually there is only one, which leaves nothing to sort.
+        addresses.dedup();
+        addresses.sort_unstable();
+        addresses.dedup();
+        let consumers = lock(&registry.consumers);
+        addresses.into_iter().filter_map(|each| consumers.get(each)).flatten().cloned().collect()
+    }
+}
+
+impl Claim {
+    /// The back end has answered, so the consumers let go. `ours` is asked by receipt's index.
+    pub fn settle(mut self, ours: impl Fn(usize) -> bool) {
+        for (consumer, claimed) in self.consumers.drain(..) {
+            consumer.change(&mut |held| {
+                // The application may have shortened the leases.
+                if let Action::Extend { visibility } = self.action {
+                    held.renew_within(visibility);
+                }
+                for &(index, delivery) in &claimed {
+                    held.settled_by_application(delivery, &self.action, ours(index));
+                }
+            });
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        for (consumer, claimed) in self.consumers.drain(..) {
+            consumer.change(&mut |held| {
+                claimed.iter().for_each(|&(_, delivery)| held.unclaim(delivery));
+            });
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Leases: looking for messages, and waiting between looks.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ackline_backend::{Interrupt, LeaseCall, LeaseRequest, Leased, Look, guard};
+use ackline_rules::receipt::Address;
+use ackline_rules::time::{CENTURY, micros};
+use ackline_rules::{LeaseOptions, Result, limits};
+
+use super::gate::{Gate, Permit};
+
+/// A lease that has entered. It holds a permit only while it looks, because `close` must not wait
+/// for a sleeper, whose own signal handler may be the one that is closing.
+pub struct Leasing {
+    gate: Arc<Gate>,
+    call: Box<dyn LeaseCall>,
+    interrupt: Interrupt,
+    /// The end of its wait, plus the timeout.
+    ends_at: Instant,
+    /// The first look's time counts from the entry.
+    look_ends_at: Instant,
+}
+
+/// Checks the options of `lease_topic`.
+pub fn request(options: &LeaseOptions) -> Result<LeaseRequest> {
+    limits::check_visibility(options.visibility)?;
+    Ok(LeaseRequest {
+        limit: limits::check_limit(options.limit)?,
+        visibility: micros(options.visibility),
+        wait: options.wait.min(CENTURY),
+        is_busy: false,
+    })
+}
+
+impl Leasing {
+    /// It does no I/O. A lease that `interrupt` ends has no messages.
+    pub fn begin(
+        gate: &Arc<Gate>,
+        address: &Arc<Address>,
+        request: LeaseRequest,
+        interrupt: Interrupt,
+    ) -> Result<Self> {
+        gate.check_open()?;
+        let look_ends_at = Instant::now() + gate.timeout;
+        let call = gate.backend.clone().lease(address, request)?;
+        let ends_at = look_ends_at + request.wait;
+        Ok(Self { gate: gate.clone(), call, interrupt, ends_at, look_ends_at })
+    }
+
+    pub fn ends_at(&self) -> Instant {
+        self.ends_at
+    }
+
+    pub fn run(mut self) -> Result<Leased> {
+        loop {
+            let look = self.look()?.0;
+            match look {
+                Look::Done(leased) => return Ok(leased),
+                Look::Again => {}
+                Look::Wait(wait) => wait.block(&self.interrupt),
+            }
+        }
+    }
+
+    /// For a task on the shared threads. The permit lets it give the messages back even if the
+    /// client has begun to close.
+    pub async fn run_in_task(mut self) -> Result<(Leased, Option<Permit>)> {
+        loop {
+            let wait = match self.look()? {
+                (Look::Done(leased), permit) => return Ok((leased, permit)),
+                (Look::Again, _) => continue,
+                (Look::Wait(wait), _) => wait,
+            };
+            wait.sleep(&self.interrupt).await;
+        }
+    }
+
+    fn look(&mut self) -> Result<(Look, Option<Permit>)> {
+        if self.interrupt.has_fired() {
+            return Ok((Look::Done(Leased::default()), None));
+        }
+        let permit = self.gate.enter(&self.interrupt)?;
+        let ends_at = std::mem::replace(&mut self.look_ends_at, self.ends_at);
+        let left = ends_at.saturating_duration_since(Instant::now());
+        match guard(|| self.call.look(&permit.deadline.within(left))) {
+            Err(error) if error.retryable() && self.interrupt.has_fired() => {
+                Ok((Look::Done(Leased::default()), None))
+            }
+            look => Ok((look?, Some(permit))),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Publishes. Those to one topic keep their order and share commits.
+
+use std::sync::Arc;
+
+use ackline_backend::{Backend, Deadline};
+use ackline_rules::{Error, MessageId, Outgoing, Result, limits};
+
+use super::budget::{Budget, Reservation};
+use super::combiner::{Combinable, Combiner};
+use super::gate::Permit;
+
+/// What a queued message costs beyond its own bytes, roughly.
+const MESSAGE_OVERHEAD: usize = 256;
+
+/// One process's queues of publishes for one client.
+#[derive(Default)]
+pub struct Publishes {
+    combiner: Arc<Combiner<Publish>>,
+    pub budget: Arc<Budget>,
+}
+
+/// Items that have passed every check.
+pub struct Publish {
+    items: Vec<Outgoing>,
+    bytes: usize,
+}
+
+/// A broker may store only some of a batch, so each item has its own answer.
+pub type Published = Vec<Result<MessageId>>;
+
+impl Publish {
+    pub fn new(backend: &dyn Backend, topic: &str, items: Vec<Outgoing>) -> Result<Self> {
+        Ok(Self { bytes: check(backend, topic, &items)?, items })
+    }
+
+    /// Its share of the [`Budget`].
+    pub fn weight(&self) -> usize {
+        self.bytes + MESSAGE_OVERHEAD * self.items.len()
+    }
+}
+
+/// Refuses what the back end cannot take, with no I/O. Returns the items' size.
+pub fn check(backend: &dyn Backend, topic: &str, items: &[Outgoing]) -> Result<usize> {
+    limits::check_name("topic", topic)?;
+    let bytes = limits::check_batch(items)?;
+    backend.check(topic, items).map(|()| bytes)
+}
+
+impl Publishes {
+    pub fn publish(&self, permit: &Permit, topic: &str, publish: Publish) -> Result<Published> {
+        self.combiner.call(permit, &topic.into(), publish)
+    }
+
+    pub async fn publish_in_task(
+        &self,
+        permit: &Permit,
+        topic: &str,
+        publish: Publish,
+    ) -> Result<Published> {
+        self.combiner.call_in_task(permit, &topic.into(), publish).await
+    }
+
+    pub fn publish_later(
+        &self,
+        permit: Permit,
+        topic: &str,
+        publish: Publish,
+        room: Reservation,
+        done: impl FnOnce(Result<Vec<MessageId>>) + Send + 'static,
+    ) {
+        let done = |answers: Result<Published>| {
+            done(answers.and_then(all_stored).inspect(|_| room.end_in_success()));
+        };
+        self.combiner.call_later(permit, topic.into(), publish, Box::new(done));
+    }
+}
+
+impl Combinable for Publish {
+    type Lane = Arc<str>;
+    type Answer = Published;
+
+    fn messages(&self) -> usize {
+        self.items.len()
+    }
+
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn run(
+        backend: &dyn Backend,
+        topic: &Arc<str>,
+        calls: Vec<Self>,
+        deadline: &Deadline,
+    ) -> Vec<Result<Published>> {
+        if let [only] = &calls[..] {
+            return vec![backend.publish(topic, &only.items, deadline)];
+        }
+        let counts: Vec<_> = calls.iter().map(Self::messages).collect();
+        let items: Vec<_> = calls.into_iter().flat_map(|call| call.items).collect();
+        match backend.publish(topic, &items, deadline).map(Vec::into_iter) {
+            Ok(mut all) => counts.iter().map(|&n| Ok(all.by_ref().take(n).collect())).collect(),
+            Err(error) => vec![Err(error); counts.len()],
+        }
+    }
+}
+
+/// The ids, or an error that says which items were not stored.
+pub fn all_stored(answers: Published) -> Result<Vec<MessageId>> {
+    let total = answers.len();
+    let failed: Vec<_> = (0..total).filter(|&index| answers[index].is_err()).collect();
+    // Repeating the whole batch is safe only if none of it can have been stored.
+    let maybe_applied = answers.iter().any(|id| id.as_ref().err().is_none_or(Error::maybe_applied));
+    answers.into_iter().collect::<Result<_>>().map_err(|error| {
+        let message = match failed.len() < total {
+            true => format!(
+                "of {total} items, those at {failed:?} failed and the rest were published: {error}"
+            ),
+            false => error.to_string(),
+        };
+        error.with_message(message).with_maybe_applied(maybe_applied)
+    })
+}

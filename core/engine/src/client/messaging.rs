@@ -1,0 +1,117 @@
+//! Publishing, leasing and settling.
+
+use std::time::Duration;
+
+use ackline_backend::Settled;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::receipt::Address;
+use ackline_rules::{LeaseOptions, MessageId, NackOptions, Outgoing, Receipt, Result, ToReceipt};
+
+use super::Client;
+use crate::call::lease::{self, Leasing};
+use crate::call::publish::{Publish, Published, all_stored};
+use crate::call::settle::{self, confirmed, receipts};
+use crate::message::Message;
+
+impl<D> Client<D> {
+    /// Stores one message, creating the topic if need be, and returns its id.
+    pub fn publish(&self, topic: &str, item: impl Into<Outgoing>) -> Result<MessageId> {
+        self.publish_each(topic, vec![item.into()])?.remove(0)
+    }
+
+    /// Stores the messages and returns their ids in order. On a log store it is all or none.
+    pub fn publish_batch(
+        &self,
+        topic: &str,
+        items: impl IntoIterator<Item = impl Into<Outgoing>>,
+    ) -> Result<Vec<MessageId>> {
+        self.publish_each(topic, items.into_iter().map(Into::into).collect()).and_then(all_stored)
+    }
+
+    /// Acks the messages and publishes the items in one commit.
+    ///
+    /// Returns `false`, having done neither, if any of the deliveries is no longer the caller's.
+    pub fn ack_and_publish(
+        &self,
+        messages: impl IntoIterator<Item = impl ToReceipt>,
+        topic: &str,
+        items: impl IntoIterator<Item = impl Into<Outgoing>>,
+    ) -> Result<bool> {
+        let (receipts, items) = (receipts(messages)?, items.into_iter().map(Into::into).collect());
+        self.connection.ack_and_publish(self.enter()?, receipts, topic.to_owned(), items)?()
+    }
+
+    /// Takes messages that nobody else on the subscription gets while the lease lasts:
+    /// due redeliveries, then new messages, each oldest first.
+    pub fn lease_topic(
+        &self,
+        topic: &str,
+        subscription: &str,
+        options: LeaseOptions,
+    ) -> Result<Vec<Message>> {
+        let origin = self.origin(Address::new(topic, subscription)?);
+        let (gate, request) = (&self.connection.gate, lease::request(&options)?);
+        let leased = Leasing::begin(gate, &origin.address, request, self.interrupt())?.run()?;
+        Ok(origin.messages(leased.messages))
+    }
+
+    pub(crate) fn publish_each(&self, topic: &str, items: Vec<Outgoing>) -> Result<Published> {
+        let permit = self.enter()?;
+        let publish = Publish::new(permit.backend(), topic, items)?;
+        self.connection.publishes().publish(&permit, topic, publish)
+    }
+}
+
+/// Each of these returns `true` once the back end has confirmed the effect, and `false`, having
+/// changed nothing, when the delivery is no longer the caller's.
+impl<D> Client<D> {
+    /// The message is done, and is not delivered again.
+    pub fn ack_message(&self, message: impl ToReceipt) -> Result<bool> {
+        self.settle_one(message, &Action::Ack)
+    }
+
+    /// The message is available again, and its attempt is spent.
+    pub fn nack_message(&self, message: impl ToReceipt, options: NackOptions) -> Result<bool> {
+        self.settle_one(message, &settle::nack(options))
+    }
+
+    /// The message becomes a dead letter now.
+    pub fn reject_message(&self, message: impl ToReceipt, reason: Option<&str>) -> Result<bool> {
+        self.settle_one(message, &settle::reject(reason))
+    }
+
+    /// The lease ends `visibility` from now.
+    pub fn extend_message(&self, message: impl ToReceipt, visibility: Duration) -> Result<bool> {
+        self.settle_one(message, &settle::extend(visibility))
+    }
+
+    /// The message is available at once, and its attempt is given back.
+    pub fn release_message(&self, message: impl ToReceipt) -> Result<bool> {
+        self.settle_one(message, &Action::Release)
+    }
+
+    /// Acks any number of messages, with one result each.
+    pub fn ack_messages(
+        &self,
+        messages: impl IntoIterator<Item = impl ToReceipt>,
+    ) -> Result<Vec<bool>> {
+        self.settle(&receipts(messages)?, &Action::Ack).map(confirmed)
+    }
+
+    /// Nacks any number of messages, with one result each.
+    pub fn nack_messages(
+        &self,
+        messages: impl IntoIterator<Item = impl ToReceipt>,
+        options: NackOptions,
+    ) -> Result<Vec<bool>> {
+        self.settle(&receipts(messages)?, &settle::nack(options)).map(confirmed)
+    }
+
+    fn settle_one(&self, message: impl ToReceipt, action: &Action) -> Result<bool> {
+        Ok(self.settle(&[message.to_receipt()?], action)?[0].is_some())
+    }
+
+    pub(crate) fn settle(&self, receipts: &[Receipt], action: &Action) -> Result<Settled> {
+        self.connection.settle(&self.enter()?, receipts, action)
+    }
+}

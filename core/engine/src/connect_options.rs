@@ -1,0 +1,90 @@
+//! The options of `connect`.
+
+use std::time::Duration;
+
+use ackline_backend::Settings;
+use ackline_backend::clock::ManualClock;
+use ackline_rules::time::CENTURY;
+use ackline_rules::{Durability, Error, Result};
+
+/// For [`Client::connect`](crate::Client::connect).
+#[derive(Clone)]
+#[must_use]
+pub struct ConnectOptions {
+    url: Option<String>,
+    durability: Durability,
+    pub(crate) timeout: Duration,
+    pool_size: Option<u32>,
+    pub(crate) clock: Option<ManualClock>,
+    pub(crate) create: bool,
+}
+
+impl Default for ConnectOptions {
+    fn default() -> Self {
+        Self {
+            url: None,
+            durability: Durability::default(),
+            timeout: Duration::from_secs(30),
+            pool_size: None,
+            clock: None,
+            create: true,
+        }
+    }
+}
+
+impl ConnectOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Where the messages live. By default `ACKLINE_URL`, else the file `ackline.db`.
+    pub fn url(mut self, url: impl Into<String>) -> Self {
+        self.url = Some(url.into());
+        self
+    }
+
+    /// [`Durability::Standard`] by default.
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.durability = durability;
+        self
+    }
+
+    /// How long a call may take from its start, time in a queue included, before it fails as
+    /// `unavailable`. 30 s by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// The most connections that calls open to one PostgreSQL or Redis server. It overrides the
+    /// URL's `pool_size`. Other back ends have no pool, and ignore it.
+    pub fn pool_size(mut self, pool_size: u32) -> Self {
+        self.pool_size = Some(pool_size);
+        self
+    }
+
+    /// Checks the options, and fills in the URL.
+    pub(crate) fn resolve(self) -> Result<(String, Settings)> {
+        let Self { url, durability, timeout, pool_size, clock, create } = self;
+        if timeout.is_zero() {
+            return Err(Error::invalid("timeout must be more than zero"));
+        }
+        if pool_size == Some(0) {
+            return Err(Error::invalid("pool_size must be at least 1"));
+        }
+        let timeout = timeout.min(CENTURY);
+        let settings = Settings { durability, timeout, pool_size, clock, create };
+        Ok((url.map_or_else(default_url, Ok)?, settings))
+    }
+}
+
+fn default_url() -> Result<String> {
+    match std::env::var("ACKLINE_URL") {
+        Ok(url) if !url.is_empty() => Ok(url),
+        Err(std::env::VarError::NotUnicode(_)) => {
+            Err(Error::invalid("ACKLINE_URL is not valid Unicode text"))
+        }
+        _ => Ok("ackline.db".to_owned()),
+    }
+}

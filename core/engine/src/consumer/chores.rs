@@ -1,0 +1,265 @@
+//! A consumer's calls to the back end. Each chore is a task on the client's shared threads. It
+//! makes the calls that the scheduler asks for, and decides nothing.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ackline_backend::{Interrupt, LeaseRequest, Leased, Settlement, process};
+use ackline_rules::limits::{CALL_BYTES, CALL_MESSAGES, check_batch};
+use ackline_rules::time::duration;
+use ackline_rules::{Error, ErrorCode, Outgoing, Result, SubscriptionInfo};
+use futures_lite::future::yield_now;
+
+use super::runner::{Chore, Runner};
+use crate::call::connection::Connection;
+use crate::call::lease::Leasing;
+use crate::call::publish::{self, Publish, Published};
+use crate::call::settle::confirmed;
+use crate::message::{Message, Origin, give_back};
+use crate::scheduler::Scheduler;
+use crate::scheduler::ack_tree::Failure;
+use crate::scheduler::outbox::{Job, Verdict};
+use crate::scheduler::protocol::{Backlog, Fetch, Fetched, Report, Retry, Step};
+use crate::scheduler::record::Value;
+
+const JOBS_PER_TURN: usize = 16;
+
+/// `subscription` is looked up first if it is not yet known.
+pub async fn fetch(
+    runner: Arc<Runner>,
+    mut subscription: Option<SubscriptionInfo>,
+    may_block: bool,
+) {
+    let origin = Origin::new(&runner.connection, runner.address.clone(), may_block);
+    let (mut outage, mut turn) = (OutageLog::new(&runner, "lease"), None);
+    let begin = |scheduler: &mut Scheduler<_>, interrupt: &mut Option<Interrupt>| {
+        (scheduler.fetch(), interrupt.insert(Interrupt::new()).clone())
+    };
+    while let Some((fetch, interrupt)) = runner.await_chore(Chore::Fetch, &mut turn, begin).await {
+        let fetched = lease(&runner, &origin, fetch, interrupt, &mut subscription).await;
+        outage.note(fetched.as_ref().err());
+        let unwanted = runner.update(|scheduler| {
+            scheduler.ordered = subscription.as_ref().is_some_and(|known| known.ordered);
+            match fetched {
+                Ok(fetched) if scheduler.has_ended() => return fetched.messages,
+                Ok(fetched) => scheduler.fetched(fetched),
+                Err(error) => scheduler.fetch_failed(error),
+            }
+            Vec::new()
+        });
+        give_back(&unwanted);
+    }
+}
+
+async fn lease(
+    runner: &Runner,
+    origin: &Arc<Origin>,
+    fetch: Fetch,
+    interrupt: Interrupt,
+    subscription: &mut Option<SubscriptionInfo>,
+) -> Result<Fetched<Message>> {
+    let (gate, address) = (&runner.connection.gate, &runner.address);
+    let enter = || runner.connection.enter();
+    let subscription = match subscription {
+        Some(known) => known,
+        None => {
+            subscription.insert(enter()?.read(|backend, by| backend.subscription(address, by))?)
+        }
+    };
+    // With `max_attempts` 1, every attempt is a last one, so any message that is leased by itself
+    // would count as an isolated retry and block the other workers. Saying "busy" prevents that,
+    // until the back end reports a real isolated retry.
+    let is_busy = fetch.is_busy || (subscription.max_attempts == 1 && !fetch.expects_isolated);
+    let request = LeaseRequest {
+        limit: fetch.limit as usize,
+        visibility: runner.settings.visibility,
+        wait: duration(fetch.wait),
+        is_busy,
+    };
+    let leasing = Leasing::begin(gate, address, request, interrupt.clone())?;
+    let Leased { messages, isolated, isolated_waiting } = leasing.run_in_task().await?.0;
+    let mut backlog = None;
+    if fetch.probe && messages.is_empty() && !interrupt.has_fired() {
+        let stats = enter()?.read(|backend, deadline| backend.stats(address, deadline))?;
+        backlog = Some(Backlog { ready: stats.ready, lag: stats.lag });
+    }
+    Ok(Fetched { messages: origin.messages(messages), isolated, isolated_waiting, backlog })
+}
+
+/// Renewals and verdicts are one chore, so that no renewal can overtake a verdict.
+pub async fn settle(runner: Arc<Runner>) {
+    let (mut outage, mut turn) = (OutageLog::new(&runner, "settle or renew"), None);
+    let begin = |scheduler: &mut Scheduler<_>, _: &mut _| VecDeque::from(scheduler.jobs());
+    while let Some(mut jobs) = runner.await_chore(Chore::Settle, &mut turn, begin).await {
+        while let Some(job) = jobs.pop_front() {
+            let outcome = send(&runner, &job).await;
+            outage.note(outcome.as_ref().err());
+            runner.update(|scheduler| match outcome {
+                Ok(ours) => {
+                    scheduler.settled(&job, ours);
+                    if job.verdict != Verdict::Renew
+                        && let Some(renewal) = scheduler.due_renewal()
+                    {
+                        jobs.push_front(renewal);
+                    }
+                }
+                Err(error) => scheduler.settle_failed(jobs.drain(..).chain([job]), error),
+            });
+            // A long list of verdicts must not hold up other consumers' renewals.
+            if jobs.len() % JOBS_PER_TURN == JOBS_PER_TURN - 1 {
+                yield_now().await;
+            }
+        }
+    }
+}
+
+async fn send(runner: &Runner, job: &Job) -> Result<Vec<bool>> {
+    let chance = match job.verdict {
+        Verdict::Fail { .. } => process::random() as f64 / u64::MAX as f64,
+        _ => 0.0,
+    };
+    let action = job.verdict.action(&runner.settings, chance);
+    let settlement = Settlement { action, deliveries: job.deliveries.clone() };
+    let (permit, settlements) = (runner.connection.enter()?, runner.connection.settlements());
+    settlements.settle_in_task(&permit, &runner.address, settlement).await.map(confirmed)
+}
+
+/// What a stage passes to a publishing one. Checking here keeps a bad item from failing the
+/// others that would share its call.
+pub fn publishable(
+    connection: &Connection,
+    topic: &str,
+    items: Vec<Outgoing>,
+) -> Result<Value<Message>> {
+    let backend = &*connection.gate.backend;
+    items.chunks(1).try_for_each(|item| publish::check(backend, topic, item).map(drop))?;
+    Ok(Value::item(items))
+}
+
+/// The worker of a publishing stage.
+pub async fn publish(runner: Arc<Runner>, worker: usize, topic: String) {
+    let mut outage = OutageLog::new(&runner, "publish");
+    let mut report = Report::Nothing;
+    while let Step::Run(batch) = runner.next_in_task(worker, report).await {
+        report = Report::Done(None);
+        for call in split_into_calls(&batch) {
+            match publish_through_outages(&mut outage, &topic, &call.items).await {
+                Ok(refused) => runner.update(|scheduler| {
+                    for (index, error) in refused {
+                        let failure = Failure::because(&error.to_string());
+                        scheduler.flow.blame(worker, call.places[index], failure);
+                    }
+                }),
+                Err(error) => {
+                    report = Report::Failed(Failure::because(&error.to_string()));
+                    break;
+                }
+            }
+        }
+        // The client's other calls share these threads.
+        yield_now().await;
+    }
+}
+
+#[derive(Default)]
+struct PublishCall {
+    items: Vec<Outgoing>,
+    /// For each item, the place in the batch of the record that it came from.
+    places: Vec<usize>,
+}
+
+fn split_into_calls(batch: &Value<Message>) -> Vec<PublishCall> {
+    let Value::List(records) = batch else { unreachable!("a batch stage feeds this one") };
+    let (mut calls, mut call, mut bytes) = (Vec::new(), PublishCall::default(), 0);
+    for (place, record) in records.iter().enumerate() {
+        record.for_each_leaf(&mut |leaf| {
+            let Value::Item(items) = leaf else {
+                unreachable!("only `publishable` feeds this stage")
+            };
+            for item in items.downcast_ref::<Vec<Outgoing>>().expect("`publishable` made it") {
+                let size =
+                    check_batch(std::slice::from_ref(item)).expect("`publishable` checked it");
+                if call.items.len() == CALL_MESSAGES || bytes + size > CALL_BYTES {
+                    calls.push(std::mem::take(&mut call));
+                    bytes = 0;
+                }
+                bytes += size;
+                call.items.push(item.clone());
+                call.places.push(place);
+            }
+        });
+    }
+    calls.push(call);
+    calls
+}
+
+/// Waits out an outage, which would otherwise spend the attempts of good messages. Returns the
+/// items that a broker refused for a fault of their own, each with its index.
+async fn publish_through_outages(
+    outage: &mut OutageLog<'_>,
+    topic: &str,
+    items: &[Outgoing],
+) -> Result<Vec<(usize, Error)>> {
+    let (runner, mut retry) = (outage.runner, Retry::default());
+    loop {
+        let refused = publish_once(&runner.connection, topic, items).await.and_then(refusals);
+        outage.note(refused.as_ref().err());
+        match refused {
+            Err(error) if Retry::can_cure(&error) => {
+                retry.postpone(0);
+                if runner.join_async(duration(retry.at)).await.is_some() {
+                    return Err(error);
+                }
+            }
+            refused => return refused,
+        }
+    }
+}
+
+async fn publish_once(
+    connection: &Connection,
+    topic: &str,
+    items: &[Outgoing],
+) -> Result<Published> {
+    let permit = connection.enter()?;
+    let publish = Publish::new(permit.backend(), topic, items.to_vec())?;
+    connection.publishes().publish_in_task(&permit, topic, publish).await
+}
+
+/// Fails if any item failed for a reason that is not its own.
+fn refusals(answers: Published) -> Result<Vec<(usize, Error)>> {
+    let errors = answers.into_iter().enumerate().filter_map(|(index, id)| Some((index, id.err()?)));
+    let refusal = |(index, error): (usize, Error)| match error.code() {
+        ErrorCode::TooLarge | ErrorCode::InvalidArgument => Ok((index, error)),
+        _ => Err(error),
+    };
+    errors.map(refusal).collect()
+}
+
+/// Logs an outage when it begins and ends, and not at each try.
+struct OutageLog<'a> {
+    runner: &'a Runner,
+    verb: &'static str,
+    is_on: bool,
+}
+
+impl<'a> OutageLog<'a> {
+    fn new(runner: &'a Runner, verb: &'static str) -> Self {
+        Self { runner, verb, is_on: false }
+    }
+
+    fn note(&mut self, error: Option<&Error>) {
+        let Self { runner, verb, is_on } = *self;
+        match error {
+            Some(error) if !Retry::can_cure(error) => {
+                tracing::error!("{runner} cannot {verb}: {error}")
+            }
+            Some(error) if !is_on => {
+                tracing::warn!("{runner} cannot {verb} and keeps trying: {error}")
+            }
+            None if is_on => tracing::info!("{runner} can {verb} again"),
+            _ => {}
+        }
+        self.is_on = error.is_some_and(Retry::can_cure);
+    }
+}

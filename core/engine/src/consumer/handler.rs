@@ -1,0 +1,94 @@
+//! What the user's handlers return, and what their failures mean.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use ackline_backend::panic_text;
+
+use super::runner::Runner;
+use crate::message::Message;
+use crate::scheduler::ack_tree::Failure;
+use crate::scheduler::protocol::Report;
+use crate::scheduler::record::Value;
+
+/// What a handler or a pipeline stage fails with. Any error converts into it with `?`.
+pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What a handler or a pipeline stage returns. An error or a panic nacks the message, with
+/// backoff, and [`Reject`] makes it a dead letter.
+pub type HandlerResult<T = ()> = std::result::Result<T, HandlerError>;
+
+/// The error by which a handler says that retrying is pointless.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reject(String);
+
+impl Reject {
+    /// The dead letter shows `reason`.
+    pub fn new(reason: impl Into<String>) -> Self {
+        Self(reason.into())
+    }
+}
+
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Reject {}
+
+pub type OnError = Arc<dyn Fn(&HandlerError, &[Message]) + Send + Sync>;
+
+/// What a stage's function returns: its last output, if any.
+pub type Output = HandlerResult<Option<Value<Message>>>;
+
+/// One call of a stage's function.
+pub struct Invocation<'a> {
+    on_error: Option<&'a OnError>,
+    /// Kept only for `on_error`.
+    messages: Vec<Message>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(input: &Value<Message>, on_error: Option<&'a OnError>) -> Self {
+        let mut messages = Vec::new();
+        if on_error.is_some() {
+            input.for_each_message(|message| messages.push(message.clone()));
+        }
+        Self { on_error, messages }
+    }
+
+    /// Takes what the function returned, or its panic.
+    pub fn report(self, runner: &Runner, outcome: std::thread::Result<Output>) -> Report<Message> {
+        let error = match outcome.unwrap_or_else(|panic| Err(panicked(panic))) {
+            Ok(output) => return Report::Done(output),
+            Err(error) => error,
+        };
+        if let Some(tell) = self.on_error
+            && let Err(panic) = catch_unwind(AssertUnwindSafe(|| tell(&error, &self.messages)))
+        {
+            tracing::warn!("on_error of {runner} {}", panicked(panic));
+        }
+        let reject = error.is::<Reject>();
+        if !reject {
+            tracing::warn!("a handler of {runner} failed: {error}");
+        }
+        Report::Failed(Failure { reject, ..Failure::because(&error.to_string()) })
+    }
+}
+
+fn panicked(panic: Box<dyn Any + Send>) -> HandlerError {
+    format!("panicked: {}", panic_text(&*panic)).into()
+}
+
+pub fn into_message(value: Value<Message>) -> Message {
+    let Value::Message(message) = value else { unreachable!("no stage has replaced the message") };
+    message
+}
+
+pub fn into_batch(value: Value<Message>) -> impl Iterator<Item = Message> {
+    let Value::List(batch) = value else { unreachable!("a batch stage comes first") };
+    batch.into_iter().map(into_message)
+}

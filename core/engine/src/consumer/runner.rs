@@ -1,0 +1,469 @@
+//! A running consumer: the scheduler behind a lock, and the waking of those who wait on it.
+//!
+//! Workers run the user's functions, and call [`Runner::next`] for each step. Chores only talk to
+//! the back end, on the client's shared threads, so leases are renewed whatever the workers do.
+
+use std::cell::Cell;
+use std::fmt;
+use std::future::poll_fn;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use ackline_backend::sync::{lock, wait_while};
+use ackline_backend::threads::HOUSEKEEPING;
+use ackline_backend::timer::{self, Alarm};
+use ackline_backend::{Interrupt, process};
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::receipt::Address;
+use ackline_rules::time::{CENTURY, Micros, NEVER, duration, micros};
+use ackline_rules::{Error, Result};
+use event_listener::{Event, EventListener, Listener as _};
+use futures_lite::FutureExt;
+
+use super::workers::{Seat, Thread, Workers};
+use crate::call::connection::Connection;
+use crate::call::holders::Holder;
+use crate::message::Message;
+use crate::scheduler::held::HeldMessages;
+use crate::scheduler::protocol::{Report, Step};
+use crate::scheduler::record::Value;
+use crate::scheduler::settings::Settings;
+use crate::scheduler::stats::{ConsumerStats, StopReport};
+use crate::scheduler::{STOP_TIMEOUT, Scheduler};
+
+/// How long a chore that is always due keeps its thread before other consumers get a turn.
+const TURN: Micros = 10_000;
+
+thread_local! {
+    /// The runner whose handler this thread is running.
+    static SERVING: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The calls to the back end that a scheduler asks for.
+#[derive(Clone, Copy)]
+pub enum Chore {
+    Fetch,
+    Settle,
+}
+
+impl Chore {
+    const ALL: [Self; 2] = [Self::Fetch, Self::Settle];
+
+    fn due(self, scheduler: &Scheduler<Message>) -> Micros {
+        match self {
+            Self::Fetch => scheduler.fetch_due(),
+            Self::Settle => scheduler.settle_due(),
+        }
+    }
+}
+
+pub struct Runner {
+    pub connection: Arc<Connection>,
+    pub address: Arc<Address>,
+    pub settings: Settings,
+    workers: Workers,
+    this: Weak<Self>,
+    id: u64,
+    generation: u64,
+    born: Instant,
+    state: Mutex<State>,
+    /// One for each worker, for when it is a thread.
+    work_arrived: Vec<Condvar>,
+    /// Notified at each change from the stop on.
+    drain_progress: Event,
+}
+
+struct State {
+    scheduler: Scheduler<Message>,
+    seats: Vec<Seat>,
+    /// The chores that are waiting to fall due.
+    asleep: [Option<Waker>; 2],
+    /// Ends the wait of the lease call that is under way.
+    interrupt: Option<Interrupt>,
+    /// Set for no later than the next thing that falls due.
+    alarm: Option<(Micros, Alarm)>,
+    has_announced_end: bool,
+}
+
+/// What a change leaves to do once the lock is released.
+#[derive(Default)]
+struct Deferred {
+    wakers: Vec<Waker>,
+    threads_to_start: Vec<usize>,
+    ended: Option<Result<StopReport>>,
+    lost: usize,
+    /// Dropping these may run the user's code.
+    garbage: Vec<Value<Message>>,
+}
+
+impl Runner {
+    pub fn new(
+        connection: &Arc<Connection>,
+        address: Arc<Address>,
+        scheduler: Scheduler<Message>,
+        workers: impl FnOnce(&Weak<Self>) -> Workers,
+    ) -> Arc<Self> {
+        let count = scheduler.flow.worker_count();
+        let runner = Arc::new_cyclic(|this| Self {
+            connection: connection.clone(),
+            address,
+            settings: scheduler.settings,
+            workers: workers(this),
+            this: this.clone(),
+            id: process::random() | 1,
+            generation: process::generation(),
+            born: Instant::now(),
+            state: Mutex::new(State {
+                scheduler,
+                seats: (0..count).map(|_| Seat::default()).collect(),
+                asleep: Default::default(),
+                interrupt: None,
+                alarm: None,
+                has_announced_end: false,
+            }),
+            work_arrived: (0..count).map(|_| Condvar::new()).collect(),
+            drain_progress: Event::new(),
+        });
+        connection.holders.add(runner.clone());
+        runner
+    }
+
+    /// Makes workers that run on demand available. They have no thread yet.
+    pub fn seat_without_threads(&self, workers: &[usize]) {
+        let mut state = lock(&self.state);
+        workers.iter().for_each(|&worker| state.seats[worker].thread = Thread::None);
+        self.apply(state, |scheduler| {
+            workers.iter().for_each(|&worker| drop(scheduler.next(worker, Report::Nothing)));
+        });
+    }
+
+    /// Takes a worker's report, and waits up to `wait` for its next step.
+    pub fn next(
+        &self,
+        worker: usize,
+        report: Report<Message>,
+        wait: Duration,
+    ) -> Step<Value<Message>> {
+        if self.is_inherited() {
+            return Step::End;
+        }
+        let mut step = self.update(|scheduler| scheduler.next(worker, report));
+        if matches!(step, Step::Idle) && !wait.is_zero() {
+            step = self.wait_for_step(worker, Instant::now() + wait.min(CENTURY));
+        }
+        if !matches!(self.workers, Workers::Events(_)) && !self.settings.iterator {
+            SERVING.set(if matches!(step, Step::End | Step::Rest) { 0 } else { self.id });
+        }
+        step
+    }
+
+    fn wait_for_step(&self, worker: usize, give_up_at: Instant) -> Step<Value<Message>> {
+        while let Some(mut left) = give_up_at.checked_duration_since(Instant::now()) {
+            let is_parked = |state: &mut State| state.scheduler.is_parked(worker);
+            let mut state = lock(&self.state);
+            let may_rest = matches!(self.workers, Workers::OnDemand(_))
+                && is_parked(&mut state)
+                && !state.scheduler.flow.has_task(worker);
+            if may_rest {
+                let Some(stay) = state.seats[worker].thread.idle() else { return Step::Rest };
+                left = left.min(stay);
+            }
+            let state = wait_while(&self.work_arrived[worker], state, left, is_parked);
+            match self.apply(state, |scheduler| scheduler.next(worker, Report::Nothing)) {
+                Step::Idle => {}
+                step => return step,
+            }
+        }
+        Step::Idle
+    }
+
+    /// [`next`](Self::next) for a worker that is a task.
+    pub fn poll_next(
+        &self,
+        worker: usize,
+        report: Report<Message>,
+        context: &Context,
+    ) -> Poll<Step<Value<Message>>> {
+        if self.is_inherited() {
+            return Poll::Ready(Step::End);
+        }
+        let mut state = lock(&self.state);
+        state.seats[worker]
+            .waker
+            .get_or_insert_with(|| context.waker().clone())
+            .clone_from(context.waker());
+        match self.apply(state, |scheduler| scheduler.next(worker, report)) {
+            Step::Idle => Poll::Pending,
+            step => Poll::Ready(step),
+        }
+    }
+
+    pub async fn next_in_task(
+        &self,
+        worker: usize,
+        mut report: Report<Message>,
+    ) -> Step<Value<Message>> {
+        let mut report = || std::mem::replace(&mut report, Report::Nothing);
+        poll_fn(|context| self.poll_next(worker, report(), context)).await
+    }
+
+    /// Waits until a chore is due, and then calls `begin`. `None` once the consumer has ended.
+    /// `turn_began` is the chore's own, and says since when it has had its thread.
+    pub async fn await_chore<T>(
+        &self,
+        chore: Chore,
+        turn_began: &mut Option<Micros>,
+        begin: impl Fn(&mut Scheduler<Message>, &mut Option<Interrupt>) -> T,
+    ) -> Option<T> {
+        poll_fn(|context| {
+            let (mut state, now) = (lock(&self.state), self.now());
+            if state.scheduler.has_ended() {
+                return Poll::Ready(None);
+            }
+            if chore.due(&state.scheduler) > now || now - *turn_began.get_or_insert(now) > TURN {
+                *turn_began = None;
+                state.asleep[chore as usize] = Some(context.waker().clone());
+                self.apply(state, |_| ());
+                return Poll::Pending;
+            }
+            let State { scheduler, interrupt, .. } = &mut *state;
+            let begun = scheduler.at(now, |scheduler| begin(scheduler, interrupt));
+            drop(self.finish(self.after_change(state, now)));
+            Poll::Ready(Some(begun))
+        })
+        .await
+    }
+
+    /// Begins the drain, or brings its deadline forward.
+    pub fn stop(&self, timeout: Option<Duration>) {
+        if !self.is_inherited() {
+            self.update(|scheduler| scheduler.stop(timeout.map_or(STOP_TIMEOUT, micros)));
+        }
+    }
+
+    /// Ends the consumer with `error`, because one of its workers or chores is gone.
+    pub fn abort(&self, error: Error) {
+        if !self.is_inherited() && self.outcome().is_none() {
+            tracing::error!("{self} ends: {error}");
+            self.update(|scheduler| scheduler.abort(error));
+        }
+    }
+
+    /// How it ended, if it has.
+    pub fn outcome(&self) -> Option<Result<StopReport>> {
+        match self.is_inherited() {
+            true => Some(Ok(StopReport::default())),
+            false => lock(&self.state).scheduler.outcome(),
+        }
+    }
+
+    /// How it ended, if it does within `wait`.
+    pub fn join(&self, wait: Duration) -> Option<Result<StopReport>> {
+        let give_up_at = Instant::now() + wait.min(CENTURY);
+        while let Some(progress) = self.unless(Scheduler::has_ended)
+            && progress.wait_deadline(give_up_at).is_some()
+        {}
+        self.outcome()
+    }
+
+    /// [`join`](Self::join) without a thread.
+    pub async fn join_async(&self, wait: Duration) -> Option<Result<StopReport>> {
+        let ended = async {
+            while let Some(progress) = self.unless(Scheduler::has_ended) {
+                progress.await;
+            }
+        };
+        match wait < CENTURY {
+            true => ended.or(timer::sleep_until(Instant::now() + wait)).await,
+            false => ended.await,
+        }
+        self.outcome()
+    }
+
+    pub fn in_handler(&self) -> bool {
+        SERVING.get() == self.id
+    }
+
+    /// Runs `poll`, which may call the handlers of this consumer.
+    pub fn as_handler<T>(&self, poll: impl FnOnce() -> T) -> T {
+        let outer = SERVING.replace(self.id);
+        let result = poll();
+        SERVING.set(outer);
+        result
+    }
+
+    pub fn stats(&self) -> ConsumerStats {
+        match self.is_inherited() {
+            true => ConsumerStats::default(),
+            false => lock(&self.state).scheduler.stats(),
+        }
+    }
+
+    /// Changes the scheduler, and wakes whoever that gives something to do.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Scheduler<Message>) -> T) -> T {
+        self.apply(lock(&self.state), change)
+    }
+
+    /// Whether this is a forked child's copy, whose threads are gone and whose lock may be held.
+    pub fn is_inherited(&self) -> bool {
+        self.generation != process::generation()
+    }
+
+    fn apply<T>(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        change: impl FnOnce(&mut Scheduler<Message>) -> T,
+    ) -> T {
+        let now = self.now();
+        let result = state.scheduler.at(now, change);
+        drop(self.finish(self.after_change(state, now)));
+        result
+    }
+
+    /// Lets the scheduler see that time has passed. This runs on the timer's thread.
+    fn tick(self: Arc<Self>) {
+        let (mut state, now) = (lock(&self.state), self.now());
+        state.alarm = None;
+        state.scheduler.at(now, |_| ());
+        let has_ended = state.scheduler.has_ended();
+        let garbage = self.finish(self.after_change(state, now));
+        if has_ended || !garbage.is_empty() {
+            // This may be the last handle of the client, whose closing blocks.
+            HOUSEKEEPING.spawn(move || drop((self, garbage)));
+        }
+    }
+
+    fn after_change(&self, mut state: MutexGuard<'_, State>, now: Micros) -> Deferred {
+        let mut deferred = Deferred::default();
+        self.wake_workers(&mut state, &mut deferred);
+        self.wake_chores(&mut state, now, &mut deferred);
+        let State { scheduler, interrupt, has_announced_end, .. } = &mut *state;
+        if let Some(interrupt) = interrupt.take_if(|_| scheduler.regrets_fetch()) {
+            interrupt.fire();
+        }
+        let lost = std::mem::take(&mut scheduler.held.lost);
+        if !lost.is_empty() {
+            self.connection.holders.record_lost(&lost);
+        }
+        if scheduler.is_stopping() {
+            self.drain_progress.notify(usize::MAX);
+        }
+        if !*has_announced_end && let Some(outcome) = scheduler.outcome() {
+            *has_announced_end = true;
+            self.connection.holders.remove(self);
+            match &self.workers {
+                Workers::Events(listener) => listener.ended(outcome),
+                _ => deferred.ended = Some(outcome),
+            }
+        }
+        Deferred {
+            lost: lost.len(),
+            garbage: std::mem::take(&mut scheduler.flow.garbage),
+            ..deferred
+        }
+    }
+
+    fn wake_workers(&self, State { scheduler, seats, .. }: &mut State, deferred: &mut Deferred) {
+        let has_ended = scheduler.has_ended();
+        for worker in scheduler.flow.wakes.drain(..) {
+            let Seat { waker, thread } = &mut seats[worker];
+            match (waker, std::mem::take(thread), &self.workers) {
+                (Some(waker), ..) => deferred.wakers.push(waker.clone()),
+                (_, Thread::None, _) if has_ended => *thread = Thread::None,
+                (_, Thread::None, _) => deferred.threads_to_start.push(worker),
+                (_, _, workers) => {
+                    self.work_arrived[worker].notify_all();
+                    if let Workers::Events(listener) = workers {
+                        listener.ready(worker);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Wakes the chores that are due, and sets the alarm for what is not yet.
+    fn wake_chores(&self, state: &mut State, now: Micros, deferred: &mut Deferred) {
+        let State { scheduler, asleep, alarm, .. } = state;
+        if scheduler.has_ended() {
+            *alarm = None;
+            return deferred.wakers.extend(asleep.iter_mut().filter_map(Option::take));
+        }
+        let mut next = scheduler.timer_due();
+        for (chore, waker) in
+            Chore::ALL.into_iter().zip(asleep).filter(|(_, waker)| waker.is_some())
+        {
+            match chore.due(scheduler) {
+                due if due <= now => deferred.wakers.extend(waker.take()),
+                due => next = next.min(due),
+            }
+        }
+        if next < alarm.as_ref().map_or(NEVER, |(set_for, _)| *set_for) {
+            let this = self.this.clone();
+            let tick = move || this.upgrade().into_iter().for_each(Self::tick);
+            *alarm = Some((next, timer::at(self.born + duration(next).min(CENTURY), tick)));
+        }
+    }
+
+    /// Returns the garbage, for the caller to drop where that is safe.
+    fn finish(&self, deferred: Deferred) -> Vec<Value<Message>> {
+        let Deferred { wakers, threads_to_start, ended, lost, garbage } = deferred;
+        wakers.into_iter().for_each(Waker::wake);
+        if let Workers::OnDemand(listener) = &self.workers {
+            threads_to_start.into_iter().for_each(|worker| listener.ready(worker));
+            ended.into_iter().for_each(|outcome| listener.ended(outcome));
+        }
+        if lost > 0 {
+            tracing::warn!(
+                "{self} lost the lease of {lost} unsettled message(s), which may be handled again: \
+                 max_processing or the stop timeout passed, or the lease was taken away"
+            );
+        }
+        garbage
+    }
+
+    /// What to wait on, unless the drain has come as far as `is_over` asks.
+    fn unless(&self, is_over: impl Fn(&Scheduler<Message>) -> bool) -> Option<EventListener> {
+        if self.is_inherited() {
+            return None;
+        }
+        let state = lock(&self.state);
+        (!is_over(&state.scheduler)).then(|| self.drain_progress.listen())
+    }
+
+    fn now(&self) -> Micros {
+        self.born.elapsed().as_micros() as Micros
+    }
+}
+
+impl Holder for Runner {
+    fn address(&self) -> &Arc<Address> {
+        &self.address
+    }
+
+    fn change(&self, change: &mut dyn FnMut(&mut HeldMessages)) {
+        self.update(|scheduler| change(&mut scheduler.held));
+    }
+
+    fn has_lapsed(&self, delivery: Delivery) -> bool {
+        lock(&self.state).scheduler.held.has_lapsed(delivery, self.now())
+    }
+
+    fn begin_drain(&self) {
+        self.stop(None);
+    }
+
+    /// The end waits for handlers, so a handler waits only for the verdicts so far to be stored.
+    fn draining(&self) -> Option<EventListener> {
+        self.unless(|scheduler| {
+            scheduler.has_ended() || (self.in_handler() && scheduler.is_flushed())
+        })
+    }
+}
+
+impl fmt::Display for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Address { topic, subscription } = &*self.address;
+        write!(f, "the consumer of subscription {subscription:?} on topic {topic:?}")
+    }
+}

@@ -1,0 +1,213 @@
+//! What the bindings, the command and the tests need beyond the public API. The `ackline` crate
+//! exports none of it, and it may change in any release.
+
+#![allow(missing_docs, reason = "most items only open up one that is documented")]
+
+use std::sync::Arc;
+
+pub use ackline_backend::clock::ManualClock;
+use ackline_backend::{Deadline, Driver, Interrupt, Received, Settled};
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::receipt::Address;
+use ackline_rules::{LeaseOptions, MessageId, Outgoing, Pending, Receipt, Result, Stats, limits};
+
+use crate::ack::Ack;
+pub use crate::ack::Ended;
+use crate::ack::source::Source;
+pub use crate::ack::source::wait_for_background;
+pub use crate::call::connection::Connection;
+use crate::call::publish::{self, Publish};
+use crate::client::Client;
+use crate::connect_options::ConnectOptions;
+pub use crate::consumer::chores::publishable;
+pub use crate::consumer::options::Shape;
+pub use crate::consumer::runner::Runner;
+pub use crate::consumer::start::{Blueprint, Unlaunched};
+pub use crate::consumer::workers::{Listener, Workers};
+use crate::message::Message;
+pub use crate::message::give_back;
+pub use crate::scheduler::ack_tree::Failure;
+pub use crate::scheduler::plan::Spec;
+pub use crate::scheduler::protocol::{Report, Step};
+pub use crate::scheduler::record::Value;
+
+pub trait ConnectHooks {
+    /// Replaces the store's clock.
+    fn clock(self, clock: ManualClock) -> Self;
+
+    /// Makes `connect` fail as `not_found` where it would set a store up. On Kafka, `subscribe`
+    /// then commits no start, and fails for a group that has no offset on the topic.
+    fn existing_only(self) -> Self;
+}
+
+impl ConnectHooks for ConnectOptions {
+    fn clock(mut self, clock: ManualClock) -> Self {
+        self.clock = Some(clock);
+        self
+    }
+
+    fn existing_only(mut self) -> Self {
+        self.create = false;
+        self
+    }
+}
+
+pub fn connect<D: Driver>(options: ConnectOptions, interrupt: Interrupt) -> Result<Client<D>> {
+    let deadline = Deadline::interruptible(options.timeout, interrupt);
+    Client::open(options, &deadline)
+}
+
+pub fn connect_later<D: Driver>(
+    options: ConnectOptions,
+    done: impl FnOnce(Result<Client<D>>) + Send + 'static,
+) {
+    Client::connect_later(options, done);
+}
+
+/// A handle whose calls end when `interrupt` fires.
+pub fn interruptible<D>(client: &Client<D>, interrupt: Interrupt) -> Client<D> {
+    client.interruptible(interrupt)
+}
+
+pub fn connection<D>(client: &Client<D>) -> &Arc<Connection> {
+    &client.connection
+}
+
+pub fn settle<D>(client: &Client<D>, receipts: &[Receipt], action: &Action) -> Result<Settled> {
+    client.settle(receipts, action)
+}
+
+/// Makes one blocking call on one of the client's threads. It must not be a lease or `close`.
+pub fn run_later<D: 'static, T>(
+    client: &Client<D>,
+    call: impl FnOnce(&Client<D>) -> Result<T> + Send + 'static,
+    done: impl FnOnce(Result<T>) + Send + 'static,
+) {
+    client.run_later(call, done);
+}
+
+/// It holds the caller while the client's queue of publishes is full and moving.
+pub fn publish_later<D>(
+    client: &Client<D>,
+    topic: &str,
+    items: Vec<Outgoing>,
+    done: impl FnOnce(Result<Vec<MessageId>>) + Send + 'static,
+) {
+    let publishes = client.connection.publishes();
+    let admitted = client.enter().and_then(|permit| {
+        let publish = Publish::new(permit.backend(), topic, items)?;
+        let room = publishes.budget.reserve_blocking(publish.weight(), &permit.deadline)?;
+        Ok((permit, publish, room))
+    });
+    match admitted {
+        Ok((permit, publish, room)) => publishes.publish_later(permit, topic, publish, room, done),
+        Err(error) => done(Err(error)),
+    }
+}
+
+pub fn lease_later<D>(
+    client: &Client<D>,
+    address: Address,
+    options: &LeaseOptions,
+    interrupt: Interrupt,
+    done: impl FnOnce(Result<Vec<Message>>) + Send + 'static,
+) {
+    let origin = client.origin(address);
+    client.connection.lease_later(origin.address.clone(), options, interrupt, move |leased| {
+        done(leased.map(|leased| origin.messages(leased)));
+    });
+}
+
+/// Refuses an item as `publish` would, with no I/O. Returns its size.
+pub fn check<D>(client: &Client<D>, topic: &str, item: &Outgoing) -> Result<usize> {
+    publish::check(&*client.connection.gate.backend, topic, std::slice::from_ref(item))
+}
+
+/// `publish_batch`, with an answer for each item.
+pub fn publish_each<D>(
+    client: &Client<D>,
+    topic: &str,
+    items: Vec<Outgoing>,
+) -> Result<Vec<Result<MessageId>>> {
+    client.publish_each(topic, items)
+}
+
+/// The offset of the topic's next message, summed over partitions. `None` where there are none.
+pub fn next_offset<D>(client: &Client<D>, topic: &str) -> Result<Option<u64>> {
+    client.enter_for(topic)?.read(|backend, by| backend.next_offset(topic, by))
+}
+
+/// On a log store both are of one moment, so that their difference is what has been settled.
+pub fn stats_and_next_offset<D>(
+    client: &Client<D>,
+    topic: &str,
+    subscription: &str,
+) -> Result<(Stats, Option<u64>)> {
+    let address = Address::new(topic, subscription)?;
+    client.enter()?.read(|backend, by| backend.stats_and_next_offset(&address, by))
+}
+
+/// `pending` with each message, delayed ones too, and whether their size cut the list short.
+pub fn peek<D>(
+    client: &Client<D>,
+    topic: &str,
+    subscription: &str,
+    limit: u32,
+) -> Result<(Vec<(Pending, Message)>, bool)> {
+    let (limit, address) = (limits::check_limit(limit)?, Address::new(topic, subscription)?);
+    let peeked = client.enter()?.read(|backend, by| backend.peek(&address, limit, by))?;
+    let origin = client.origin(address);
+    let pair = |(pending, received)| (pending, origin.message(received));
+    Ok((peeked.messages.into_iter().map(pair).collect(), peeked.is_cut_short))
+}
+
+pub fn received(message: &Message) -> &Received {
+    &message.received
+}
+
+pub fn address(message: &Message) -> &Address {
+    &message.origin.address
+}
+
+pub fn delivery(message: &Message) -> Option<Delivery> {
+    message.delivery()
+}
+
+/// An [`Ack`] for a host, which keeps its own callbacks and runs those that [`Ended`] lists.
+pub trait AckHooks: Sized {
+    /// `callback` is the host's name for its `on_complete`.
+    fn for_host(callback: u64) -> Self;
+
+    /// If no consumer holds the message, the call that ends the last branch settles it when
+    /// `blocking`, and otherwise leaves that to another thread.
+    fn for_receipt(connection: &Arc<Connection>, receipt: Receipt, blocking: bool) -> Result<Self>;
+
+    fn end_for_host(&self, failure: Option<Failure>) -> Ended;
+
+    fn abandon_for_host(&self) -> Ended;
+
+    fn split_for_host(&self, count: usize) -> Result<(Vec<Self>, Ended)>;
+}
+
+impl AckHooks for Ack {
+    fn for_host(callback: u64) -> Self {
+        Self::first(Source::Host(callback))
+    }
+
+    fn for_receipt(connection: &Arc<Connection>, receipt: Receipt, blocking: bool) -> Result<Self> {
+        Source::message(connection, receipt, blocking).map(Self::first)
+    }
+
+    fn end_for_host(&self, failure: Option<Failure>) -> Ended {
+        self.end(failure)
+    }
+
+    fn abandon_for_host(&self) -> Ended {
+        self.abandon()
+    }
+
+    fn split_for_host(&self, count: usize) -> Result<(Vec<Self>, Ended)> {
+        self.split(count)
+    }
+}

@@ -1,0 +1,42 @@
+//! Ackline's client, consumers and pipelines, over any back end.
+//!
+//! Applications use the `ackline` crate, which brings every back end with it. One that cannot link
+//! Ackline's SQLite uses [`Client`] with a single back end's crate, as in
+//! `ackline_engine::Client<ackline_postgres::Postgres>`.
+
+#![warn(missing_docs)]
+
+mod ack;
+pub mod aio;
+#[allow(missing_docs, reason = "only `hooks` exports it")]
+mod call;
+mod client;
+mod connect_options;
+mod consumer;
+#[doc(hidden)]
+pub mod hooks;
+mod message;
+mod offset_tracker;
+mod pipeline;
+#[allow(missing_docs, reason = "most of it is exported only by `hooks`")]
+mod scheduler;
+
+pub use ack::Ack;
+pub use ackline_backend::{Driver, RawHeader};
+pub use ackline_rules::{
+    Capabilities, Capability, Durability, Error, ErrorCode, Headers, LeaseOptions, MessageId,
+    NackOptions, Outgoing, Pending, PendingState, Position, Receipt, Result, Stats,
+    SubscribeOptions, SubscriptionInfo, ToReceipt, TopicInfo, TopicOptions,
+};
+pub use bytes::Bytes;
+pub use client::Client;
+pub use connect_options::ConnectOptions;
+pub use consumer::handle::Consumer;
+pub use consumer::handler::{HandlerError, HandlerResult, Reject};
+pub use consumer::messages::Messages;
+pub use consumer::options::ConsumeOptions;
+pub use message::{DeadLetter, Message};
+pub use offset_tracker::OffsetTracker;
+pub use pipeline::Pipeline;
+pub use scheduler::settings::AckMode;
+pub use scheduler::stats::{ConsumerStats, StopReport};

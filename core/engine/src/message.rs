@@ -1,0 +1,264 @@
+//! A message as a subscription receives it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use ackline_backend::{Dead, RawHeader, Received};
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::receipt::{self, Address};
+use ackline_rules::time::system_time;
+use ackline_rules::{Error, Headers, MessageId, NackOptions, Outgoing, Receipt, Result, ToReceipt};
+use bytes::Bytes;
+
+use crate::call::connection::Connection;
+use crate::call::settle;
+use crate::scheduler::protocol::Leasable;
+
+/// What the messages of one call share.
+pub(crate) struct Origin {
+    pub connection: Arc<Connection>,
+    pub address: Arc<Address>,
+    /// False for `aio`, where an `Ack` must leave its settling call to another thread.
+    pub may_block: bool,
+}
+
+impl Origin {
+    pub fn new(connection: &Arc<Connection>, address: Arc<Address>, may_block: bool) -> Arc<Self> {
+        Arc::new(Self { connection: connection.clone(), address, may_block })
+    }
+
+    pub fn message(self: &Arc<Self>, received: Received) -> Message {
+        Message { origin: self.clone(), received }
+    }
+
+    pub fn messages(self: &Arc<Self>, received: Vec<Received>) -> Vec<Message> {
+        received.into_iter().map(|each| self.message(each)).collect()
+    }
+
+    pub fn dead_letter(self: &Arc<Self>, Dead { message, reason, dead_at }: Dead) -> DeadLetter {
+        DeadLetter { message: self.message(message), reason, dead_at: system_time(dead_at) }
+    }
+}
+
+/// Releases one lease's messages, which nobody has seen, without blocking.
+pub fn give_back(messages: &[Message]) {
+    if let Some(Origin { connection, address, .. }) = messages.first().map(|first| &*first.origin) {
+        connection.give_back(connection.enter(), address, messages.iter().map(|m| &m.received));
+    }
+}
+
+/// A leased message, or one that was only read. Cloning copies no payload.
+#[derive(Clone)]
+pub struct Message {
+    pub(crate) origin: Arc<Origin>,
+    pub(crate) received: Received,
+}
+
+impl Message {
+    /// What `publish` returned. The same at each delivery.
+    pub fn id(&self) -> MessageId {
+        self.received.stored.record.id()
+    }
+
+    /// The topic it was published to.
+    pub fn topic(&self) -> &str {
+        &self.origin.address.topic
+    }
+
+    /// The subscription that received it.
+    pub fn subscription(&self) -> &str {
+        &self.origin.address.subscription
+    }
+
+    /// Its Kafka partition, and 0 elsewhere.
+    pub fn partition(&self) -> u32 {
+        self.received.provenance.partition
+    }
+
+    /// Its place in the topic or partition, from 0. Always 0 on SQS.
+    pub fn offset(&self) -> u64 {
+        self.received.stored.offset
+    }
+
+    /// The key it was published with, if that is text.
+    pub fn key(&self) -> Option<&str> {
+        match &self.received.provenance.native {
+            Some(native) => std::str::from_utf8(native.key.as_ref()?).ok(),
+            None => self.received.stored.record.key(),
+        }
+    }
+
+    /// The key as bytes. Other Kafka clients may write keys that are not text.
+    pub fn raw_key(&self) -> Option<&[u8]> {
+        match &self.received.provenance.native {
+            Some(native) => native.key.as_deref(),
+            None => self.key().map(str::as_bytes),
+        }
+    }
+
+    /// Every header in order, including a broker's repeated, binary and null ones.
+    pub fn raw_headers(&self) -> Vec<RawHeader> {
+        let copy = |text: &str| Bytes::copy_from_slice(text.as_bytes());
+        match &self.received.provenance.native {
+            Some(native) => native.headers.clone(),
+            None => self
+                .received
+                .stored
+                .record
+                .headers()
+                .map(|(name, value)| (copy(name), Some(copy(value))))
+                .collect(),
+        }
+    }
+
+    /// Whether it is a Kafka record with no value, whose payload then reads as empty.
+    pub fn is_tombstone(&self) -> bool {
+        self.received.provenance.native.as_ref().is_some_and(|native| native.is_tombstone)
+    }
+
+    /// The headers that are text, decoded on each call. Of a repeated one, the last.
+    pub fn headers(&self) -> Headers {
+        let pairs = self.received.stored.record.headers();
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
+    /// The bytes that were published.
+    pub fn payload(&self) -> &[u8] {
+        self.received.stored.record.payload()
+    }
+
+    /// The payload as a buffer that can outlive the message.
+    pub fn payload_bytes(&self) -> Bytes {
+        self.received.stored.record.shared_payload()
+    }
+
+    /// The payload as text, or `invalid_argument` if it is not UTF-8.
+    pub fn text(&self) -> Result<&str> {
+        std::str::from_utf8(self.payload()).map_err(|error| {
+            Error::invalid(format!("the payload is not UTF-8 text ({error}); read it as bytes"))
+        })
+    }
+
+    /// When it was published, by the store's clock.
+    pub fn published_at(&self) -> SystemTime {
+        system_time(self.received.stored.published_at)
+    }
+
+    /// Which attempt this is, from 1. For a message that was only read, what a lease would show.
+    pub fn attempt(&self) -> u32 {
+        self.received.attempt
+    }
+
+    /// When the lease ends as it was first granted, by the store's clock.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.received.lease.map(|lease| system_time(lease.deadline))
+    }
+
+    /// Names this delivery. `None` for a message that was only read.
+    pub fn receipt(&self) -> Option<Receipt> {
+        Some(Receipt { address: self.origin.address.clone(), delivery: self.delivery()? })
+    }
+
+    pub(crate) fn delivery(&self) -> Option<Delivery> {
+        self.received.lease.map(|lease| Delivery { token: lease.token, offset: self.offset() })
+    }
+
+    /// Whether the consumer that held it has lost its lease, so that somebody else may have it.
+    /// Long work can look now and then, and give up. It asks nothing of the back end.
+    pub fn lease_lost(&self) -> bool {
+        self.receipt().is_some_and(|receipt| self.origin.connection.holders.is_lost(&receipt))
+    }
+
+    /// See [`Client::ack_message`](crate::Client::ack_message).
+    pub fn ack(&self) -> Result<bool> {
+        self.settle(&Action::Ack)
+    }
+
+    /// See [`Client::nack_message`](crate::Client::nack_message).
+    pub fn nack(&self, options: NackOptions) -> Result<bool> {
+        self.settle(&settle::nack(options))
+    }
+
+    /// See [`Client::reject_message`](crate::Client::reject_message).
+    pub fn reject(&self, reason: Option<&str>) -> Result<bool> {
+        self.settle(&settle::reject(reason))
+    }
+
+    /// See [`Client::extend_message`](crate::Client::extend_message).
+    pub fn extend(&self, visibility: Duration) -> Result<bool> {
+        self.settle(&settle::extend(visibility))
+    }
+
+    /// See [`Client::release_message`](crate::Client::release_message).
+    pub fn release(&self) -> Result<bool> {
+        self.settle(&Action::Release)
+    }
+
+    fn settle(&self, action: &Action) -> Result<bool> {
+        let (receipt, connection) = (self.to_receipt()?, &self.origin.connection);
+        Ok(connection.settle(&connection.enter()?, &[receipt], action)?[0].is_some())
+    }
+}
+
+impl Leasable for Message {
+    fn delivery(&self) -> Delivery {
+        Message::delivery(self).expect("a consumer's messages are leased")
+    }
+
+    fn attempt(&self) -> u32 {
+        self.received.attempt
+    }
+
+    fn size(&self) -> usize {
+        self.received.stored.record.len()
+    }
+}
+
+impl From<Message> for Outgoing {
+    /// Its payload, key and headers.
+    fn from(message: Message) -> Self {
+        let mut item = Self::new(message.payload_bytes());
+        (item.key, item.headers) = (message.key().map(Into::into), message.headers());
+        item
+    }
+}
+
+impl ToReceipt for Message {
+    fn to_receipt(&self) -> Result<Receipt> {
+        self.receipt().ok_or_else(receipt::missing)
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("id", &self.id())
+            .field("topic", &self.topic())
+            .field("subscription", &self.subscription())
+            .field("offset", &self.offset())
+            .field("attempt", &self.received.attempt)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A message that one subscription gave up on. It reads like the [`Message`] it holds.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The subscription's own copy. Its `attempt` is the last one made.
+    pub message: Message,
+    /// Why the last attempt failed.
+    pub reason: Option<String>,
+    /// When it became a dead letter.
+    pub dead_at: SystemTime,
+}
+
+impl std::ops::Deref for DeadLetter {
+    type Target = Message;
+
+    fn deref(&self) -> &Message {
+        &self.message
+    }
+}

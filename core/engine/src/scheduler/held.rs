@@ -1,0 +1,363 @@
+//! The messages that a consumer holds, from their lease to their verdict.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasherDefault, Hasher};
+
+use super::ack_tree::Failure;
+use super::outbox::{Job, Outbox, Verdict};
+use super::settings::{AckMode, Settings};
+use super::stats::ConsumerStats;
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::time::{Micros, NEVER, SECOND};
+use ackline_rules::{Error, Result};
+
+/// A prefetched message that has waited this long is better off with another consumer.
+const STALE: Micros = 5 * SECOND;
+/// A sweep looks at every message, so they are kept this far apart.
+const SWEEP_GAP: Micros = 20_000;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Phase {
+    Waiting,
+    Working,
+    /// Its handlers are through, and the application has yet to settle it.
+    Handed,
+    /// Its eager ack is on its way.
+    Confirming,
+    /// Its eager handler may run.
+    Acked,
+}
+
+struct Held {
+    phase: Phase,
+    /// When it was leased, or once it has started, when it started.
+    since: Micros,
+    lease_until: Micros,
+    attempt: u32,
+    size: usize,
+    /// The application's own settling calls that are under way.
+    claims: u32,
+    /// The `Ack`s taken for it that have not completed.
+    open_acks: u32,
+    delegated: bool,
+    failure: Option<Failure>,
+}
+
+impl Held {
+    fn is_leased(&self) -> bool {
+        self.claims == 0 && !matches!(self.phase, Phase::Confirming | Phase::Acked)
+    }
+}
+
+/// Tokens are random and nobody outside picks them, so a keyed hash would only cost time.
+#[derive(Default)]
+struct Mix(u64);
+
+impl Hasher for Mix {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+pub struct HeldMessages {
+    settings: Settings,
+    messages: HashMap<Delivery, Held, BuildHasherDefault<Mix>>,
+    bytes: usize,
+    pub now: Micros,
+    pub renew_at: Micros,
+    pub sweep_at: Micros,
+    pub outbox: Outbox,
+    /// Only the counters are kept up to date here.
+    pub counts: ConsumerStats,
+    /// Taken away since the flow was last told, so that their records are unwanted.
+    pub withdrawn: HashSet<Delivery>,
+    /// Those of them on which work had started, until the driver has recorded them.
+    pub lost: Vec<Delivery>,
+}
+
+impl HeldMessages {
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            messages: HashMap::default(),
+            bytes: 0,
+            now: 0,
+            renew_at: NEVER,
+            sweep_at: NEVER,
+            outbox: Outbox::new(),
+            counts: ConsumerStats::default(),
+            withdrawn: HashSet::new(),
+            lost: Vec::new(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.messages.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn has_claims(&self) -> bool {
+        self.messages.values().any(|held| held.claims > 0)
+    }
+
+    /// Whether it is held, but its lease has run out for want of a renewal.
+    pub fn has_lapsed(&self, delivery: Delivery, now: Micros) -> bool {
+        self.messages.get(&delivery).is_some_and(|held| held.is_leased() && now >= held.lease_until)
+    }
+
+    pub fn admit(&mut self, delivery: Delivery, attempt: u32, size: usize) {
+        let Settings { visibility, max_processing, .. } = self.settings;
+        let held = Held {
+            phase: Phase::Waiting,
+            since: self.now,
+            lease_until: self.now + visibility,
+            attempt,
+            size,
+            claims: 0,
+            open_acks: 0,
+            delegated: false,
+            failure: None,
+        };
+        self.messages.insert(delivery, held);
+        self.bytes += size;
+        self.counts.received += 1;
+        self.renew_within(visibility);
+        self.sweep_at = self.sweep_at.min(self.now + STALE.min(visibility).min(max_processing));
+    }
+
+    pub fn start(&mut self, delivery: Delivery) {
+        if let Some(held @ Held { phase: Phase::Waiting, .. }) = self.messages.get_mut(&delivery) {
+            (held.phase, held.since) = (Phase::Working, self.now);
+        }
+    }
+
+    /// Notes that its handlers are through.
+    pub fn finish(&mut self, delivery: Delivery, failure: Option<Failure>) {
+        let Some(held) = self.messages.get_mut(&delivery) else { return };
+        if held.phase == Phase::Acked {
+            self.remove(delivery);
+            return;
+        }
+        held.phase = Phase::Handed;
+        if let Some(failure) = failure {
+            // A handler that failed may have left branches that nobody will end.
+            held.open_acks = 0;
+            failure.merge_into(&mut held.failure);
+        }
+        self.decide(delivery);
+    }
+
+    /// Sends the ack that must be stored before an eager handler starts.
+    pub fn confirm(&mut self, delivery: Delivery) {
+        if let Some(held) = self.messages.get_mut(&delivery) {
+            held.phase = Phase::Confirming;
+            self.outbox.push(Verdict::Ack, delivery, self.now);
+        }
+    }
+
+    /// Whether its eager ack was stored. `None` until that is known.
+    pub fn is_confirmed(&self, delivery: Delivery) -> Option<bool> {
+        let phase = self.messages.get(&delivery).map(|held| held.phase);
+        (phase != Some(Phase::Confirming)).then_some(phase == Some(Phase::Acked))
+    }
+
+    /// Leaves the outcome to one more `Ack`. Returns whether the message is held.
+    pub fn delegate(&mut self, delivery: Delivery) -> Result<bool> {
+        let Some(held) = self.messages.get_mut(&delivery) else { return Ok(false) };
+        if self.settings.ack_mode == AckMode::Eager {
+            return Err(Error::invalid(
+                "an eager consumer has already acked this message; use ack_mode on_success with Ack.of",
+            ));
+        }
+        held.open_acks += 1;
+        held.delegated = true;
+        Ok(true)
+    }
+
+    /// Takes the outcome of an `Ack`. Returns whether the message is held.
+    pub fn conclude(&mut self, delivery: Delivery, failure: Option<Failure>) -> bool {
+        let Some(held) = self.messages.get_mut(&delivery) else { return false };
+        held.open_acks = held.open_acks.saturating_sub(1);
+        if let Some(failure) = failure {
+            failure.merge_into(&mut held.failure);
+        }
+        self.decide(delivery);
+        true
+    }
+
+    /// Keeps off a message while the application settles it. Returns whether it is held.
+    pub fn claim(&mut self, delivery: Delivery) -> bool {
+        let held = self.messages.get_mut(&delivery).filter(|held| held.phase != Phase::Acked);
+        held.map(|held| held.claims += 1).is_some()
+    }
+
+    /// Ends a claim whose call failed.
+    pub fn unclaim(&mut self, delivery: Delivery) {
+        let Some(held) = self.messages.get_mut(&delivery) else { return };
+        held.claims -= 1;
+        if held.phase == Phase::Handed && self.settings.ack_mode == AckMode::OnSuccess {
+            // The handler returned in the belief that it had settled the message some other way.
+            held.failure
+                .get_or_insert_with(|| Failure::because("the handler's settling call failed"));
+        }
+        self.decide(delivery);
+    }
+
+    /// Ends a claim whose call was answered, whether or not the delivery was still ours.
+    pub fn settled_by_application(&mut self, delivery: Delivery, action: &Action, ours: bool) {
+        if self.remove(delivery).is_some() && ours {
+            match action {
+                Action::Ack => self.counts.acked += 1,
+                Action::Release => self.counts.released += 1,
+                Action::Nack { .. } | Action::Reject { .. } => self.counts.failed += 1,
+                Action::Extend { .. } => {}
+            }
+        }
+    }
+
+    /// Makes sure that leases with `left` to run are renewed with two thirds of that to spare.
+    pub fn renew_within(&mut self, left: Micros) {
+        self.renew_at = self.renew_at.min(self.now + left / 3);
+    }
+
+    /// Renews all at once, as the members of one lease are cheapest to extend together.
+    pub fn renewal(&mut self) -> Option<Job> {
+        self.renew_at = NEVER;
+        if !self.messages.is_empty() {
+            self.renew_within(self.settings.visibility);
+        }
+        let mut deliveries = self.select(Held::is_leased);
+        deliveries.sort_unstable();
+        let job = Job { verdict: Verdict::Renew, deliveries, sent_at: self.now };
+        Some(job).filter(|job| !job.deliveries.is_empty())
+    }
+
+    /// Takes the answer to a job: for each delivery, whether it was still ours.
+    pub fn answered(&mut self, job: &Job, ours: impl IntoIterator<Item = bool>) {
+        if job.verdict != Verdict::Renew {
+            self.outbox.close(job);
+        }
+        let eager = self.settings.ack_mode == AckMode::Eager;
+        for (&delivery, ours) in job.deliveries.iter().zip(ours) {
+            match (&job.verdict, ours) {
+                (Verdict::Renew, _) => self.renewed(delivery, ours, job.sent_at),
+                (Verdict::Ack, true) => {
+                    self.counts.acked += 1;
+                    if eager && let Some(held) = self.messages.get_mut(&delivery) {
+                        held.phase = Phase::Acked;
+                    }
+                }
+                (Verdict::Release, true) => self.counts.released += 1,
+                (Verdict::Overdue | Verdict::Fail { .. }, true) => self.counts.failed += 1,
+                (_, false) => {
+                    self.counts.unconfirmed += 1;
+                    self.remove(delivery);
+                }
+            }
+        }
+    }
+
+    /// Enforces `max_processing`, and gives back what should wait here no longer.
+    pub fn sweep(&mut self, surplus: &HashSet<Delivery>) {
+        let (now, max_processing) = (self.now, self.settings.max_processing);
+        let (mut next, mut over) = (NEVER, Vec::new());
+        for (&delivery, held) in &self.messages {
+            let mut until = held.since + max_processing;
+            if held.phase == Phase::Waiting {
+                until = until.min(held.lease_until);
+                match surplus.contains(&delivery) {
+                    true => until = until.min(held.since + STALE),
+                    false => next = next.min((held.since + STALE).max(now + SECOND)),
+                }
+            }
+            match now >= until && held.is_leased() {
+                true => over.push((delivery, held.phase)),
+                false if held.phase == Phase::Acked => {}
+                false => next = next.min(until),
+            }
+        }
+        self.sweep_at = next.max(now + SWEEP_GAP);
+        for (delivery, phase) in over {
+            self.withdraw(delivery);
+            let verdict = if phase == Phase::Waiting { Verdict::Release } else { Verdict::Overdue };
+            self.outbox.push(verdict, delivery, now);
+        }
+    }
+
+    pub fn release_unstarted(&mut self) {
+        for delivery in self.select(|held| held.phase == Phase::Waiting) {
+            self.withdraw(delivery);
+            self.outbox.push(Verdict::Release, delivery, self.now);
+        }
+    }
+
+    /// Leaves every lease to run out.
+    pub fn abandon(&mut self) {
+        let unsettled = |held: &Held| !matches!(held.phase, Phase::Confirming | Phase::Acked);
+        for delivery in self.select(unsettled) {
+            self.counts.unconfirmed += 1;
+            match self.messages[&delivery].phase {
+                // The application can still settle it, and may extend it by itself.
+                Phase::Handed => _ = self.remove(delivery),
+                _ => self.withdraw(delivery),
+            }
+        }
+    }
+
+    fn renewed(&mut self, delivery: Delivery, ours: bool, sent_at: Micros) {
+        match self.messages.get_mut(&delivery) {
+            Some(held) if ours => held.lease_until = sent_at + self.settings.visibility,
+            Some(held) if held.is_leased() => self.withdraw(delivery),
+            _ => {}
+        }
+    }
+
+    /// Passes a verdict on a message if nothing more is to be heard about it.
+    fn decide(&mut self, delivery: Delivery) {
+        let Some(held) = self.messages.get_mut(&delivery) else { return };
+        if held.phase != Phase::Handed || held.claims > 0 || held.open_acks > 0 {
+            return;
+        }
+        let verdict = match held.failure.take() {
+            Some(failure) => Verdict::Fail { failure, attempt: held.attempt },
+            None if held.delegated || self.settings.ack_mode == AckMode::OnSuccess => Verdict::Ack,
+            None => return,
+        };
+        self.remove(delivery);
+        self.outbox.push(verdict, delivery, self.now);
+    }
+
+    fn withdraw(&mut self, delivery: Delivery) {
+        self.withdrawn.insert(delivery);
+        if self.remove(delivery).is_some_and(|phase| phase != Phase::Waiting) {
+            self.lost.push(delivery);
+            self.counts.lost += 1;
+        }
+    }
+
+    fn remove(&mut self, delivery: Delivery) -> Option<Phase> {
+        let held = self.messages.remove(&delivery)?;
+        self.bytes -= held.size;
+        Some(held.phase)
+    }
+
+    fn select(&self, wanted: impl Fn(&Held) -> bool) -> Vec<Delivery> {
+        self.messages
+            .iter()
+            .filter(|(_, held)| wanted(held))
+            .map(|(&delivery, _)| delivery)
+            .collect()
+    }
+}

@@ -1,0 +1,246 @@
+//! The promises of a consumer, checked from what can be seen outside the scheduler.
+
+use std::collections::BTreeMap;
+
+use super::scenario::Scenario;
+use crate::scheduler::outbox::{Job, Verdict};
+use crate::scheduler::settings::Settings;
+use crate::scheduler::tests::subscription::Subscription;
+use crate::{AckMode, StopReport};
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::time::{Micros, NEVER, SECOND};
+
+/// After its timeout, how long a stop may still wait for its last calls.
+const GRACE: Micros = SECOND;
+/// The longest pause before a failed call is made again.
+const RETRY: Micros = 2 * SECOND;
+
+/// How late the consumer may notice that a lease has run out.
+const SWEEP_GAP: Micros = SECOND / 50;
+
+/// What has happened to one delivery.
+#[derive(Debug, Default)]
+struct Story {
+    received_at: Micros,
+    /// When the consumer last heard that the lease was its own.
+    confirmed_at: Micros,
+    started_at: Option<Micros>,
+    /// Its records and `Ack`s that are not through.
+    open: usize,
+    has_failed: bool,
+    is_delegated: bool,
+    is_claimed: bool,
+    /// The consumer's own.
+    verdict: Option<Verdict>,
+    is_told_lost: bool,
+}
+
+pub struct Auditor {
+    settings: Settings,
+    concurrency: usize,
+    is_pipeline: bool,
+    gathers: bool,
+    stories: BTreeMap<Delivery, Story>,
+    /// The deliveries of whose end the consumer has not heard.
+    in_flight: Vec<Delivery>,
+    isolated: Option<Delivery>,
+    running: usize,
+    trouble_until: Option<Micros>,
+    frozen_until: Micros,
+    is_stopping: bool,
+    pub was_asked_to_stop: bool,
+    deadline: Micros,
+    /// Confirmed to the consumer.
+    acked: u64,
+    released: u64,
+    acked_by_application: u64,
+}
+
+impl Auditor {
+    pub fn new(scenario: &Scenario) -> Self {
+        Self {
+            settings: scenario.settings,
+            concurrency: scenario.concurrency,
+            is_pipeline: scenario.is_pipeline,
+            gathers: scenario.gathers,
+            stories: BTreeMap::new(),
+            in_flight: Vec::new(),
+            isolated: None,
+            running: 0,
+            trouble_until: None,
+            frozen_until: 0,
+            is_stopping: false,
+            was_asked_to_stop: false,
+            deadline: NEVER,
+            acked: 0,
+            released: 0,
+            acked_by_application: 0,
+        }
+    }
+
+    pub fn is_troubled_until(&mut self, time: Micros) {
+        self.trouble_until = self.trouble_until.max(Some(time));
+    }
+
+    pub fn is_frozen_until(&mut self, time: Micros) {
+        self.is_troubled_until(time);
+        self.frozen_until = time;
+    }
+
+    pub fn stops(&mut self, now: Micros, timeout: Micros) {
+        self.is_stopping = true;
+        self.deadline = self.deadline.min(now + timeout);
+    }
+
+    pub fn passes(&self, now: Micros, has_ended: bool, subscription: &Subscription) {
+        let Settings { visibility, max_processing, .. } = self.settings;
+        assert!(has_ended || now <= self.frozen_until.max(self.deadline + GRACE), "stop is late");
+        for delivery in self.in_flight.iter().filter(|_| now < self.deadline && !has_ended) {
+            let (entry, story) =
+                (&subscription.entries[delivery.offset as usize], &self.stories[delivery]);
+            let is_healthy_since = |time: Micros| {
+                self.trouble_until.is_none_or(|until| until + RETRY + visibility < time)
+            };
+            if entry.token == Some(delivery.token.bits()) && is_healthy_since(story.received_at) {
+                assert!(now < entry.due, "the lease of {delivery:?} ran out: {story:?}");
+                let held_for = now - story.started_at.unwrap_or(now);
+                assert!(held_for <= max_processing + visibility, "{delivery:?} is held too long");
+            }
+        }
+    }
+
+    pub fn leases(&self, limit: u32) {
+        assert!(!self.is_stopping, "it leases after the stop");
+        let most = self.in_flight.len() + limit as usize;
+        assert!(most <= self.settings.max_in_flight, "{most} messages may be in flight");
+        let is_isolated = self.isolated.is_some_and(|isolated| self.in_flight.contains(&isolated));
+        assert!(!is_isolated, "it leases beside an isolated retry");
+    }
+
+    pub fn receives(&mut self, now: Micros, deliveries: &[Delivery], is_isolated: bool) {
+        for &delivery in deliveries {
+            let story = Story { received_at: now, confirmed_at: now, open: 1, ..Story::default() };
+            self.stories.insert(delivery, story);
+            self.isolated = is_isolated.then_some(delivery);
+        }
+        self.in_flight.extend(deliveries);
+    }
+
+    pub fn starts(&mut self, now: Micros, sources: &[Delivery], subscription: &Subscription) {
+        self.running += 1;
+        assert!(self.running <= self.concurrency, "too many handlers run");
+        for delivery in sources {
+            let story = self.stories.get_mut(delivery).unwrap();
+            if story.started_at.is_some() {
+                assert!(self.is_pipeline, "{delivery:?} is handled twice");
+                continue;
+            }
+            story.started_at = Some(now);
+            assert_ne!(story.verdict, Some(Verdict::Release), "{delivery:?} starts once released");
+            if self.settings.ack_mode == AckMode::Eager {
+                let is_acked = subscription.entries[delivery.offset as usize].is_acked();
+                assert!(is_acked, "{delivery:?} starts before its eager ack is stored");
+            } else if !self.gathers {
+                let lapses_at = story.confirmed_at + self.settings.visibility + SWEEP_GAP;
+                let is_held = self.in_flight.contains(delivery) && now < lapses_at;
+                assert!(is_held, "{delivery:?} starts though its lease is lost: {story:?}");
+                assert!(!self.is_stopping, "{delivery:?} starts after the stop");
+            }
+        }
+    }
+
+    pub fn makes_record(&mut self, sources: &[Delivery]) {
+        sources.iter().for_each(|source| self.story(*source).open += 1);
+    }
+
+    pub fn delegates(&mut self, delivery: Delivery) {
+        self.story(delivery).open += 1;
+        self.story(delivery).is_delegated = true;
+    }
+
+    pub fn cancels(&mut self, sources: &[Delivery]) {
+        sources.iter().for_each(|source| self.story(*source).has_failed = true);
+    }
+
+    /// A function returns.
+    pub fn finishes(&mut self, sources: &[Delivery], has_failed: bool) {
+        self.running -= 1;
+        sources.iter().for_each(|&source| self.ends_branch(source, has_failed));
+    }
+
+    pub fn ends_branch(&mut self, delivery: Delivery, has_failed: bool) {
+        self.story(delivery).open -= 1;
+        self.story(delivery).has_failed |= has_failed;
+    }
+
+    pub fn claims(&mut self, delivery: Delivery) {
+        self.story(delivery).is_claimed = true;
+    }
+
+    /// `acked` is `None` if the call failed. Returns whether the consumer knew of the call.
+    pub fn ends_claim(&mut self, delivery: Delivery, acked: Option<bool>) -> bool {
+        let was_claimed = std::mem::take(&mut self.story(delivery).is_claimed);
+        if was_claimed && let Some(acked) = acked {
+            self.in_flight.retain(|&other| other != delivery);
+            self.acked_by_application += u64::from(acked);
+        }
+        was_claimed
+    }
+
+    pub fn is_told_lost(&mut self, delivery: Delivery) {
+        self.story(delivery).is_told_lost = true;
+    }
+
+    pub fn sends(&mut self, now: Micros, job: &Job) {
+        let Settings { ack_mode, max_processing, iterator, .. } = self.settings;
+        for delivery in &job.deliveries {
+            let story = self.stories.get_mut(delivery).unwrap();
+            let is_right = match job.verdict {
+                Verdict::Renew => continue,
+                Verdict::Ack if ack_mode == AckMode::Eager => story.started_at.is_none(),
+                Verdict::Ack => {
+                    let is_wanted = ack_mode == AckMode::OnSuccess || story.is_delegated;
+                    // An iterator's turn lasts until it is next asked.
+                    is_wanted && story.open <= usize::from(iterator) && !story.has_failed
+                }
+                Verdict::Release => story.started_at.is_none(),
+                Verdict::Overdue => now >= story.received_at + max_processing && story.is_told_lost,
+                Verdict::Fail { .. } => story.started_at.is_some(),
+            };
+            assert!(is_right && !story.is_claimed, "{job:?} is wrong for {delivery:?}: {story:?}");
+            let first = story.verdict.get_or_insert_with(|| job.verdict.clone());
+            assert_eq!(*first, job.verdict, "{delivery:?} gets two verdicts");
+        }
+    }
+
+    pub fn hears(&mut self, now: Micros, job: &Job, ours: &[bool]) {
+        for (&delivery, &ours) in job.deliveries.iter().zip(ours) {
+            match job.verdict {
+                Verdict::Renew if ours => self.story(delivery).confirmed_at = now,
+                Verdict::Ack if ours => self.acked += 1,
+                Verdict::Release if ours => self.released += 1,
+                _ => {}
+            }
+            if job.verdict != Verdict::Renew || !ours {
+                self.in_flight.retain(|&other| other != delivery);
+            }
+        }
+    }
+
+    pub fn concludes(&self, report: StopReport, subscription: &Subscription) {
+        let most_acked = self.acked + self.acked_by_application;
+        assert!((self.acked..=most_acked).contains(&report.acked), "{report:?} miscounts acks");
+        assert_eq!(report.released, self.released);
+        if !self.was_asked_to_stop {
+            assert_eq!(subscription.backlog(NEVER).lag, 0, "it exits before the backlog is empty");
+        }
+        let is_open =
+            |d: &&Delivery| subscription.entries[d.offset as usize].token == Some(d.token.bits());
+        let left: Vec<_> = self.in_flight.iter().filter(is_open).collect();
+        assert!(left.len() as u64 <= report.unconfirmed, "{report:?} leaves out some of {left:?}");
+    }
+
+    fn story(&mut self, delivery: Delivery) -> &mut Story {
+        self.stories.get_mut(&delivery).unwrap()
+    }
+}

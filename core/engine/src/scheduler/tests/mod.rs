@@ -1,0 +1,8 @@
+//! The scheduler on virtual time.
+
+mod consumers;
+mod faults;
+mod pipelines;
+mod random;
+mod simulation;
+mod subscription;

@@ -1,0 +1,266 @@
+//! The client's calls, each passed to the cluster or to one group's member.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use ackline_backend::process::PerProcess;
+use ackline_backend::sync::lock;
+use ackline_backend::{
+    Backend, Dead, Deadline, LeaseCall, LeaseRequest, LocalSubscriptions, Settled, Settlement,
+};
+use ackline_rules::delivery::subscription::{self, SubscriptionState};
+use ackline_rules::receipt::Address;
+use ackline_rules::{
+    Capabilities, Capability, Error, MessageId, Outgoing, Result, Stats, SubscribeOptions,
+    SubscriptionInfo, TopicInfo, TopicOptions,
+};
+
+use crate::cluster::Cluster;
+use crate::config::{self, Config};
+use crate::group::Group;
+use crate::lease::KafkaLease;
+use crate::member::Member;
+use crate::{letters, record, settle};
+
+/// How long closing waits for commits under way, and then again to leave the groups.
+const CLOSE_WAIT: Duration = Duration::from_secs(3);
+
+pub struct KafkaBackend {
+    config: Arc<Config>,
+    creates_groups: bool,
+    subscriptions: LocalSubscriptions,
+    connections: PerProcess<Mutex<Connections>>,
+    is_closed: AtomicBool,
+}
+
+/// librdkafka's threads do not survive a fork, so each process has its own handles.
+#[derive(Default)]
+struct Connections {
+    cluster: Option<Arc<Cluster>>,
+    members: HashMap<Address, Member>,
+}
+
+impl KafkaBackend {
+    pub fn connect(config: Config, creates_groups: bool, deadline: &Deadline) -> Result<Self> {
+        let backend = Self {
+            config: Arc::new(config),
+            creates_groups,
+            subscriptions: LocalSubscriptions::default(),
+            connections: PerProcess::new(),
+            is_closed: AtomicBool::new(false),
+        };
+        backend.cluster()?.wait_until_connected(deadline)?;
+        Ok(backend)
+    }
+
+    fn connections(&self) -> &Mutex<Connections> {
+        self.connections.get_or_init(Mutex::default)
+    }
+
+    fn cluster(&self) -> Result<Arc<Cluster>> {
+        self.cluster_in(&mut lock(self.connections()))
+    }
+
+    fn cluster_in(&self, connections: &mut Connections) -> Result<Arc<Cluster>> {
+        if self.is_closed.load(Ordering::Acquire) {
+            return Err(Error::closed());
+        }
+        match &connections.cluster {
+            Some(cluster) => Ok(cluster.clone()),
+            None => Ok(connections.cluster.insert(Arc::new(Cluster::new(&self.config)?)).clone()),
+        }
+    }
+
+    fn existing_member(&self, address: &Address) -> Option<Member> {
+        lock(self.connections()).members.get(address).cloned()
+    }
+
+    fn member(&self, address: &Address) -> Result<Member> {
+        let mut connections = lock(self.connections());
+        if let Some(member) = connections.members.get(address) {
+            return Ok(member.clone());
+        }
+        let cluster = self.cluster_in(&mut connections)?;
+        let member = Member::new(cluster, address, self.subscriptions.get(address)?)?;
+        connections.members.insert(address.clone(), member.clone());
+        Ok(member)
+    }
+
+    /// Asks from outside the group, which therefore does not rebalance.
+    fn require_group(
+        &self,
+        address: &Address,
+        partitions: &[i32],
+        deadline: &Deadline,
+    ) -> Result<()> {
+        let settings = SubscriptionState::new(&SubscribeOptions::new());
+        let group = Group::new(self.cluster()?, address, settings)?;
+        match group.committed(partitions, deadline)?.is_empty() {
+            true => Err(subscription::not_found(&address.topic, &address.subscription)),
+            false => Ok(()),
+        }
+    }
+
+    /// Waits for the members to leave their groups, but only until `give_up_at`.
+    fn close_members(&self, give_up_at: Instant, is_chosen: impl Fn(&Address) -> bool) {
+        let leaving: Vec<_> =
+            lock(self.connections()).members.extract_if(|address, _| is_chosen(address)).collect();
+        leaving.iter().for_each(|(_, member)| member.close());
+        leaving.iter().for_each(|(_, member)| member.wait_until_gone(give_up_at));
+    }
+
+    fn end_of_close_wait(&self) -> Instant {
+        Instant::now() + CLOSE_WAIT.min(self.config.timeout)
+    }
+}
+
+impl Backend for KafkaBackend {
+    fn name(&self) -> &'static str {
+        "Kafka"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        use Capability::{AttemptAlone, ExactLeases, FanOut, FreeRelease, Offsets, Ordered};
+        [AttemptAlone, ExactLeases, FanOut, FreeRelease, Offsets, Ordered].into()
+    }
+
+    fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()> {
+        if options.retention.or(options.max_age.flatten()).or(options.dedup_window).is_some() {
+            return Err(Error::unsupported(
+                "Kafka applies its own expiry; leave out retention, max_age and dedup_window, and \
+                 set it there",
+            ));
+        }
+        self.cluster()?.create_topic(topic, None, &[], deadline)
+    }
+
+    fn delete_topic(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
+        let cluster = self.cluster()?;
+        let subscriptions = self.subscriptions.list(topic);
+        let existed = cluster.delete_topic(topic, deadline)?;
+        self.subscriptions.forget(topic);
+        // Half of the time is kept for the dead-letter topics.
+        let give_up_at = deadline.within(CLOSE_WAIT.min(deadline.left() / 2)).at();
+        self.close_members(give_up_at, |address| address.topic == topic);
+        for subscription in subscriptions {
+            let letters = letters::topic_for(&Address::new(topic, &subscription.name)?)?;
+            cluster.delete_topic(&letters, deadline).map_err(|error| {
+                let maybe_applied = existed || error.maybe_applied();
+                error.with_maybe_applied(maybe_applied)
+            })?;
+        }
+        Ok(existed)
+    }
+
+    fn topics(&self, deadline: &Deadline) -> Result<Vec<TopicInfo>> {
+        self.cluster()?.topics(deadline)
+    }
+
+    fn next_offset(&self, topic: &str, deadline: &Deadline) -> Result<Option<u64>> {
+        Ok(Some(self.cluster()?.ends(topic, deadline)?.values().sum()))
+    }
+
+    fn subscribe(
+        &self,
+        address: &Address,
+        options: &SubscribeOptions,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        letters::topic_for(address)?;
+        let cluster = self.cluster()?;
+        let has_start = self.existing_member(address).is_some_and(|member| member.has_start());
+        let partitions = cluster.partitions(&address.topic, deadline)?;
+        if !self.creates_groups {
+            self.require_group(address, &partitions, deadline)?;
+        }
+        let starts = if has_start || !self.creates_groups {
+            None
+        } else {
+            Some(cluster.offsets_of(&address.topic, &partitions, options.start, deadline)?)
+        };
+        let settings = self.subscriptions.subscribe(address, options)?;
+        let member = self.member(address)?;
+        member.set_max_attempts(settings.max_attempts)?;
+        starts.map_or(Ok(()), |starts| member.start_at(starts, deadline))
+    }
+
+    fn subscriptions(&self, topic: &str, deadline: &Deadline) -> Result<Vec<SubscriptionInfo>> {
+        self.cluster()?.partitions(topic, deadline)?;
+        Ok(self.subscriptions.list(topic))
+    }
+
+    fn check(&self, topic: &str, items: &[Outgoing]) -> Result<()> {
+        config::check_topic(topic)?;
+        if items.iter().any(|item| !item.delay.is_zero() || item.dedup_id.is_some()) {
+            return Err(Error::unsupported(
+                "Kafka can neither delay nor deduplicate a message; leave out delay and dedup_id",
+            ));
+        }
+        match items.iter().flat_map(|item| item.headers.keys()).find(|name| name.contains('\0')) {
+            Some(name) => Err(Error::invalid(format!(
+                "the header name {name:?} holds a NUL, which Kafka's C client cuts off"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn publish(
+        &self,
+        topic: &str,
+        items: &[Outgoing],
+        deadline: &Deadline,
+    ) -> Result<Vec<Result<MessageId>>> {
+        let places =
+            self.cluster()?.publish(topic, items.iter().map(record::outgoing), deadline)?;
+        let id = |(partition, offset)| record::id(topic, partition, offset);
+        Ok(places.into_iter().map(|place| place.map(id)).collect())
+    }
+
+    fn lease(
+        self: Arc<Self>,
+        address: &Arc<Address>,
+        request: LeaseRequest,
+    ) -> Result<Box<dyn LeaseCall>> {
+        Ok(Box::new(KafkaLease::new(self.member(address)?.group, request)))
+    }
+
+    fn settle(
+        &self,
+        address: &Address,
+        settlements: &[Settlement],
+        deadline: &Deadline,
+    ) -> Vec<Result<Settled>> {
+        match self.existing_member(address) {
+            Some(member) => settle::settle(&member.group, settlements, deadline),
+            None => settlements.iter().map(|each| Ok(vec![None; each.deliveries.len()])).collect(),
+        }
+    }
+
+    fn stats(&self, address: &Address, deadline: &Deadline) -> Result<Stats> {
+        self.member(address)?.stats(deadline)
+    }
+
+    fn dead_letters(
+        &self,
+        address: &Address,
+        limit: usize,
+        after: Option<MessageId>,
+        deadline: &Deadline,
+    ) -> Result<Vec<Dead>> {
+        self.member(address)?.expire_leases(deadline)?;
+        letters::list(&*self.cluster()?, address, limit, after, deadline)
+    }
+
+    fn hurry(&self) {
+        let give_up_at = self.end_of_close_wait();
+        lock(self.connections()).members.values().for_each(|member| member.hurry(give_up_at));
+    }
+
+    fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+        lock(self.connections()).cluster = None;
+        self.close_members(self.end_of_close_wait(), |_| true);
+    }
+}

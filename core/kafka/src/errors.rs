@@ -1,0 +1,140 @@
+//! From librdkafka's errors and log lines to Ackline's.
+
+use std::sync::Mutex;
+
+use ackline_backend::sync::lock;
+use ackline_rules::{Error, ErrorCode};
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+/// `doing` completes "Kafka could not …".
+pub fn from_kafka(doing: &str, error: &KafkaError) -> Error {
+    match error {
+        // Its own text repeats the value, which may be a secret.
+        KafkaError::ClientConfig(_, _, key, _) => {
+            // What follows a bare `&` in a password arrives here as a key.
+            let is_setting =
+                key.contains('.') && key.chars().all(|c| c.is_ascii_lowercase() || c == '.');
+            let key = if is_setting { key } else { "a parameter" };
+            Error::invalid(format!(
+                "librdkafka does not know {key}, or refuses its value; check the Kafka URL"
+            ))
+        }
+        // A consumer must not retry after this. Two members with one `group.instance.id` would
+        // take turns at fencing each other out for ever.
+        KafkaError::MessageConsumptionFatal(code) => match from_code(doing, *code) {
+            error if !matches!(error.code(), ErrorCode::Unavailable | ErrorCode::Storage) => error,
+            _ => Error::invalid(format!(
+                "Kafka could not {doing}: {code}; check the URL's group settings"
+            ))
+            .caused_by(error.clone()),
+        },
+        KafkaError::ClientCreation(cause) => {
+            Error::invalid(format!("librdkafka refuses the Kafka URL's settings: {cause}"))
+                .caused_by(error.clone())
+        }
+        KafkaError::AdminOp(code) => from_code(doing, *code),
+        other => from_code(doing, other.rdkafka_error_code().unwrap_or(Code::Fail))
+            .caused_by(other.clone()),
+    }
+}
+
+pub fn from_code(doing: &str, code: Code) -> Error {
+    let (kind, remedy) = classify(code);
+    Error::new(kind, format!("Kafka could not {doing}: {code}; {remedy}")).caused_by(code)
+}
+
+/// Whether the code says that the brokers did not answer, or may answer otherwise later.
+pub fn is_outage(code: Code) -> bool {
+    classify(code).0 == ErrorCode::Unavailable
+}
+
+/// The kind of error, and what the user can do about it.
+fn classify(code: Code) -> (ErrorCode, &'static str) {
+    match code {
+        Code::UnknownTopic | Code::UnknownTopicOrPartition | Code::UnknownPartition => {
+            (ErrorCode::NotFound, "check the topic's name, or call create_topic")
+        }
+        Code::Authentication
+        | Code::SaslAuthenticationFailed
+        | Code::UnsupportedSASLMechanism
+        | Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed => {
+            (ErrorCode::Unauthorized, "check the credentials and their permissions")
+        }
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+            (ErrorCode::TooLarge, "raise the topic's max.message.bytes, or publish less")
+        }
+        Code::OffsetMetadataTooLarge => {
+            (ErrorCode::Storage, "set the broker's offset.metadata.max.bytes to 4096 or more")
+        }
+        Code::InvalidTopic
+        | Code::InvalidRecord
+        | Code::InvalidGroupId
+        | Code::InvalidSessionTimeout
+        | Code::InvalidConfig
+        | Code::InconsistentGroupProtocol
+        | Code::PolicyViolation => {
+            (ErrorCode::InvalidArgument, "check the call and the URL against the broker's settings")
+        }
+        Code::TopicDeletionDisabled | Code::UnsupportedVersion | Code::UnsupportedFeature => {
+            (ErrorCode::Unsupported, "check the broker's version and settings")
+        }
+        // librdkafka may go on with the next batch, and a commit would then pass this one.
+        Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::InvalidMessage => {
+            (ErrorCode::Storage, "a record batch is unreadable; move the group's offset past it")
+        }
+        Code::Fatal => (ErrorCode::Storage, "connect again"),
+        _ => (ErrorCode::Unavailable, "check that the brokers are up, then try again"),
+    }
+}
+
+pub fn log(level: RDKafkaLogLevel, facility: &str, line: &str) {
+    // Every handle gets the whole URL, and notes each key that is meant for another.
+    let is_noise = facility == "CONFWARN";
+    match level {
+        RDKafkaLogLevel::Emerg | RDKafkaLogLevel::Alert | RDKafkaLogLevel::Critical => {
+            tracing::error!("Kafka: {line}")
+        }
+        RDKafkaLogLevel::Warning if !is_noise => tracing::warn!("Kafka: {line}"),
+        // These come only if the URL asks for them, and the SDKs pass on nothing below `info`.
+        RDKafkaLogLevel::Debug => tracing::info!("Kafka: {line}"),
+        _ => tracing::debug!("Kafka: {line}"),
+    }
+}
+
+/// Remembers why connecting last failed: the call that waited learns only that it timed out.
+#[derive(Default)]
+pub struct LastConnectError(Mutex<Option<(Code, String)>>);
+
+impl LastConnectError {
+    pub fn note(&self, error: &KafkaError, reason: &str) {
+        if let Some(code) = error.rdkafka_error_code().filter(|&code| code != Code::AllBrokersDown)
+        {
+            *lock(&self.0) = Some((code, reason.to_owned()));
+        }
+    }
+
+    pub fn take(&self) -> Option<Error> {
+        let (code, reason) = lock(&self.0).take()?;
+        let is_distrust = code == Code::SSL && reason.contains("certificate");
+        let kind = if is_distrust { ErrorCode::Unauthorized } else { classify(code).0 };
+        let message =
+            format!("cannot connect to Kafka: {reason}; check the URL and that the brokers are up");
+        Some(Error::new(kind, message).caused_by(code))
+    }
+}
+
+/// The context of a handle that needs no callback but the log's.
+pub struct LogOnly;
+
+impl ClientContext for LogOnly {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, line: &str) {
+        log(level, facility, line);
+    }
+}
+
+impl ConsumerContext for LogOnly {}

@@ -1,0 +1,116 @@
+//! Where the `rdkafka` crate would panic on other programs' bytes, hides what librdkafka knows of
+//! an error, or waits with no timeout.
+
+use std::ffi::{CStr, c_void};
+use std::ptr;
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as c;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::RDKafkaRespErr;
+
+/// # Safety
+/// `data` is null, or points to `size` bytes that live for `'a`.
+unsafe fn bytes<'a>(data: *const c_void, size: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!data.is_null()).then(|| unsafe { std::slice::from_raw_parts(data.cast(), size) })
+}
+
+/// # Safety
+/// `list` is null, or a valid list that lives unchanged for `'a`.
+unsafe fn elements<'a>(
+    list: *const c::rd_kafka_topic_partition_list_t,
+) -> &'a [c::rd_kafka_topic_partition_t] {
+    // SAFETY: the caller's promise, and a list's `elems` holds `cnt` elements.
+    unsafe {
+        match list.as_ref() {
+            Some(list) if list.cnt > 0 => std::slice::from_raw_parts(list.elems, list.cnt as usize),
+            _ => &[],
+        }
+    }
+}
+
+pub fn headers<'a>(message: &'a BorrowedMessage) -> Vec<(&'a [u8], Option<&'a [u8]>)> {
+    let (mut all, mut list) = (Vec::new(), ptr::null_mut());
+    // SAFETY: the list and all that it points to belong to the message, and names end in a NUL.
+    unsafe {
+        if c::rd_kafka_message_headers(message.ptr(), &mut list).is_success() {
+            let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+            while c::rd_kafka_header_get_all(list, all.len(), &mut name, &mut value, &mut size)
+                .is_success()
+            {
+                all.push((CStr::from_ptr(name).to_bytes(), bytes(value, size)));
+            }
+        }
+    }
+    all
+}
+
+/// The commit metadata of each element, in order.
+pub fn metadata(list: &TopicPartitionList) -> impl Iterator<Item = &[u8]> {
+    // SAFETY: the list is borrowed, and owns each element's metadata.
+    unsafe {
+        elements(list.ptr())
+            .iter()
+            .map(|element| bytes(element.metadata, element.metadata_size).unwrap_or_default())
+    }
+}
+
+/// Whether a record whose delivery failed may have reached the log all the same.
+pub fn is_maybe_stored(message: &BorrowedMessage) -> bool {
+    // SAFETY: the message is borrowed.
+    let status = unsafe { c::rd_kafka_message_status(message.ptr()) };
+    status != c::rd_kafka_msg_status_t::RD_KAFKA_MSG_STATUS_NOT_PERSISTED
+}
+
+/// Commits, waits for the answer, and returns it for each partition of `offsets`, in order.
+/// A commit that outlasts `timeout` goes on in the background.
+pub fn commit<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    offsets: &TopicPartitionList,
+    timeout: Option<Duration>,
+) -> Vec<Result<(), Code>> {
+    const NO_LIMIT: i32 = -1;
+    let millis = timeout.map_or(NO_LIMIT, |time| time.as_millis().try_into().unwrap_or(i32::MAX));
+    let (handle, mut refusals) = (consumer.client().native_ptr(), Vec::new());
+    // SAFETY: the consumer outlives the queue. The commit copies `offsets` and keeps its own
+    // reference to the queue. The event's list is read before the event is destroyed.
+    let overall = unsafe {
+        let queue = c::rd_kafka_queue_new(handle);
+        let mut overall =
+            c::rd_kafka_commit_queue(handle, offsets.ptr(), queue, None, ptr::null_mut());
+        if overall.is_success() {
+            let event = c::rd_kafka_queue_poll(queue, millis);
+            if event.is_null() {
+                overall = RDKafkaRespErr::RD_KAFKA_RESP_ERR__TIMED_OUT;
+            } else {
+                overall = c::rd_kafka_event_error(event);
+                let answers = elements(c::rd_kafka_event_topic_partition_list(event)).iter();
+                let refused = answers.filter(|element| !element.err.is_success());
+                refusals.extend(refused.map(|element| (element.partition, element.err)));
+                c::rd_kafka_event_destroy(event);
+            }
+        }
+        c::rd_kafka_queue_destroy(queue);
+        overall
+    };
+    let answer = |partition| {
+        let refusal = refusals.iter().find(|(refused, _)| *refused == partition);
+        let code = refusal.map_or(overall, |(_, code)| *code);
+        if code.is_success() { Ok(()) } else { Err(code.into()) }
+    };
+    offsets.elements().iter().map(|element| answer(element.partition())).collect()
+}
+
+trait IsSuccess {
+    fn is_success(&self) -> bool;
+}
+
+impl IsSuccess for RDKafkaRespErr {
+    fn is_success(&self) -> bool {
+        *self == Self::RD_KAFKA_RESP_ERR_NO_ERROR
+    }
+}

@@ -1,0 +1,133 @@
+//! Between Kafka's records and Ackline's.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ackline_backend::Native;
+use ackline_rules::delivery::record::{Parts, Stored};
+use ackline_rules::delivery::rows::Offset;
+use ackline_rules::time::{Micros, NEVER};
+use ackline_rules::{MessageId, Outgoing};
+use bytes::Bytes;
+use rdkafka::Message as _;
+use rdkafka::message::BorrowedMessage;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::raw;
+
+/// Longer keys do not fit Ackline's record.
+const LONGEST_KEY: usize = 60_000;
+
+/// A record as Kafka holds it.
+pub struct KafkaRecord<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: Vec<(&'a [u8], Option<&'a [u8]>)>,
+}
+
+/// A record that a partition holds in memory.
+pub struct Fetched {
+    pub offset: Offset,
+    pub published_at: Micros,
+    /// A chunk of one.
+    pub body: Bytes,
+    pub native: Option<Arc<Native>>,
+}
+
+impl Fetched {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let length = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);
+        let native = self.native.as_deref().map_or(0, |native| {
+            let headers = native.headers.iter().map(|(name, value)| name.len() + length(value));
+            length(&native.key) + headers.map(|bytes| bytes + 2 * size_of::<Bytes>()).sum::<usize>()
+        });
+        size_of::<Self>() + self.body.len() + native
+    }
+}
+
+/// A hash of the topic, the partition and the offset.
+pub fn id(topic: &str, partition: i32, offset: Offset) -> MessageId {
+    let topic = u128::from(xxh3_64(topic.as_bytes()) as u32);
+    MessageId((topic << 96 | u128::from(partition as u32) << 64 | u128::from(offset)).to_be_bytes())
+}
+
+pub fn outgoing(item: &Outgoing) -> KafkaRecord<'_> {
+    let headers =
+        item.headers.iter().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
+    KafkaRecord {
+        key: item.key.as_deref().map(str::as_bytes),
+        value: Some(&item.payload),
+        headers: headers.collect(),
+    }
+}
+
+pub fn timestamp(message: &BorrowedMessage) -> Micros {
+    message.timestamp().to_millis().unwrap_or(0).saturating_mul(1000).clamp(0, NEVER)
+}
+
+pub fn fetched(topic: &str, message: &BorrowedMessage) -> Fetched {
+    let offset = message.offset() as Offset;
+    let (body, native) = KafkaRecord::of(message).convert(id(topic, message.partition(), offset));
+    Fetched { offset, published_at: timestamp(message), body, native }
+}
+
+impl<'a> KafkaRecord<'a> {
+    pub fn of(message: &'a BorrowedMessage) -> Self {
+        Self { key: message.key(), value: message.payload(), headers: raw::headers(message) }
+    }
+
+    /// Undoes [`convert`](Self::convert).
+    pub fn restore(stored: &'a Stored, native: Option<&'a Native>) -> Self {
+        let record = &stored.record;
+        let value =
+            Some(record.payload()).filter(|_| native.is_none_or(|native| !native.is_tombstone));
+        let (key, headers) = match native {
+            Some(native) => (
+                native.key.as_deref(),
+                native.headers.iter().map(|(name, value)| (&name[..], value.as_deref())).collect(),
+            ),
+            None => (
+                record.key().map(str::as_bytes),
+                record
+                    .headers()
+                    .map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())))
+                    .collect(),
+            ),
+        };
+        Self { key, value, headers }
+    }
+
+    /// The body of a chunk of one, and whatever that cannot hold.
+    pub fn convert(&self, id: MessageId) -> (Bytes, Option<Arc<Native>>) {
+        let text = |bytes| std::str::from_utf8(bytes).ok();
+        let headers =
+            self.headers.iter().filter_map(|&(name, value)| Some((text(name)?, text(value?)?)));
+        // A key that is not text still needs a line of its own on an ordered subscription.
+        let key = self.key.map(|key| match text(key).filter(|key| key.len() <= LONGEST_KEY) {
+            Some(key) => Cow::Borrowed(key),
+            None => Cow::Owned(format!("\0{:x}", xxh3_64(key))),
+        });
+        let is_whole = self.value.is_some()
+            && !matches!(key, Some(Cow::Owned(_)))
+            && headers.clone().count() == self.headers.len();
+        let copy = Bytes::copy_from_slice;
+        let native = (!is_whole).then(|| Native {
+            key: self.key.map(copy),
+            headers: self
+                .headers
+                .iter()
+                .map(|&(name, value)| (copy(name), value.map(copy)))
+                .collect(),
+            is_tombstone: self.value.is_none(),
+        });
+        let headers: Vec<_> = headers.collect();
+        let parts = Parts {
+            delay: 0,
+            key: key.as_deref(),
+            headers: headers.iter().copied(),
+            payload: self.value.unwrap_or_default(),
+        };
+        (parts.into_body(id), native.map(Arc::new))
+    }
+}

@@ -1,0 +1,279 @@
+//! One blocking connection.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ackline_backend::pool::Pooled;
+use ackline_backend::{Deadline, POLL_INTERVAL};
+use ackline_rules::ErrorCode;
+use futures_lite::future::poll_once;
+use tokio::task::JoinHandle;
+use tokio_postgres::{AsyncMessage, Client, Notification, Row};
+
+use crate::failure::{Attempt, Kind, PgFailure};
+use crate::greeting;
+use crate::runtime::BlockingRuntime;
+use crate::schema::Schema;
+use crate::statement::{Prepared, Statement, column, only};
+use crate::target::{Server, Target};
+
+pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+/// How long after its deadline a call still waits for a reply. It lets the server's own timeout
+/// answer first, since that one leaves no doubt about the outcome.
+const GRACE: Duration = Duration::from_millis(250);
+/// After this long unused, a connection may have been cut without a word.
+const TRUSTED_IDLE: Duration = Duration::from_secs(5);
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
+const NO_REPLY: &str = "no reply came within the timeout";
+
+pub type OnNotification = Arc<dyn Fn(&Notification) + Send + Sync>;
+
+pub struct Connection {
+    /// `None` once anything has failed: the state of the session is then unknown.
+    link: Option<Link>,
+    runtime: BlockingRuntime,
+    deadline: Deadline,
+    last_used: Instant,
+    reads_committed: bool,
+    is_direct: bool,
+    /// The session's own `lock_timeout`, once it is configured.
+    lock_timeout: Option<Duration>,
+    prepared: Prepared,
+}
+
+/// The driver's two halves.
+struct Link {
+    client: Client,
+    socket: JoinHandle<()>,
+}
+
+impl Connection {
+    /// Tries each of the target's servers once.
+    pub fn open(
+        target: &Target,
+        deadline: &Deadline,
+        notified: Option<OnNotification>,
+    ) -> Attempt<Self> {
+        let mut runtime = BlockingRuntime::new()?;
+        let opening = link_to_any(target, deadline.left().max(GRACE), notified);
+        // Each server has a timeout of its own, which names it and so should end first.
+        let link = await_reply(&mut runtime, opening, deadline.at() + 2 * GRACE, deadline);
+        let link = link.map_err(PgFailure::harmless)??;
+        let greeted_by = runtime.block_on(greeting::process_id(&link.client))?;
+        let mut connection = Self {
+            link: Some(link),
+            runtime,
+            deadline: deadline.clone(),
+            last_used: Instant::now(),
+            reads_committed: false,
+            is_direct: false,
+            lock_timeout: None,
+            prepared: Prepared::new(),
+        };
+        let text = "SELECT current_setting('default_transaction_isolation'), pg_backend_pid()";
+        let rows = connection.query(Statement::new(text)).map_err(PgFailure::harmless)?;
+        let row = only(&rows)?;
+        connection.reads_committed = column::<&str>(row, 0)? == "read committed";
+        connection.is_direct = greeted_by == Some(column(row, 1)?);
+        Ok(connection)
+    }
+
+    /// Whether no pooler is in between, so that the session can keep state.
+    pub fn is_direct(&self) -> bool {
+        self.is_direct
+    }
+
+    /// Configures a direct session, once. Returns the `lock_timeout` in milliseconds if the next
+    /// transaction must set it for itself: behind a pooler, or when the call has already used up
+    /// so much of its time that the session's timeout would come too late.
+    pub fn configure(&mut self, schema: &Schema) -> Attempt<Option<i32>> {
+        if self.is_direct && self.lock_timeout.is_none() {
+            let timeout = self.deadline.timeout();
+            let call = schema.scalar_call("configure").arg(milliseconds(timeout)).arg(false);
+            self.query(call).map_err(PgFailure::harmless)?;
+            (self.lock_timeout, self.reads_committed) = (Some(timeout), true);
+        }
+        let left = self.deadline.left();
+        let fits = self.lock_timeout.is_some_and(|timeout| timeout.abs_diff(left) < GRACE / 2);
+        Ok((!fits).then(|| milliseconds(left)))
+    }
+
+    pub fn query(&mut self, statement: Statement) -> Attempt<Vec<Row>> {
+        Ok(self.pipeline(&[statement])?.remove(0))
+    }
+
+    /// Runs one statement as a read committed transaction, in one round trip.
+    pub fn commit_one(&mut self, statement: Statement) -> Attempt<Vec<Row>> {
+        if self.reads_committed {
+            return self.query(statement);
+        }
+        Ok(self.pipeline(&[Statement::new(BEGIN), statement, Statement::new("COMMIT")])?.remove(1))
+    }
+
+    /// Sends all, then reads each one's rows.
+    pub fn pipeline(&mut self, statements: &[Statement]) -> Attempt<Vec<Vec<Row>>> {
+        for statement in statements {
+            if self.is_direct && statement.is_worth_preparing(&self.prepared) {
+                self.exchange(async |client, prepared| statement.prepare(client, prepared).await)
+                    .map_err(PgFailure::harmless)?;
+            }
+        }
+        self.exchange(async |client, prepared| {
+            let mut waiting = Vec::with_capacity(statements.len());
+            for statement in statements {
+                // The first poll queues it. One that cannot be queued must stop a later COMMIT.
+                let mut reply = Box::pin(statement.send(client, prepared));
+                let early = poll_once(&mut reply).await.transpose()?;
+                waiting.push((early, reply));
+            }
+            let mut answers = Vec::with_capacity(waiting.len());
+            for (early, reply) in waiting {
+                answers.push(match early {
+                    Some(rows) => rows,
+                    None => reply.await?,
+                });
+            }
+            Ok(answers)
+        })
+    }
+
+    /// Runs statements that take no arguments.
+    pub fn script(&mut self, text: &str) -> Attempt<()> {
+        self.exchange(async |client, _| client.batch_execute(text).await)
+    }
+
+    /// Whether the server is still there. It is asked only after a long silence.
+    pub fn responds(&mut self) -> bool {
+        if self.last_used.elapsed() <= TRUSTED_IDLE {
+            return self.runtime.catch_up().is_ok() && self.is_reusable();
+        }
+        let soon = self.deadline.within(PING_TIMEOUT);
+        let deadline = std::mem::replace(&mut self.deadline, soon);
+        let answer = self.exchange(async |client, _| client.check_connection().await);
+        self.deadline = deadline;
+        answer.is_ok()
+    }
+
+    /// Takes in notifications until `until` is ready, or for `timeout`.
+    pub fn listen(&mut self, until: impl Future<Output = ()>, timeout: Duration) {
+        let _ = self.runtime.block_on(async { tokio::time::timeout(timeout, until).await });
+    }
+
+    fn exchange<T>(
+        &mut self,
+        talk: impl AsyncFnOnce(&Client, &mut Prepared) -> Result<T, tokio_postgres::Error>,
+    ) -> Attempt<T> {
+        let unsent = |reason| PgFailure::lost(reason).harmless();
+        let link = self.link.take().ok_or_else(|| unsent("it is closed"))?;
+        let until = self.deadline.at() + GRACE;
+        if Instant::now() >= until {
+            return Err(unsent("the call ran out of time"));
+        }
+        let reply = talk(&link.client, &mut self.prepared);
+        let answer = await_reply(&mut self.runtime, reply, until, &self.deadline)??;
+        self.link = Some(link);
+        self.last_used = Instant::now();
+        Ok(answer)
+    }
+}
+
+impl Pooled for Connection {
+    fn set_deadline(&mut self, deadline: Deadline) {
+        self.deadline = deadline;
+    }
+
+    fn is_alive(&mut self, _: Duration) -> bool {
+        self.responds()
+    }
+
+    fn is_reusable(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| !link.client.is_closed())
+    }
+}
+
+impl Drop for Connection {
+    /// Says goodbye, because closing the socket ends nothing while a forked child has a copy.
+    fn drop(&mut self) {
+        if let Some(Link { client, socket }) = self.link.take() {
+            drop(client);
+            self.listen(async { drop(socket.await) }, GRACE);
+        }
+    }
+}
+
+/// The server counts timeouts in milliseconds, in 32 bits, and takes 0 for none.
+fn milliseconds(timeout: Duration) -> i32 {
+    timeout.as_millis().clamp(1, i32::MAX as u128) as i32
+}
+
+/// Leaves the runtime now and then, to ask whether the caller still wants the reply.
+fn await_reply<T>(
+    runtime: &mut BlockingRuntime,
+    reply: impl Future<Output = T>,
+    until: Instant,
+    caller: &Deadline,
+) -> Attempt<T> {
+    let mut reply = std::pin::pin!(reply);
+    loop {
+        let slice = until.saturating_duration_since(Instant::now()).min(POLL_INTERVAL);
+        match runtime.block_on(async { tokio::time::timeout(slice, &mut reply).await })? {
+            Ok(answer) => return Ok(answer),
+            Err(_) if Instant::now() >= until => return Err(PgFailure::lost(NO_REPLY)),
+            Err(_) => caller.check().map_err(|_| PgFailure::lost("the call was interrupted"))?,
+        }
+    }
+}
+
+async fn link_to_any(
+    target: &Target,
+    timeout: Duration,
+    notified: Option<OnNotification>,
+) -> Attempt<Link> {
+    let servers = target.servers();
+    // One silent server must leave time for the others.
+    let timeout = target.connect_timeout.unwrap_or(timeout / servers.len() as u32).min(timeout);
+    let (mut reasons, mut last, mut kind) =
+        (Vec::new(), PgFailure::lost(NO_REPLY), Kind::Transient);
+    for server in servers {
+        let attempt =
+            tokio::time::timeout(timeout, link_to(target, server, notified.clone())).await;
+        last = match attempt.unwrap_or_else(|_| Err(PgFailure::lost(NO_REPLY))) {
+            Ok(link) => return Ok(link),
+            Err(failure) if failure.kind == Kind::Final => return Err(failure),
+            Err(failure) => failure,
+        };
+        if last.kind == Kind::ServerFull {
+            kind = Kind::ServerFull;
+        }
+        reasons.push(format!("{}: {}", server.address, last.error));
+    }
+    Err(PgFailure { error: last.error.with_message(reasons.join(". ")), kind })
+}
+
+async fn link_to(
+    target: &Target,
+    server: &Server,
+    notified: Option<OnNotification>,
+) -> Attempt<Link> {
+    let tls = target.tls.connector()?;
+    let mut attempt = server.config.connect(tls.clone()).await.map_err(PgFailure::from);
+    if let Some(fallback) = &server.fallback
+        && attempt.as_ref().is_err_and(|failure| failure.error.code() == ErrorCode::Unauthorized)
+        && let Ok(connected) = fallback.connect(tls).await
+    {
+        attempt = Ok(connected);
+    }
+    let (client, mut socket) = attempt?;
+    let socket = tokio::spawn(async move {
+        while let Some(Ok(message)) =
+            std::future::poll_fn(|context| socket.poll_message(context)).await
+        {
+            if let (AsyncMessage::Notification(notification), Some(notified)) = (message, &notified)
+            {
+                notified(&notification);
+            }
+        }
+    });
+    Ok(Link { client, socket })
+}

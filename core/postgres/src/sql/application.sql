@@ -1,0 +1,153 @@
+-- publish and ack, which applications call inside their own transactions. These are public API.
+--
+-- However long such a transaction stays open, it holds nothing that a client waits for.
+
+CREATE FUNCTION ackline.encode_headers(headers jsonb) RETURNS bytea LANGUAGE plpgsql AS $$
+DECLARE
+    _encoded bytea;
+    _text_size bigint;
+BEGIN
+    IF headers IS NULL OR headers = 'null' THEN
+        RETURN '';
+    END IF;
+    IF jsonb_typeof(headers) <> 'object' OR headers @? 'strict $.* ? (@.type() != "string")' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'headers must be a JSON object whose values are strings';
+    END IF;
+    SELECT string_agg(int4send(length(n)) || n || int4send(length(v)) || v, ''), sum(length(n) + length(v))
+    INTO _encoded, _text_size
+    FROM jsonb_each_text(headers) h, convert_to(h.key, 'UTF8') n, convert_to(h.value, 'UTF8') v;
+    IF _text_size > 65536 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'the headers are over 64 KiB; move the data to the payload';
+    END IF;
+    RETURN coalesce(_encoded, '');
+END $$;
+
+-- Stages a record as delivery/record.rs lays it out, and returns its id.
+CREATE FUNCTION ackline.publish(topic text, payload bytea, key text DEFAULT NULL, headers jsonb DEFAULT NULL)
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    _name CONSTANT bytea := convert_to(topic, 'UTF8');
+    _key CONSTANT bytea := convert_to(key, 'UTF8');
+    _headers CONSTANT bytea := ackline.encode_headers(headers);
+    _now CONSTANT bigint := ackline.clock();
+    _id CONSTANT bytea := substr(int8send(_now), 2) || substr(sha256(uuid_send(gen_random_uuid())), 1, 9);
+BEGIN
+    -- The pattern finds U+0000 to U+001F and U+007F to U+009F, whatever the database's encoding.
+    IF _name IS NULL OR length(_name) NOT BETWEEN 1 AND 255
+        OR encode(_name, 'hex') ~ '^(?:..)*(?:[01].|7f|c2[89].)'
+    THEN
+        RAISE invalid_parameter_value
+        USING MESSAGE = 'a topic name must be 1 to 255 bytes of text without control characters';
+    ELSIF payload IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'the payload is null; pass an empty one instead';
+    ELSIF length(payload) > 16 << 20 THEN
+        RAISE program_limit_exceeded
+        USING MESSAGE = 'the payload is over 16 MiB; store it elsewhere and publish a reference';
+    ELSIF length(_key) > 1024 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'the key is over 1 KiB; use a shorter one, or a hash';
+    END IF;
+    INSERT INTO ackline.staged (staged_at, topic, record) VALUES (
+        _now,
+        publish.topic,
+        _id || int8send(0) || int2send(coalesce(length(_key), -1)::smallint) || int4send(length(_headers))
+            || coalesce(_key, '') || _headers || payload
+    );
+    PERFORM ackline.ring(topic);
+    RETURN encode(_id, 'hex');
+END $$;
+
+CREATE FUNCTION ackline.publish(topic text, payload text, key text DEFAULT NULL, headers jsonb DEFAULT NULL)
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ackline.publish(topic, convert_to(payload, 'UTF8'), key, headers);
+END $$;
+
+-- Whether the delivery is open in its run, or listed in the open keyspace.
+--
+-- Under repeatable read, FOR SHARE raises if the row is newer than the snapshot.
+CREATE FUNCTION ackline.is_live(_id bigint, _token bigint, _offset bigint)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _first bigint;
+    _open varbit;
+    _listed bytea;
+BEGIN
+    SELECT r.first, r.open INTO _first, _open FROM ackline.runs r
+    WHERE r.token = _token AND r.subscription_id = _id FOR SHARE;
+    IF _offset - _first BETWEEN 0 AND length(_open) - 1 THEN
+        IF get_bit(_open, (_offset - _first)::integer) = 1 THEN
+            RETURN true;
+        END IF;
+    END IF;
+
+    -- A count, then that many items of an 8-byte token and a 16-byte mask.
+    SELECT c.value INTO _listed FROM ackline.cells c
+    WHERE c.owner_id = _id AND c.shelf = 1 AND c.key = decode('01', 'hex') || int8send(_offset / 128) FOR SHARE;
+    RETURN FOUND AND EXISTS (
+        SELECT FROM generate_series(0, get_byte(_listed, 0) - 1) item
+        WHERE substr(_listed, 2 + item * 24, 8) = int8send(_token)
+            AND get_bit(substr(_listed, 10 + item * 24, 16), _offset % 128) = 1
+    );
+END $$;
+
+-- Reads a receipt as receipt.rs writes it.
+CREATE FUNCTION ackline.parse_receipt(
+    receipt text, OUT topic text, OUT subscription text, OUT token bigint, OUT "offset" bigint
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _digits CONSTANT text := split_part(receipt, '.', 4);
+BEGIN
+    IF receipt ~ '^a1[.](?:[0-9a-f]{2})+[.](?:[0-9a-f]{2})+[.](?:[0-7][0-9a-f]{15}){2}$' THEN
+        topic := convert_from(decode(split_part(receipt, '.', 2), 'hex'), 'UTF8');
+        subscription := convert_from(decode(split_part(receipt, '.', 3), 'hex'), 'UTF8');
+        token := ('x' || left(_digits, 16))::bit(64)::bigint;
+        "offset" := ('x' || right(_digits, 16))::bit(64)::bigint;
+    ELSE
+        RAISE invalid_parameter_value
+        USING MESSAGE = 'that is not a receipt; pass the unchanged receipt of a leased message';
+    END IF;
+END $$;
+
+CREATE FUNCTION ackline.ack(receipt text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off
+SET enable_bitmapscan = off
+SET jit = off
+AS $$
+DECLARE
+    _topic text;
+    _subscription text;
+    _token bigint;
+    _offset bigint;
+    _id bigint;
+    _live boolean := false;
+BEGIN
+    SELECT * INTO _topic, _subscription, _token, _offset FROM ackline.parse_receipt(receipt);
+    _id := ackline.subscription_id(_topic, _subscription);
+    PERFORM pg_advisory_xact_lock_shared(ackline.lock_key('pins', _topic, _subscription));
+    IF _id IS NOT NULL AND pg_try_advisory_xact_lock(_token # _offset) THEN
+        INSERT INTO ackline.acks VALUES (_id, _token, _offset) ON CONFLICT DO NOTHING;
+        IF FOUND THEN
+            -- Clients that began before the pin have not seen it: wait for them, then look.
+            -- Rolling this block back frees its locks at once, and keeps the pin.
+            BEGIN
+                PERFORM pg_advisory_xact_lock_shared(ackline.lock_key('topic', _topic)),
+                    pg_advisory_xact_lock(ackline.lock_key('subscription', _topic, _subscription));
+                _live := ackline.is_live(_id, _token, _offset);
+                RAISE SQLSTATE 'AK999';
+            EXCEPTION WHEN SQLSTATE 'AK999' THEN
+            END;
+        END IF;
+    END IF;
+    IF NOT _live THEN
+        RAISE SQLSTATE 'AK001' USING
+            MESSAGE = 'the receipt is stale: its message was settled or leased again',
+            HINT = 'Roll back. The message is done, or another worker has it.';
+    END IF;
+    -- The ack may free a key.
+    PERFORM ackline.ring(_topic);
+END $$;
+
+REVOKE ALL ON FUNCTION
+    ackline.publish(text, bytea, text, jsonb), ackline.publish(text, text, text, jsonb), ackline.ack(text)
+FROM PUBLIC;

@@ -1,0 +1,208 @@
+//! Turns the rules' changes into the commands that `commit.lua` runs.
+
+use bytes::Bytes;
+
+use super::view::Seen;
+use crate::RedisStore;
+use crate::chunks::Placement;
+use crate::layout::field::{self, *};
+use crate::layout::{self, Indexed, TopicKeys, encode_run};
+use crate::script::Inputs;
+use ackline_backend::Scope;
+use ackline_rules::Result;
+use ackline_rules::delivery::rows::{Chunk, Keyspace, Offset, Outline, Token};
+use ackline_rules::delivery::view::{Changes, PairChanges, SubscriptionChanges, TopicChanges};
+
+pub fn write(
+    store: &RedisStore,
+    scopes: &[Scope],
+    seen: &Seen,
+    changes: &Changes,
+    inputs: &mut Inputs,
+) -> Result<()> {
+    for changes in changes {
+        let topic = changes.topic.as_str();
+        let keys = store.keys.topic(topic);
+        let mut writer = Writer { inputs, keys: &keys, stamp: store.stamp(), fields: Vec::new() };
+        let creates = changes.row.is_some() && seen.field(topic, FORMAT).is_none();
+        if changes.wake || changes.delete || !changes.append.is_empty() {
+            writer.command("SPUBLISH", &keys.hash, &[""]);
+        }
+        if (creates || changes.delete) && !store.is_cluster() {
+            writer.command(if creates { "SADD" } else { "SREM" }, &store.keys.topics(), &[topic]);
+        }
+        if changes.delete {
+            writer.delete_topic(seen.subscriptions(topic));
+            continue;
+        }
+        if creates || scopes.contains(&Scope::Whole { topic }) {
+            writer.stamp(WHOLE_VERSION);
+        }
+        writer.topic(changes, creates, seen.now);
+        for subscription in &changes.subscriptions {
+            let newest = seen.newest_run(topic, &subscription.name)?;
+            writer.subscription(subscription, newest.map(|run| run.token));
+        }
+        let fields = std::mem::take(&mut writer.fields);
+        writer.command("HSET", &keys.hash, &fields);
+    }
+    Ok(())
+}
+
+struct Writer<'a> {
+    inputs: &'a mut Inputs,
+    keys: &'a TopicKeys,
+    stamp: String,
+    /// Names and values for the topic's hash, which is written last.
+    fields: Vec<Bytes>,
+}
+
+impl Writer<'_> {
+    fn topic(&mut self, changes: &TopicChanges, creates: bool, now: i64) {
+        if let Some(row) = &changes.row {
+            self.set(PLAIN_FROM, text(row.plain_from));
+            self.set(STATE, row.state.clone());
+            if creates {
+                self.set(FORMAT, layout::FORMAT.into());
+            }
+            // Otherwise plain appends may have moved the head meanwhile.
+            if creates || !changes.append.is_empty() {
+                self.set(HEAD, text(row.head));
+            }
+            let mut next =
+                row.head - changes.append.iter().map(|chunk| u64::from(chunk.count)).sum::<u64>();
+            let placed = changes.append.iter().map(|chunk| {
+                let first = next;
+                next += u64::from(chunk.count);
+                let outline =
+                    Outline { first, last: next - 1, count: chunk.count, published_at: now };
+                Chunk { outline, body: chunk.body.clone() }
+            });
+            self.put_chunks(&placed.collect::<Vec<_>>());
+        }
+        if changes.row.is_some() || !changes.pairs.is_empty() {
+            self.stamp(LOG_VERSION);
+        }
+        self.remove_outlines(changes.rewrite.iter().map(|chunk| chunk.outline.last));
+        self.put_chunks(&changes.rewrite);
+        self.remove_outlines(changes.delete_chunks.iter().copied());
+        let deleted: Vec<_> = changes.delete_chunks.iter().map(text).collect();
+        self.command("HDEL", &self.keys.log().values, &deleted);
+        self.pairs(Keyspace::Topic, &changes.pairs);
+    }
+
+    fn subscription(&mut self, changes: &SubscriptionChanges, newest: Option<Token>) {
+        let name = changes.name.as_str();
+        self.stamp(SUBSCRIPTIONS_VERSION);
+        if changes.delete {
+            let fields = [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF, LOCK_OF, NEWEST_OF]
+                .map(|kind| field::of(kind, name));
+            self.command("HDEL", &self.keys.hash, &fields);
+            return self.unlink_subscription(name);
+        }
+        self.stamp(&field::of(VERSION_OF, name));
+        if let Some(row) = &changes.row {
+            self.set(&field::of(CURSOR_OF, name), text(row.cursor));
+            self.set(&field::of(GATE_OF, name), text(row.gate));
+            self.set(&field::of(STATE_OF, name), row.state.clone());
+        }
+        if newest.is_some_and(|newest| changes.replaces_run(newest)) {
+            self.set(&field::of(NEWEST_OF, name), Bytes::new());
+        }
+        let runs = self.keys.runs(name);
+        if changes.reset {
+            self.unlink(&runs);
+            self.unlink(&self.keys.keyspace(Keyspace::Open(name)));
+        }
+        self.remove(
+            &runs,
+            &changes.delete_runs.iter().map(|token| text(token.bits())).collect::<Vec<_>>(),
+        );
+        let (mut index, mut values) = (Vec::new(), Vec::new());
+        for run in &changes.put_runs {
+            index.extend([text(run.due), text(run.token.bits())]);
+            values.extend([text(run.token.bits()), encode_run(run)]);
+        }
+        self.put(&runs, &index, &values);
+        self.pairs(Keyspace::Open(name), &changes.open);
+        self.pairs(Keyspace::Kept(name), &changes.kept);
+    }
+
+    fn delete_topic<'a>(&mut self, subscriptions: impl Iterator<Item = &'a str>) {
+        subscriptions.for_each(|name| self.unlink_subscription(name));
+        self.unlink(&self.keys.log());
+        self.unlink(&self.keys.keyspace(Keyspace::Topic));
+        self.inputs.arg("UNLINK").key(&self.keys.hash).arg(0);
+    }
+
+    fn unlink_subscription(&mut self, name: &str) {
+        self.unlink(&self.keys.runs(name));
+        self.unlink(&self.keys.keyspace(Keyspace::Open(name)));
+        self.unlink(&self.keys.keyspace(Keyspace::Kept(name)));
+    }
+
+    fn put_chunks(&mut self, chunks: &[Chunk]) {
+        let (mut index, mut values) = (Vec::new(), Vec::new());
+        for Chunk { outline, body } in chunks {
+            let offsets = outline.last - outline.first + 1;
+            let placement = Placement::new(offsets, outline.count, body, &self.stamp);
+            index.extend([text(outline.last), placement.entry(outline)]);
+            values.extend(placement.body.into_iter().flat_map(|body| [text(outline.last), body]));
+        }
+        self.put(&self.keys.log(), &index, &values);
+    }
+
+    fn remove_outlines(&mut self, lasts: impl Iterator<Item = Offset>) {
+        let index = self.keys.log().index;
+        let lasts: Vec<_> = lasts.collect();
+        // Messages published one by one have consecutive chunks, which go in one command.
+        for span in lasts.chunk_by(|a, b| a + 1 == *b) {
+            self.command("ZREMRANGEBYSCORE", &index, &[text(span[0]), text(span[span.len() - 1])]);
+        }
+    }
+
+    fn pairs(&mut self, keyspace: Keyspace, changes: &PairChanges) {
+        let map = self.keys.keyspace(keyspace);
+        self.remove(&map, &changes.delete);
+        let index: Vec<&[u8]> = changes.put.iter().flat_map(|(key, _)| [&b"0"[..], key]).collect();
+        let values: Vec<&[u8]> =
+            changes.put.iter().flat_map(|(key, value)| [&key[..], value]).collect();
+        self.put(&map, &index, &values);
+    }
+
+    fn put<T: AsRef<[u8]>>(&mut self, map: &Indexed, index: &[T], values: &[T]) {
+        self.command("ZADD", &map.index, index);
+        self.command("HSET", &map.values, values);
+    }
+
+    fn remove(&mut self, map: &Indexed, keys: &[impl AsRef<[u8]>]) {
+        self.command("ZREM", &map.index, keys);
+        self.command("HDEL", &map.values, keys);
+    }
+
+    /// The server frees the memory in the background, so this is quick however large the map is.
+    fn unlink(&mut self, map: &Indexed) {
+        for key in [&map.index, &map.values] {
+            self.inputs.arg("UNLINK").key(key).arg(0);
+        }
+    }
+
+    fn set(&mut self, name: &str, value: Bytes) {
+        self.fields.extend([text(name), value]);
+    }
+
+    fn stamp(&mut self, version: &str) {
+        self.set(version, text(&self.stamp));
+    }
+
+    /// As many commands as the arguments need, which may be none.
+    fn command(&mut self, name: &str, key: &str, arguments: &[impl AsRef<[u8]>]) {
+        for arguments in arguments.chunks(Inputs::LONGEST_LIST) {
+            self.inputs.arg(name).key(key).list(arguments);
+        }
+    }
+}
+
+fn text(value: impl ToString) -> Bytes {
+    value.to_string().into()
+}

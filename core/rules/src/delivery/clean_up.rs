@@ -1,0 +1,236 @@
+//! Retention: deleting what nobody needs, in steps small enough to hold nobody up.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::STEP;
+use super::ledger::Ledger;
+use super::rows::{Offset, Outline};
+use super::topic::Topic;
+use super::view::{TopicChanges, View};
+use crate::Result;
+use crate::limits::HALF_READ_BYTES;
+use crate::time::{Micros, NEVER};
+
+// Each exceeds what one publish can add, so that a step per call keeps up.
+const STEP_CHUNKS: usize = 2048;
+const STEP_MESSAGES: u32 = 16_384;
+
+/// How much of what earlier sweeps had to leave is looked at again in one routine step.
+const REVISIT_CHUNKS: usize = 64;
+
+pub enum Sweep {
+    /// Goes on from the positions kept with the topic.
+    Routine,
+    /// Part of a pass over the whole log.
+    From(Offset),
+}
+
+pub struct SweepProgress {
+    pub deleted: u64,
+    /// Where to go on, if there may be more to delete now.
+    pub resume_at: Option<Offset>,
+    /// How long until `max_age` can next delete something.
+    pub expiry_in: Micros,
+}
+
+struct Sweeper<'a> {
+    view: &'a mut dyn View,
+    topic: Topic<'a>,
+    changes: TopicChanges,
+    deleted: u64,
+}
+
+/// What the subscriptions still need of some stretches of the log.
+struct Needs {
+    /// Everything from here on.
+    lowest_cursor: Offset,
+    open: BTreeSet<Offset>,
+}
+
+pub fn step(
+    view: &mut dyn View,
+    topic: &str,
+    sweep: &Sweep,
+) -> Result<(TopicChanges, SweepProgress)> {
+    let topic = Topic::require(view, topic)?;
+    let mut sweeper = Sweeper { changes: topic.changes(), view, topic, deleted: 0 };
+    let (expired, expiry_in) = sweeper.past_max_age()?;
+    let mut resume_at = if expired.is_empty() {
+        sweeper.sweep(sweep)?
+    } else {
+        sweeper.expire(&expired)?;
+        Some(0)
+    };
+    let Sweeper { view, mut topic, mut changes, deleted } = sweeper;
+    changes.pairs.delete = topic.lapsed_dedup_keys(view, STEP)?;
+    if changes.pairs.delete.len() >= 2 * STEP {
+        resume_at = resume_at.or(Some(topic.head));
+    }
+    if topic.state.delayed_until <= view.now() {
+        topic.state.delayed_end = 0;
+    }
+    changes.row = topic.changes().row;
+    Ok((changes, SweepProgress { deleted, resume_at, expiry_in }))
+}
+
+impl Sweeper<'_> {
+    /// The leading chunks that are past `max_age`, and how long until the next one is.
+    fn past_max_age(&mut self) -> Result<(Vec<Outline>, Micros)> {
+        let Some(max_age) = self.topic.state.max_age else { return Ok((Vec::new(), NEVER)) };
+        let oldest = self.view.outline_log(self.topic.name, 0, 1)?.pop();
+        let age = oldest.map_or(0, |chunk| self.view.now() - chunk.published_at);
+        let expired = if age >= max_age {
+            self.older_than(max_age, 0..self.topic.head, STEP_CHUNKS)?.0
+        } else {
+            Vec::new()
+        };
+        Ok((expired, max_age - age))
+    }
+
+    fn expire(&mut self, chunks: &[Outline]) -> Result<()> {
+        self.each_subscription(|ledger| ledger.expire_range(span(chunks)))?;
+        chunks.iter().for_each(|chunk| self.delete(chunk));
+        Ok(())
+    }
+
+    fn sweep(&mut self, sweep: &Sweep) -> Result<Option<Offset>> {
+        let (retention, head) = (self.topic.state.retention, self.topic.head);
+        let (from, revisit) = match sweep {
+            Sweep::Routine => (
+                self.topic.state.swept_to,
+                self.topic.state.revisit_from..self.topic.state.swept_to,
+            ),
+            Sweep::From(offset) => (*offset, 0..0),
+        };
+        let (mut old, has_more_old) = self.older_than(retention, revisit, REVISIT_CHUNKS)?;
+        let (new, has_more_new) = self.older_than(retention, from..head, STEP_CHUNKS)?;
+        old.retain(|chunk| chunk.last < from);
+        let Some(needs) = self.needs(&[span(&old), span(&new)])? else {
+            self.topic.state.revisit_from = 0;
+            return Ok(None);
+        };
+        let old_end = self.trim(&old, &needs)?;
+        let freed_old = self.deleted > 0;
+        let new_end = self.trim(&new, &needs)?;
+
+        let is_cut_short = |chunks: &[Outline], end: Offset, has_more: bool| {
+            !chunks.is_empty() && end < needs.lowest_cursor && (has_more || end < span(chunks).end)
+        };
+        let (more_old, more_new) =
+            (is_cut_short(&old, old_end, has_more_old), is_cut_short(&new, new_end, has_more_new));
+        if let Sweep::Routine = sweep {
+            let passed = new.iter().rfind(|chunk| chunk.last < new_end.min(needs.lowest_cursor));
+            self.topic.state.swept_to = passed.map_or(from, |chunk| chunk.last + 1);
+            self.topic.state.revisit_from = if more_old { old_end } else { 0 };
+        }
+        Ok((more_new || (more_old && freed_old)).then_some(new_end))
+    }
+
+    /// The leading chunks of `range` that have this age, and whether a step's bounds left some out.
+    fn older_than(
+        &mut self,
+        age: Micros,
+        range: Range<Offset>,
+        limit: usize,
+    ) -> Result<(Vec<Outline>, bool)> {
+        let (mut chunks, mut messages) = (Vec::new(), 0);
+        // Usually the first chunk is too young.
+        let (mut from, mut batch) = (range.start, 1);
+        while from < range.end {
+            let outlines = self.view.outline_log(self.topic.name, from, batch)?;
+            from = outlines
+                .last()
+                .filter(|_| outlines.len() == batch)
+                .map_or(range.end, |chunk| chunk.last + 1);
+            for chunk in outlines {
+                if chunk.first >= range.end || self.view.now() - chunk.published_at < age {
+                    return Ok((chunks, false));
+                }
+                if chunks.len() == limit || messages >= STEP_MESSAGES {
+                    return Ok((chunks, true));
+                }
+                messages += chunk.count;
+                chunks.push(chunk);
+            }
+            batch = (batch * 16).min(512);
+        }
+        Ok((chunks, false))
+    }
+
+    /// `None` if there is nothing to look at, or no subscription, which keeps everything.
+    fn needs(&mut self, stretches: &[Range<Offset>]) -> Result<Option<Needs>> {
+        if stretches.iter().all(Range::is_empty) {
+            return Ok(None);
+        }
+        let mut needs = Needs { lowest_cursor: Offset::MAX, open: BTreeSet::new() };
+        self.each_subscription(|ledger| {
+            needs.lowest_cursor = needs.lowest_cursor.min(ledger.cursor);
+            for stretch in stretches.iter().filter(|stretch| !stretch.is_empty()) {
+                needs.open.extend(ledger.open_offsets(stretch.clone())?);
+            }
+            Ok(())
+        })?;
+        Ok(Some(needs).filter(|needs| needs.lowest_cursor < Offset::MAX))
+    }
+
+    fn each_subscription(
+        &mut self,
+        mut visit: impl FnMut(&mut Ledger) -> Result<()>,
+    ) -> Result<()> {
+        for name in self.view.subscription_names(self.topic.name)? {
+            let mut ledger = Ledger::open(self.view, self.topic.name, &name)?;
+            visit(&mut ledger)?;
+            self.changes.absorb(ledger.finish()?);
+        }
+        Ok(())
+    }
+
+    /// Deletes what is not needed of `chunks`. Returns the offset up to which that is done.
+    fn trim(&mut self, chunks: &[Outline], needs: &Needs) -> Result<Offset> {
+        let is_needed = |offset| offset >= needs.lowest_cursor || needs.open.contains(&offset);
+        let (mut unneeded, mut mixed) = (Vec::new(), Vec::new());
+        for chunk in chunks.iter().take_while(|chunk| chunk.first < needs.lowest_cursor) {
+            let open = needs.open.range(chunk.first..=chunk.last).count();
+            match chunk.last < needs.lowest_cursor {
+                true if open == 0 => unneeded.push(chunk),
+                true if open == chunk.count as usize => {}
+                _ => mixed.push(chunk.first..chunk.last + 1),
+            }
+        }
+        let read = if mixed.is_empty() {
+            Vec::new()
+        } else {
+            self.view.read_log(self.topic.name, &mixed, HALF_READ_BYTES)?
+        };
+        for chunk in &read {
+            let mut survivors = Vec::new();
+            chunk.unpack(is_needed, &mut survivors)?;
+            if survivors.is_empty() {
+                self.delete(&chunk.outline);
+            } else if survivors.len() < chunk.outline.count as usize {
+                self.note_deleted(
+                    chunk.outline.count - survivors.len() as u32,
+                    needs.lowest_cursor.min(chunk.outline.last + 1),
+                );
+                self.changes.rewrite.push(chunk.keeping(&survivors));
+            }
+        }
+        unneeded.into_iter().for_each(|chunk| self.delete(chunk));
+        Ok(mixed.get(read.len()).map_or(span(chunks).end, |first_unread| first_unread.start))
+    }
+
+    fn delete(&mut self, chunk: &Outline) {
+        self.note_deleted(chunk.count, chunk.last + 1);
+        self.changes.delete_chunks.push(chunk.last);
+    }
+
+    fn note_deleted(&mut self, count: u32, below: Offset) {
+        self.deleted += u64::from(count);
+        self.topic.state.dense_from = self.topic.state.dense_from.max(below);
+    }
+}
+
+fn span(chunks: &[Outline]) -> Range<Offset> {
+    chunks.first().zip(chunks.last()).map_or(0..0, |(first, last)| first.first..last.last + 1)
+}

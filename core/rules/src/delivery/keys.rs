@@ -1,0 +1,63 @@
+//! The keys of pairs: a byte that names a space, then big-endian fields, so that they sort by value.
+
+use super::page::PAGE_SIZE;
+use super::view::Scan;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Space {
+    /// Page number → the page. In the open keyspace, like the four indexes that follow.
+    Pages = 1,
+    /// A page's soonest due time, and its number.
+    Timers = 2,
+    /// The number of a page with a redelivery to lease.
+    Retries = 3,
+    /// The number of a page with a new message to lease.
+    Fresh = 4,
+    /// A key's hash, and the offset of an unsettled message with that key.
+    Lines = 5,
+    /// Message id → dead letter. In the kept keyspace.
+    Letters = 6,
+    /// Offset → a redriven message that the log no longer has. In the kept keyspace.
+    Copies = 7,
+    /// `dedup_id` → its first message's id and time. In the topic's keyspace.
+    Dedup = 8,
+    /// That time, and the `dedup_id`.
+    DedupAges = 9,
+}
+
+impl Space {
+    pub fn key(self, fields: &[u64]) -> Vec<u8> {
+        self.key_with(fields, &[])
+    }
+
+    pub fn key_with(self, fields: &[u64], tail: &[u8]) -> Vec<u8> {
+        let mut key = Vec::with_capacity(1 + 8 * fields.len() + tail.len());
+        key.push(self as u8);
+        key.extend(fields.iter().flat_map(|field| field.to_be_bytes()));
+        key.extend(tail);
+        key
+    }
+
+    /// The keys whose first field is in `from..until`.
+    pub fn between(self, from: u64, until: u64, limit: usize) -> Scan {
+        Scan { from: self.key(&[from]), until: self.key(&[until]), limit }
+    }
+
+    /// The keys from `from` to the end of the space.
+    pub fn onward(self, from: Vec<u8>, limit: usize) -> Scan {
+        Scan { from, until: vec![self as u8 + 1], limit }
+    }
+}
+
+pub fn field(key: &[u8], index: usize) -> Result<u64> {
+    let bytes = key.get(1 + 8 * index..).and_then(<[u8]>::first_chunk);
+    bytes.map(|bytes| u64::from_be_bytes(*bytes)).ok_or_else(|| Error::damaged("index"))
+}
+
+/// A [`field`] that numbers a page. The stores hold offsets as signed numbers.
+pub fn page_number(key: &[u8], index: usize) -> Result<u64> {
+    let is_possible = |&number: &u64| number <= i64::MAX as u64 / PAGE_SIZE;
+    Some(field(key, index)?).filter(is_possible).ok_or_else(|| Error::damaged("index"))
+}

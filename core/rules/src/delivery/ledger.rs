@@ -1,0 +1,313 @@
+//! One subscription during one transaction: what has been read of it, and what has changed.
+//!
+//! The rules change runs and entries here. Indexes and counters are derived from them at the end.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::keys::{Space, field, page_number};
+use super::page::{Entry, PAGE_SIZE, Page, Tally};
+use super::rows::{Keyspace, Offset, Pair, Run, SubscriptionRow, Token};
+use super::subscription::{SubscriptionState, not_found};
+use super::topic::Topic;
+use super::view::{PairChanges, Scan, SubscriptionChanges, TopicChanges, View};
+use crate::time::{Micros, NEVER};
+use crate::{Result, SubscriptionInfo};
+
+/// Pairs to put, or with `None` to delete.
+pub(super) type Edits = BTreeMap<Vec<u8>, Option<Bytes>>;
+
+pub struct Ledger<'a> {
+    pub(super) view: &'a mut dyn View,
+    pub(super) now: Micros,
+    pub(super) topic: Topic<'a>,
+    pub(super) name: &'a str,
+    pub(super) cursor: Offset,
+    /// Its `parked` and `next_timer` stay as they were stored until the end.
+    pub(super) state: SubscriptionState,
+    pub(super) pages: BTreeMap<u64, Page>,
+    pub(super) runs: BTreeMap<Token, Run>,
+    /// Places in key lines that were added (`true`) or removed.
+    pub(super) lines: BTreeMap<(u64, Offset), bool>,
+    /// Lines whose turn has yet to pass to their next message.
+    pub(super) freed_lines: BTreeSet<u64>,
+    pub(super) kept: Edits,
+    pub(super) pinned: HashSet<u64>,
+    pub(super) wake: bool,
+    /// The stored runs and open keyspace are void.
+    pub(super) reset: bool,
+    stored_row: SubscriptionRow,
+    stored_runs: BTreeMap<Token, Run>,
+}
+
+impl<'a> Ledger<'a> {
+    /// Fails as `not_found` if the topic or the subscription is missing.
+    pub fn open(view: &'a mut dyn View, topic: &'a str, name: &'a str) -> Result<Self> {
+        let topic = Topic::require(view, topic)?;
+        let row =
+            view.subscription(topic.name, name)?.ok_or_else(|| not_found(topic.name, name))?;
+        let outside = view.outside(topic.name, name)?;
+        let mut ledger = Self {
+            now: view.now(),
+            view,
+            topic,
+            name,
+            cursor: row.cursor,
+            state: SubscriptionState::of(&row)?,
+            pages: BTreeMap::new(),
+            runs: BTreeMap::new(),
+            lines: BTreeMap::new(),
+            freed_lines: BTreeSet::new(),
+            kept: Edits::new(),
+            pinned: HashSet::new(),
+            wake: false,
+            reset: false,
+            stored_row: row,
+            stored_runs: BTreeMap::new(),
+        };
+        ledger.settle(&outside.acked, &super::settle::Action::Ack)?;
+        ledger.pinned = outside.pinned;
+        Ok(ledger)
+    }
+
+    pub fn info(&self) -> SubscriptionInfo {
+        self.state.info(self.name)
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        self.wake |= self.state.paused && !paused;
+        self.state.paused = paused;
+    }
+
+    pub(super) fn load_runs(&mut self, tokens: impl Iterator<Item = Token>) -> Result<()> {
+        let missing: BTreeSet<_> = tokens.filter(|token| !self.runs.contains_key(token)).collect();
+        if !missing.is_empty() {
+            let runs = self.view.runs(self.topic.name, self.name, &Vec::from_iter(missing))?;
+            self.adopt_runs(runs);
+        }
+        Ok(())
+    }
+
+    /// Returns a time before which every run that falls due is loaded.
+    pub(super) fn load_earliest_runs(&mut self, limit: usize) -> Result<Micros> {
+        let runs = self.view.earliest_runs(self.topic.name, self.name, limit)?;
+        let horizon = runs.last().filter(|_| runs.len() == limit).map_or(NEVER, |run| run.due);
+        self.adopt_runs(runs);
+        Ok(horizon)
+    }
+
+    fn adopt_runs(&mut self, runs: Vec<Run>) {
+        for run in runs {
+            self.stored_runs.insert(run.token, run.clone());
+            self.runs.entry(run.token).or_insert(run);
+        }
+    }
+
+    /// Must come before any use of the entries at `offsets`.
+    pub(super) fn load_entries(&mut self, offsets: impl IntoIterator<Item = Offset>) -> Result<()> {
+        let numbers = offsets.into_iter().map(|offset| offset / PAGE_SIZE);
+        let missing: BTreeSet<_> =
+            numbers.filter(|number| !self.pages.contains_key(number)).collect();
+        let stored = if missing.is_empty() || self.state.parked.total() == 0 {
+            vec![None; missing.len()]
+        } else {
+            let keys: Vec<_> = missing.iter().map(|&number| Space::Pages.key(&[number])).collect();
+            self.view.get(self.topic.name, Keyspace::Open(self.name), &keys)?
+        };
+        for (number, bytes) in missing.into_iter().zip(stored) {
+            self.pages.insert(number, Page::parse(number, bytes)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn scan_open(&mut self, scan: Scan) -> Result<Vec<Pair>> {
+        self.topic.scan(self.view, Keyspace::Open(self.name), scan)
+    }
+
+    /// The first `limit` offsets in `range` that have an entry: any for [`Space::Pages`], and those
+    /// of that kind for [`Space::Retries`] and [`Space::Fresh`]. It loads them.
+    pub(super) fn parked(
+        &mut self,
+        index: Space,
+        range: Range<Offset>,
+        limit: usize,
+    ) -> Result<Vec<Offset>> {
+        let (stored, is_wanted): (u64, fn(&Entry) -> bool) = match index {
+            Space::Retries => (self.state.parked.retries, Entry::is_retry),
+            Space::Fresh => (self.state.parked.fresh, Entry::is_fresh),
+            _ => (self.state.parked.total(), |_| true),
+        };
+        let (mut from, until) = (range.start / PAGE_SIZE, range.end.div_ceil(PAGE_SIZE));
+        let mut found = Vec::new();
+        // Pages are usually full, so start with few.
+        let mut batch = 2;
+        while from < until && found.len() < limit {
+            let pairs = if stored > 0 {
+                self.scan_open(index.between(from, until, batch))?
+            } else {
+                Vec::new()
+            };
+            let numbers =
+                pairs.iter().map(|(key, _)| page_number(key, 0)).collect::<Result<Vec<_>>>()?;
+            let horizon =
+                numbers.last().filter(|_| numbers.len() == batch).map_or(until, |last| last + 1);
+            if index == Space::Pages {
+                for (&number, (_, bytes)) in numbers.iter().zip(pairs) {
+                    if let std::collections::btree_map::Entry::Vacant(slot) =
+                        self.pages.entry(number)
+                    {
+                        slot.insert(Page::parse(number, Some(bytes))?);
+                    }
+                }
+            }
+            self.load_entries(numbers.iter().map(|number| number * PAGE_SIZE))?;
+            let entries = self.pages.range(from..horizon).flat_map(|(_, page)| &page.entries);
+            let wanted =
+                entries.filter(|(offset, entry)| range.contains(offset) && is_wanted(entry));
+            found.extend(wanted.map(|(offset, _)| offset).take(limit - found.len()));
+            (from, batch) = (horizon, (batch * 4).min(128));
+        }
+        Ok(found)
+    }
+
+    pub(super) fn entry(&self, offset: Offset) -> Option<&Entry> {
+        self.pages.get(&(offset / PAGE_SIZE))?.entries.get(&offset)
+    }
+
+    pub(super) fn entry_mut(&mut self, offset: Offset) -> Option<&mut Entry> {
+        self.entries_mut(offset).get_mut(&offset)
+    }
+
+    fn entries_mut(&mut self, offset: Offset) -> &mut BTreeMap<Offset, Entry> {
+        let page =
+            self.pages.get_mut(&(offset / PAGE_SIZE)).expect("entries are loaded before use");
+        page.touched = true;
+        &mut page.entries
+    }
+
+    pub(super) fn park(&mut self, offset: Offset, entry: Entry) {
+        if let Some(line) = entry.line {
+            self.lines.insert((line, offset), true);
+        }
+        self.entries_mut(offset).insert(offset, entry);
+    }
+
+    /// Settles a parked message.
+    pub(super) fn remove(&mut self, offset: Offset) {
+        let Some(entry) = self.entries_mut(offset).remove(&offset) else { return };
+        if entry.copy_size.is_some() {
+            self.kept.insert(Space::Copies.key(&[offset]), None);
+        }
+        if let Some(line) = entry.line {
+            self.lines.insert((line, offset), false);
+            if !entry.blocked {
+                self.freed_lines.insert(line);
+            }
+        }
+    }
+
+    /// The present count of all entries, loaded or not.
+    pub(super) fn tally(&self) -> Tally {
+        let mut tally = self.state.parked;
+        for page in self.pages.values().filter(|page| page.touched) {
+            tally.replace(page.stored_summary.tally, page.summary().tally);
+        }
+        tally
+    }
+
+    /// The present soonest due time of all entries, loaded or not.
+    pub(super) fn next_timer(&mut self) -> Result<Micros> {
+        let loaded =
+            self.pages.values().map(|page| page.summary().next_timer).min().unwrap_or(NEVER);
+        let stored = self.state.next_timer;
+        let timed: Vec<_> = self
+            .pages
+            .values()
+            .map(|page| page.stored_summary)
+            .filter(|page| page.next_timer < NEVER)
+            .collect();
+        if loaded <= stored || timed.iter().all(|page| page.next_timer != stored) {
+            return Ok(loaded.min(stored));
+        }
+        let timed_entries = |tally: Tally| tally.delayed + tally.leased;
+        if timed.iter().map(|page| timed_entries(page.tally)).sum::<u64>()
+            < timed_entries(self.state.parked)
+        {
+            for (key, _) in
+                self.scan_open(Space::Timers.between(0, loaded as u64, timed.len() + 1))?
+            {
+                if !self.pages.contains_key(&field(&key, 1)?) {
+                    return Ok(field(&key, 0)? as Micros);
+                }
+            }
+        }
+        Ok(loaded)
+    }
+
+    /// What to write, if anything.
+    pub fn finish(mut self) -> Result<TopicChanges> {
+        self.pass_turns()?;
+        (self.state.next_timer, self.state.parked) = (self.next_timer()?, self.tally());
+        let row = self.state.row(self.cursor);
+        let mut changes = SubscriptionChanges {
+            name: self.name.to_owned(),
+            row: (row != self.stored_row).then_some(row),
+            reset: self.reset,
+            open: pair_changes(self.open_edits()),
+            kept: pair_changes(self.kept),
+            ..SubscriptionChanges::default()
+        };
+        for (token, run) in self.runs {
+            if run.is_settled() {
+                changes.delete_runs.push(token);
+            } else if self.stored_runs.get(&token) != Some(&run) {
+                changes.put_runs.push(run);
+            }
+        }
+        let mut all = TopicChanges { wake: self.wake, ..self.topic.changes() };
+        all.subscriptions.extend((!changes.is_empty()).then_some(changes));
+        Ok(all)
+    }
+
+    fn open_edits(&self) -> Edits {
+        let mark = |present: bool| present.then(Bytes::new);
+        let lines = self.lines.iter();
+        let mut edits: Edits = lines
+            .map(|(&(line, offset), &added)| (Space::Lines.key(&[line, offset]), mark(added)))
+            .collect();
+        for (&number, page) in self.pages.iter().filter(|(_, page)| page.touched) {
+            let bytes = page.encode();
+            if bytes != page.stored {
+                edits.insert(Space::Pages.key(&[number]), bytes);
+            }
+            let (before, after) = (page.stored_summary, page.summary());
+            for (index, before, after) in [
+                (Space::Retries, before.tally.retries, after.tally.retries),
+                (Space::Fresh, before.tally.fresh, after.tally.fresh),
+            ] {
+                if (before > 0) != (after > 0) {
+                    edits.insert(index.key(&[number]), mark(after > 0));
+                }
+            }
+            for (due, present) in [(before.next_timer, false), (after.next_timer, true)] {
+                if before.next_timer != after.next_timer && due < NEVER {
+                    edits.insert(Space::Timers.key(&[due as u64, number]), mark(present));
+                }
+            }
+        }
+        edits
+    }
+}
+
+pub(super) fn pair_changes(edits: Edits) -> PairChanges {
+    let mut changes = PairChanges::default();
+    for (key, value) in edits {
+        match value {
+            Some(value) => changes.put.push((key, value)),
+            None => changes.delete.push(key),
+        }
+    }
+    changes
+}

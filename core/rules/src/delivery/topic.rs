@@ -1,0 +1,261 @@
+//! A topic's settings, and reading its log.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::Space;
+use super::record::Stored;
+use super::rows::{Keyspace, Offset, Pair, TopicRow};
+use super::view::{Scan, TopicChanges, View};
+use super::{are_possible, decode, encode};
+use crate::time::{Micros, duration, micros, since_epoch};
+use crate::{Error, ErrorCode, Position, Result, TopicInfo, TopicOptions};
+
+/// What a [`TopicRow`] holds as its state. No bytes at all mean the default.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TopicState {
+    pub retention: Micros,
+    pub max_age: Option<Micros>,
+    pub dedup_window: Micros,
+    /// No message at or after this offset has been deleted.
+    pub dense_from: Offset,
+    /// No message at or after this offset is delayed.
+    pub delayed_end: Offset,
+    /// When the last publish delay ends.
+    pub delayed_until: Micros,
+    /// Clean-up has been through everything below this offset at least once.
+    pub swept_to: Offset,
+    /// Where it next looks again at what it had to leave there.
+    pub revisit_from: Offset,
+}
+
+impl Default for TopicState {
+    fn default() -> Self {
+        Self {
+            retention: micros(TopicOptions::DEFAULT_RETENTION),
+            max_age: None,
+            dedup_window: micros(TopicOptions::DEFAULT_DEDUP_WINDOW),
+            dense_from: 0,
+            delayed_end: 0,
+            delayed_until: 0,
+            swept_to: 0,
+            revisit_from: 0,
+        }
+    }
+}
+
+impl TopicState {
+    pub fn encode(&self) -> bytes::Bytes {
+        encode(self)
+    }
+
+    fn is_sound(&self) -> bool {
+        are_possible([self.retention, self.dedup_window, self.delayed_until])
+            && are_possible(self.max_age)
+            && are_possible([self.delayed_end, self.swept_to, self.revisit_from])
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Topic<'a> {
+    pub name: &'a str,
+    pub head: Offset,
+    pub state: TopicState,
+    /// `None` until the topic is stored.
+    stored: Option<TopicState>,
+}
+
+impl<'a> Topic<'a> {
+    pub fn find(view: &mut dyn View, name: &'a str) -> Result<Option<Self>> {
+        let Some(row) = view.topic(name)? else { return Ok(None) };
+        let state = if row.state.is_empty() {
+            TopicState::default()
+        } else {
+            decode("topic", &row.state, TopicState::is_sound)?
+        };
+        Ok(Some(Self { name, head: row.head, stored: Some(state.clone()), state }))
+    }
+
+    pub fn require(view: &mut dyn View, name: &'a str) -> Result<Self> {
+        Self::find(view, name)?.ok_or_else(|| {
+            let message =
+                format!("there is no topic {name:?}; check its name, or subscribe to create it");
+            Error::new(ErrorCode::NotFound, message)
+        })
+    }
+
+    pub fn find_or_new(view: &mut dyn View, name: &'a str) -> Result<Self> {
+        let new = || Self { name, head: 0, state: TopicState::default(), stored: None };
+        Ok(Self::find(view, name)?.unwrap_or_else(new))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.stored.is_some()
+    }
+
+    pub fn configure(&mut self, options: &TopicOptions) {
+        let state = &mut self.state;
+        state.retention = options.retention.map_or(state.retention, micros);
+        state.max_age = options.max_age.map_or(state.max_age, |age| age.map(micros));
+        state.dedup_window = options.dedup_window.map_or(state.dedup_window, micros);
+    }
+
+    pub fn info(&self) -> TopicInfo {
+        TopicInfo {
+            name: self.name.to_owned(),
+            retention: duration(self.state.retention),
+            max_age: self.state.max_age.map(duration),
+            dedup_window: duration(self.state.dedup_window),
+            next_offset: self.head,
+        }
+    }
+
+    pub fn row(&self) -> TopicRow {
+        let plain_from = self.state.dense_from.max(self.state.delayed_end);
+        TopicRow { head: self.head, plain_from, state: self.state.encode() }
+    }
+
+    /// Changes that store the row if it is new or altered, and nothing else yet.
+    pub fn changes(&self) -> TopicChanges {
+        let row = (self.stored.as_ref() != Some(&self.state)).then(|| self.row());
+        TopicChanges { topic: self.name.to_owned(), row, ..TopicChanges::default() }
+    }
+
+    pub(super) fn scan(
+        &self,
+        view: &mut dyn View,
+        keyspace: Keyspace,
+        scan: Scan,
+    ) -> Result<Vec<Pair>> {
+        Ok(view.scan(self.name, keyspace, &[scan])?.pop().unwrap_or_default())
+    }
+
+    /// The keys to delete for up to `limit` of the `dedup_id`s that have left the window.
+    pub(super) fn lapsed_dedup_keys(
+        &self,
+        view: &mut dyn View,
+        limit: usize,
+    ) -> Result<Vec<Vec<u8>>> {
+        let until = (view.now() - self.state.dedup_window + 1).max(0) as u64;
+        let ages = self.scan(view, Keyspace::Topic, Space::DedupAges.between(0, until, limit))?;
+        let id_key =
+            |age_key: &[u8]| Space::Dedup.key_with(&[], age_key.get(9..).unwrap_or_default());
+        Ok(ages.into_iter().flat_map(|(key, _)| [id_key(&key), key]).collect())
+    }
+
+    /// The first messages of `range`: about `max_bytes` of them, and all that end before the
+    /// offset returned with them.
+    pub(super) fn read(
+        &self,
+        view: &mut dyn View,
+        range: Range<Offset>,
+        max_bytes: usize,
+    ) -> Result<(Vec<Stored>, Offset)> {
+        let mut messages = Vec::new();
+        if range.is_empty() {
+            return Ok((messages, range.end));
+        }
+        let chunks = view.read_log(self.name, std::slice::from_ref(&range), max_bytes)?;
+        for chunk in &chunks {
+            chunk.unpack(|offset| range.contains(&offset), &mut messages)?;
+        }
+        let cut_short = chunks.iter().map(|chunk| chunk.body.len()).sum::<usize>() >= max_bytes;
+        let last = chunks.last().filter(|_| cut_short);
+        Ok((messages, last.map_or(range.end, |chunk| range.end.min(chunk.outline.last + 1))))
+    }
+
+    /// Reads on from `from`, across deleted stretches: 1 to `limit` messages unless it reaches the
+    /// head. Returns them with the offset to go on from.
+    pub(super) fn read_on(
+        &self,
+        view: &mut dyn View,
+        mut from: Offset,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<(Vec<Stored>, Offset)> {
+        loop {
+            let mut until = from + limit as u64;
+            if from < self.state.dense_from {
+                let next = view.outline_log(self.name, from, 1)?.pop();
+                from = next.map_or(self.head, |chunk| chunk.first.max(from));
+                until = next.map_or(from, |chunk| (chunk.last + 1).max(from + limit as u64));
+            }
+            let range = from.min(self.head)..until.min(self.head);
+            let (mut messages, mut next) = self.read(view, range, max_bytes)?;
+            if let Some(first_left) = messages.get(limit) {
+                next = first_left.offset;
+                messages.truncate(limit);
+            }
+            if !messages.is_empty() || next >= self.head {
+                return Ok((messages, next));
+            }
+            from = next;
+        }
+    }
+
+    /// The messages that the log has at `offsets`, which ascend, up to about `max_bytes`.
+    pub(super) fn pick(
+        &self,
+        view: &mut dyn View,
+        offsets: &[Offset],
+        max_bytes: usize,
+    ) -> Result<Vec<Stored>> {
+        let ranges = offsets.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[run.len() - 1] + 1);
+        let ranges: Vec<_> = ranges.collect();
+        let mut messages = Vec::with_capacity(offsets.len());
+        if !ranges.is_empty() {
+            for chunk in view.read_log(self.name, &ranges, max_bytes)? {
+                chunk.unpack(|offset| offsets.binary_search(&offset).is_ok(), &mut messages)?;
+            }
+        }
+        Ok(messages)
+    }
+
+    /// How many messages `range` holds. Only a stretch with deletions costs any reading.
+    pub(super) fn count(&self, view: &mut dyn View, range: Range<Offset>) -> Result<u64> {
+        let mut count = range.end.saturating_sub(range.start.max(self.state.dense_from));
+        let (mut from, until) = (range.start, range.end.min(self.state.dense_from));
+        while from < until {
+            let outlines = view.outline_log(self.name, from, 256)?;
+            for chunk in outlines.iter().take_while(|chunk| chunk.first < until) {
+                let part = from.max(chunk.first)..until.min(chunk.last + 1);
+                count += match part == (chunk.first..chunk.last + 1) {
+                    true => u64::from(chunk.count),
+                    false => self.read(view, part, usize::MAX)?.0.len() as u64,
+                };
+            }
+            from = outlines.last().map_or(until, |chunk| chunk.last + 1);
+        }
+        Ok(count)
+    }
+
+    pub(super) fn offset_of(&self, view: &mut dyn View, position: Position) -> Result<Offset> {
+        match position {
+            Position::Earliest => Ok(0),
+            Position::Latest => Ok(self.head),
+            Position::Offset(offset) if offset <= self.head => Ok(offset),
+            Position::Offset(offset) => Err(self.past_the_end(offset)),
+            Position::Time(time) => self.first_since(view, since_epoch(time)),
+        }
+    }
+
+    pub(super) fn past_the_end(&self, offset: Offset) -> Error {
+        let Self { name, head, .. } = self;
+        Error::invalid(format!(
+            "offset {offset} is past the end of topic {name:?}, whose next message gets {head}"
+        ))
+    }
+
+    fn first_since(&self, view: &mut dyn View, time: Micros) -> Result<Offset> {
+        let (mut low, mut high) = (0, self.head);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            match view.outline_log(self.name, middle, 1)?.pop() {
+                Some(chunk) if chunk.published_at < time => low = chunk.last + 1,
+                _ => high = middle,
+            }
+        }
+        Ok(low.min(self.head))
+    }
+}

@@ -1,0 +1,87 @@
+//! A message on its way into a topic.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+/// A message's headers.
+pub type Headers = BTreeMap<String, String>;
+
+/// A payload with its options. Text and bytes convert into one.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+#[non_exhaustive]
+pub struct Outgoing {
+    #[doc(hidden)]
+    pub payload: Bytes,
+    #[doc(hidden)]
+    pub key: Option<String>,
+    #[doc(hidden)]
+    pub headers: Headers,
+    #[doc(hidden)]
+    pub delay: Duration,
+    #[doc(hidden)]
+    pub dedup_id: Option<String>,
+}
+
+impl Outgoing {
+    /// A message with this payload and no options.
+    pub fn new(payload: impl Into<Bytes>) -> Self {
+        Self { payload: payload.into(), ..Self::default() }
+    }
+
+    /// Messages with one key reach an ordered subscription one at a time.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Adds or replaces one header.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// How long until it can be leased.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = delay;
+        self
+    }
+
+    /// Repeating this id within the topic's window stores nothing.
+    pub fn dedup_id(mut self, id: impl Into<String>) -> Self {
+        self.dedup_id = Some(id.into());
+        self
+    }
+}
+
+impl From<Bytes> for Outgoing {
+    fn from(payload: Bytes) -> Self {
+        Self::new(payload)
+    }
+}
+
+impl From<Vec<u8>> for Outgoing {
+    fn from(payload: Vec<u8>) -> Self {
+        Self::new(payload)
+    }
+}
+
+impl From<String> for Outgoing {
+    fn from(payload: String) -> Self {
+        Self::new(payload)
+    }
+}
+
+impl From<&[u8]> for Outgoing {
+    fn from(payload: &[u8]) -> Self {
+        Self::new(payload.to_vec())
+    }
+}
+
+impl From<&str> for Outgoing {
+    fn from(payload: &str) -> Self {
+        payload.as_bytes().into()
+    }
+}

@@ -1,0 +1,170 @@
+//! Writes what the rules decided.
+
+use rusqlite::{Connection, OptionalExtension};
+
+use crate::error::{SqliteResult, storage};
+use crate::log::{Log, MAX_SLOT};
+use crate::schema::PairTable;
+use crate::view::{find_slot, find_subscription_id, known};
+use ackline_rules::delivery::rows::{Offset, Run, SubscriptionRow, Token, TopicRow};
+use ackline_rules::delivery::view::{PairChanges, SubscriptionChanges, TopicChanges};
+use ackline_rules::time::Micros;
+
+pub fn topic(sql: &Connection, changes: &TopicChanges, now: Micros) -> SqliteResult<()> {
+    let found = find_slot(sql, &changes.topic)?;
+    if changes.delete {
+        return found.map_or(Ok(()), |slot| delete_topic(sql, slot));
+    }
+    let slot = match &changes.row {
+        Some(row) => put_topic(sql, found, &changes.topic, row)?,
+        None => known(found)?,
+    };
+    let log = Log { sql, slot };
+    if let Some(row) = &changes.row {
+        let added: Offset = changes.append.iter().map(|chunk| Offset::from(chunk.count)).sum();
+        log.append(row.head - added, &changes.append, now)?;
+    }
+    changes.rewrite.iter().try_for_each(|chunk| log.rewrite(chunk))?;
+    log.delete(&changes.delete_chunks)?;
+    pairs(sql, &PairTable::TOPIC, slot, &changes.pairs)?;
+    changes.subscriptions.iter().try_for_each(|one| subscription(sql, &changes.topic, slot, one))
+}
+
+fn put_topic(
+    sql: &Connection,
+    found: Option<i64>,
+    name: &str,
+    row: &TopicRow,
+) -> SqliteResult<i64> {
+    let (slot, statement) = match found {
+        Some(slot) => (slot, "UPDATE topics SET plain_from = ?3, state = ?4 WHERE name = ?1"),
+        None => (free_slot(sql)?, "INSERT INTO topics VALUES (?1, ?2, ?3, ?4)"),
+    };
+    sql.prepare_cached(statement)?.execute((name, slot, row.plain_from as i64, &*row.state))?;
+    Ok(slot)
+}
+
+fn free_slot(sql: &Connection) -> SqliteResult<i64> {
+    let next = sql
+        .prepare_cached("SELECT coalesce(max(slot), 0) + 1 FROM topics")?
+        .query_row([], |row| row.get(0))?;
+    if next <= MAX_SLOT {
+        return Ok(next);
+    }
+    let gap = sql.query_row(
+        "SELECT slot - 1 FROM topics t
+         WHERE slot > 1 AND NOT EXISTS (SELECT 1 FROM topics WHERE slot = t.slot - 1)
+         ORDER BY slot DESC",
+        [],
+        |row| row.get(0),
+    );
+    gap.optional()?.ok_or_else(|| {
+        storage(format!("a SQLite file holds at most {MAX_SLOT} topics; delete some")).into()
+    })
+}
+
+fn delete_topic(sql: &Connection, slot: i64) -> SqliteResult<()> {
+    let subscriptions: Vec<i64> = sql
+        .prepare_cached("SELECT id FROM subscriptions WHERE topic = ?")?
+        .query_map([slot], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    subscriptions.into_iter().try_for_each(|id| delete_subscription(sql, id))?;
+    Log { sql, slot }.delete_all()?;
+    delete_each(sql, [PairTable::TOPIC.empty, "DELETE FROM topics WHERE slot = ?"], slot)
+}
+
+fn subscription(
+    sql: &Connection,
+    topic: &str,
+    slot: i64,
+    changes: &SubscriptionChanges,
+) -> SqliteResult<()> {
+    let found = find_subscription_id(sql, topic, &changes.name)?;
+    if changes.delete {
+        return found.map_or(Ok(()), |id| delete_subscription(sql, id));
+    }
+    let id = match &changes.row {
+        Some(row) => put_subscription(sql, found, slot, &changes.name, row)?,
+        None => known(found)?,
+    };
+    if changes.reset {
+        reset_subscription(sql, id)?;
+    }
+    changes.delete_runs.iter().try_for_each(|&token| delete_run(sql, id, token))?;
+    changes.put_runs.iter().try_for_each(|run| put_run(sql, id, run))?;
+    pairs(sql, &PairTable::OPEN, id, &changes.open)?;
+    pairs(sql, &PairTable::KEPT, id, &changes.kept)
+}
+
+fn put_subscription(
+    sql: &Connection,
+    found: Option<i64>,
+    slot: i64,
+    name: &str,
+    row: &SubscriptionRow,
+) -> SqliteResult<i64> {
+    let (id, statement) = match found {
+        Some(id) => (
+            id,
+            "UPDATE subscriptions SET cursor = ?4, gate = ?5, state = ?6
+             WHERE topic = ?1 AND name = ?2",
+        ),
+        None => (
+            sql.prepare_cached("SELECT coalesce(max(id), 0) + 1 FROM subscriptions")?
+                .query_row([], |row| row.get(0))?,
+            "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        ),
+    };
+    let values = (slot, name, id, row.cursor as i64, row.gate, &*row.state);
+    sql.prepare_cached(statement)?.execute(values)?;
+    Ok(id)
+}
+
+fn reset_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
+    delete_each(sql, ["DELETE FROM runs WHERE subscription = ?", PairTable::OPEN.empty], id)
+}
+
+fn delete_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
+    reset_subscription(sql, id)?;
+    delete_each(sql, [PairTable::KEPT.empty, "DELETE FROM subscriptions WHERE id = ?"], id)
+}
+
+fn delete_each(sql: &Connection, statements: [&str; 2], owner: i64) -> SqliteResult<()> {
+    for statement in statements {
+        sql.prepare_cached(statement)?.execute([owner])?;
+    }
+    Ok(())
+}
+
+pub fn put_run(sql: &Connection, subscription: i64, run: &Run) -> SqliteResult<()> {
+    let values =
+        (subscription, run.token.bits() as i64, run.first as i64, run.due, &run.holder, &run.open);
+    sql.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
+    Ok(())
+}
+
+pub fn delete_run(sql: &Connection, subscription: i64, token: Token) -> SqliteResult<()> {
+    sql.prepare_cached("DELETE FROM runs WHERE subscription = ? AND token = ?")?
+        .execute((subscription, token.bits() as i64))?;
+    Ok(())
+}
+
+fn pairs(
+    sql: &Connection,
+    table: &PairTable,
+    owner: i64,
+    changes: &PairChanges,
+) -> SqliteResult<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let mut delete = sql.prepare_cached(table.delete)?;
+    for key in &changes.delete {
+        delete.execute((owner, key))?;
+    }
+    let mut put = sql.prepare_cached(table.put)?;
+    for (key, value) in &changes.put {
+        put.execute((owner, key, &**value))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! The SQLite store: one file shared by any number of processes on a host, or private memory.
+
+mod apply;
+mod connection;
+mod database;
+mod error;
+mod file_check;
+mod futex;
+#[cfg(test)]
+mod fuzz;
+mod hot;
+mod location;
+mod log;
+mod notifier;
+mod ofd;
+mod registry;
+mod schema;
+mod sidecar;
+mod turns;
+mod view;
+mod writeback;
+
+use std::sync::Arc;
+
+use ackline_backend::clock::now_on;
+use ackline_backend::{
+    Backend, Claim, Claimed, Deadline, Decide, Driver, LogBackend, Notifier, Scope, Settings,
+    Store, Write,
+};
+use ackline_rules::Result;
+use ackline_rules::delivery::rows::{Delivery, NewChunk};
+use ackline_rules::time::Micros;
+use rusqlite::Connection;
+
+use self::error::SqliteResult;
+use self::location::Location;
+use self::registry::Handle;
+use self::view::SqliteView;
+
+/// Opens file paths, and `sqlite:` and `memory:` URLs.
+#[derive(Debug, Clone, Copy)]
+pub struct Sqlite;
+
+impl Sqlite {
+    /// The schemes that it takes. It also takes a path, which has none.
+    pub const SCHEMES: &[&str] = &["sqlite", "memory"];
+}
+
+impl Driver for Sqlite {
+    fn open(url: &str, settings: &Settings, deadline: &Deadline) -> Result<Arc<dyn Backend>> {
+        let database = registry::open(&Location::parse(url)?, settings, deadline)?;
+        Ok(LogBackend::over(SqliteStore { database, settings: settings.clone() }, settings))
+    }
+}
+
+struct SqliteStore {
+    database: Handle,
+    settings: Settings,
+}
+
+impl SqliteStore {
+    fn now(&self) -> Micros {
+        now_on(self.settings.clock.as_ref())
+    }
+
+    fn write<T>(
+        &self,
+        write: Write,
+        deadline: &Deadline,
+        work: impl FnMut(&Connection) -> SqliteResult<T>,
+    ) -> Result<T> {
+        self.database.transaction(self.settings.durability, write, deadline, work)
+    }
+}
+
+impl Store for SqliteStore {
+    fn name(&self) -> &'static str {
+        "SQLite"
+    }
+
+    fn append(&self, topic: &str, chunks: &[NewChunk], deadline: &Deadline) -> Result<bool> {
+        let append = |sql: &Connection| hot::append(sql, topic, chunks, self.now());
+        let found = self.write(Write::Durable, deadline, append)?;
+        if found {
+            self.database.notifications().notify(topic);
+        }
+        Ok(found)
+    }
+
+    fn claim(&self, claim: &Claim, deadline: &Deadline) -> Result<Claimed> {
+        self.write(Write::Repeatable, deadline, |sql| hot::claim(sql, claim, self.now()))
+    }
+
+    fn clear(
+        &self,
+        topic: &str,
+        subscription: &str,
+        acks: &[Delivery],
+        deadline: &Deadline,
+    ) -> Result<Vec<bool>> {
+        self.write(Write::Repeatable, deadline, |sql| hot::clear(sql, topic, subscription, acks))
+    }
+
+    // SQLite has one writer at a time, so every scope is covered and nothing can conflict.
+    fn transact(
+        &self,
+        _scopes: &[Scope],
+        write: Write,
+        deadline: &Deadline,
+        decide: &mut Decide,
+    ) -> Result<()> {
+        let changes = self.write(write, deadline, |sql| {
+            let now = self.now();
+            let changes = decide(&mut SqliteView::new(sql, self.database.name(), now))?;
+            changes.iter().try_for_each(|changes| apply::topic(sql, changes, now))?;
+            Ok(changes)
+        })?;
+        for changes in &changes {
+            if changes.wake || changes.delete || !changes.append.is_empty() {
+                self.database.notifications().notify(&changes.topic);
+            }
+        }
+        Ok(())
+    }
+
+    fn topic_names(&self, deadline: &Deadline) -> Result<Vec<String>> {
+        self.write(Write::Repeatable, deadline, |sql| {
+            let mut select = sql.prepare_cached("SELECT name FROM topics")?;
+            Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn notifier(&self, topic: &str, _: &Deadline) -> Result<Arc<dyn Notifier>> {
+        Ok(self.database.notifications().notifier(topic))
+    }
+
+    fn close(&self) {
+        self.database.release();
+    }
+}

@@ -1,0 +1,47 @@
+//! Starts the log on its way to the disk while commits go on.
+//!
+//! A checkpoint must sync the log first, and holds the write lock meanwhile. This leaves it little
+//! to wait for. It is only a hint to the kernel: durability never depends on it.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::path::Path;
+
+use crate::file_check::beside;
+
+const EVERY_PAGES: c_int = 256;
+
+#[derive(Default)]
+pub struct Writeback {
+    /// SQLite takes no locks on the log, so a second descriptor is harmless.
+    log: Option<File>,
+    stretch: c_int,
+}
+
+impl Writeback {
+    pub fn of(database: &Path) -> Self {
+        let log = database.canonicalize().and_then(|path| File::open(beside(&path, "-wal")));
+        Self { log: log.ok(), stretch: 0 }
+    }
+
+    /// `pages` is the log's length.
+    pub fn keep_pace(&mut self, pages: c_int) {
+        let stretch = pages / EVERY_PAGES;
+        if std::mem::replace(&mut self.stretch, stretch) < stretch
+            && let Some(log) = &self.log
+        {
+            start_writing(log);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn start_writing(file: &File) {
+    use std::os::fd::AsRawFd;
+
+    // SAFETY: the descriptor is open. A write that fails is reported by SQLite's own next sync.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_writing(_file: &File) {}

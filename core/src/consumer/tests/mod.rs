@@ -1,9 +1,0 @@
-//! The scheduler on virtual time.
-
-mod consumers;
-mod faults;
-mod offsets;
-mod pipelines;
-mod random;
-mod simulation;
-mod subscription;
