@@ -9,16 +9,16 @@ use pyo3::types::PyList;
 use crate::arguments::{self, Value, number, optional, seconds, text};
 use crate::host::{self, exception};
 use crate::message::{self, BaseMessage};
-use crate::queue::Job;
+use crate::queue::PendingCall;
 use crate::signals::Signals;
 
 /// What a call's reply is turned into.
-pub enum Shape {
+pub enum ReplyShape {
     /// The whole reply.
     All,
     /// The only entry of the reply.
     One,
-    /// Whether this message was extended, whose deadline then follows.
+    /// Whether this message was extended, in which case its deadline is updated.
     Extends(Py<BaseMessage>),
 }
 
@@ -34,7 +34,10 @@ pub fn connect(request: &Value) -> PyResult<Connection> {
     let signals = Signals::watch();
     let client = py.detach(|| bridge::connect_interruptibly(&request, &signals.interrupt));
     signals.finish(py)?;
-    Ok(Connection { client: client.map_err(exception)?, is_async: false })
+    let client = client.map_err(exception)?;
+    // Python drops objects with the GIL held, and closing may wait for the network.
+    bridge::close_in_background_on_drop(&client);
+    Ok(Connection { client, is_async: false })
 }
 
 type This<'py> = Bound<'py, Connection>;
@@ -51,12 +54,12 @@ impl Connection {
         dedup_id: &Value,
     ) -> PyResult<Value<'py>> {
         let items = vec![arguments::outgoing(payload, key, headers, delay, dedup_id)?];
-        start(this, Call::Publish { topic: text("topic", topic)?, items }, Shape::One)
+        start(this, Call::Publish { topic: text("topic", topic)?, items }, ReplyShape::One)
     }
 
     fn publish_batch<'py>(this: &This<'py>, topic: &Value, items: &Value) -> PyResult<Value<'py>> {
         let call = Call::Publish { topic: text("topic", topic)?, items: arguments::items(items)? };
-        start(this, call, Shape::All)
+        start(this, call, ReplyShape::All)
     }
 
     fn lease<'py>(
@@ -74,11 +77,11 @@ impl Connection {
             visibility: optional(seconds, "visibility", visibility)?,
             wait: optional(seconds, "wait", wait)?,
         };
-        start(this, call, Shape::All)
+        start(this, call, ReplyShape::All)
     }
 
     pub fn ack<'py>(this: &This<'py>, message: &Value) -> PyResult<Value<'py>> {
-        settle_one(this, message, Settle::Ack, Shape::One)
+        settle_one(this, message, Settle::Ack, ReplyShape::One)
     }
 
     pub fn nack<'py>(
@@ -87,7 +90,7 @@ impl Connection {
         delay: Option<&Value>,
         reason: Option<&Value>,
     ) -> PyResult<Value<'py>> {
-        settle_one(this, message, nack(delay, reason)?, Shape::One)
+        settle_one(this, message, nack(delay, reason)?, ReplyShape::One)
     }
 
     pub fn reject<'py>(
@@ -96,7 +99,7 @@ impl Connection {
         reason: Option<&Value>,
     ) -> PyResult<Value<'py>> {
         let reason = reason.map(|reason| text("reason", reason)).transpose()?;
-        settle_one(this, message, Settle::Reject { reason }, Shape::One)
+        settle_one(this, message, Settle::Reject { reason }, ReplyShape::One)
     }
 
     pub fn extend<'py>(
@@ -105,17 +108,17 @@ impl Connection {
         visibility: &Value,
     ) -> PyResult<Value<'py>> {
         let how = Settle::Extend { visibility: seconds("visibility", visibility)? };
-        let follower = message.cast::<BaseMessage>().map(|message| message.clone().unbind());
-        settle_one(this, message, how, follower.map_or(Shape::One, Shape::Extends))
+        let extended = message.cast::<BaseMessage>().map(|message| message.clone().unbind());
+        settle_one(this, message, how, extended.map_or(ReplyShape::One, ReplyShape::Extends))
     }
 
     pub fn release<'py>(this: &This<'py>, message: &Value) -> PyResult<Value<'py>> {
-        settle_one(this, message, Settle::Release, Shape::One)
+        settle_one(this, message, Settle::Release, ReplyShape::One)
     }
 
     fn ack_all<'py>(this: &This<'py>, messages: &Value) -> PyResult<Value<'py>> {
         let receipts = arguments::receipts(messages)?;
-        start(this, Call::Settle { how: Settle::Ack, receipts }, Shape::All)
+        start(this, Call::Settle { how: Settle::Ack, receipts }, ReplyShape::All)
     }
 
     fn nack_all<'py>(
@@ -125,7 +128,7 @@ impl Connection {
         reason: Option<&Value>,
     ) -> PyResult<Value<'py>> {
         let receipts = arguments::receipts(messages)?;
-        start(this, Call::Settle { how: nack(delay, reason)?, receipts }, Shape::All)
+        start(this, Call::Settle { how: nack(delay, reason)?, receipts }, ReplyShape::All)
     }
 
     fn ack_and_publish<'py>(
@@ -139,11 +142,11 @@ impl Connection {
             topic: text("topic", topic)?,
             items: arguments::items(items)?,
         };
-        start(this, call, Shape::One)
+        start(this, call, ReplyShape::One)
     }
 
     fn admin<'py>(this: &This<'py>, request: &Value) -> PyResult<Value<'py>> {
-        start(this, Call::Admin(text("an argument", request)?), Shape::All)
+        start(this, Call::Admin(text("an argument", request)?), ReplyShape::All)
     }
 }
 
@@ -158,16 +161,16 @@ fn settle_one<'py>(
     this: &This<'py>,
     message: &Value,
     how: Settle,
-    shape: Shape,
+    shape: ReplyShape,
 ) -> PyResult<Value<'py>> {
     start(this, Call::Settle { how, receipts: vec![arguments::receipt(message)?] }, shape)
 }
 
 /// Gives the call's result, or on an asyncio connection a coroutine that will.
-fn start<'py>(this: &This<'py>, call: Call, shape: Shape) -> PyResult<Value<'py>> {
+fn start<'py>(this: &This<'py>, call: Call, shape: ReplyShape) -> PyResult<Value<'py>> {
     let (py, Connection { client, is_async }) = (this.py(), this.get());
     if *is_async {
-        return host::PERFORM.get(py)?.call1((Job::new(this, call, shape),));
+        return host::PERFORM.get(py)?.call1((PendingCall::new(this, call, shape),));
     }
     // Only the main thread runs signal handlers, so no other need wake for them while it waits.
     let waits = matches!(call, Call::Lease { wait: Some(wait), .. } if wait > 0.0);
@@ -184,18 +187,18 @@ fn start<'py>(this: &This<'py>, call: Call, shape: Shape) -> PyResult<Value<'py>
     convert(this, result.map_err(exception)?, &shape)
 }
 
-pub fn convert<'py>(this: &This<'py>, reply: Reply, shape: &Shape) -> PyResult<Value<'py>> {
+pub fn convert<'py>(this: &This<'py>, reply: Reply, shape: &ReplyShape) -> PyResult<Value<'py>> {
     let py = this.py();
     match (reply, shape) {
-        (Reply::Ids(ids), Shape::One) => ids[0].to_string().into_bound_py_any(py),
+        (Reply::Ids(ids), ReplyShape::One) => ids[0].to_string().into_bound_py_any(py),
         (Reply::Ids(ids), _) => {
             Ok(PyList::new(py, ids.iter().map(ToString::to_string))?.into_any())
         }
-        (Reply::Settled(settled), Shape::One) => settled[0].into_bound_py_any(py),
+        (Reply::Settled(settled), ReplyShape::One) => settled[0].into_bound_py_any(py),
         (Reply::Settled(settled), _) => settled.into_bound_py_any(py),
         (Reply::Extended(deadlines), shape) => {
-            if let (Some(deadline), Shape::Extends(message)) = (deadlines[0], shape) {
-                message.get().follow(deadline);
+            if let (Some(deadline), ReplyShape::Extends(message)) = (deadlines[0], shape) {
+                message.get().set_deadline(deadline);
             }
             deadlines[0].is_some().into_bound_py_any(py)
         }

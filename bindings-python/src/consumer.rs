@@ -6,6 +6,7 @@ use std::time::Duration;
 use ackline::Outgoing;
 use ackline_bridge::{self as bridge, Input, Outcome, Step, Turn};
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
@@ -16,7 +17,7 @@ use crate::message::{self, BaseMessage};
 use crate::queue::Queue;
 
 #[pyclass(frozen, weakref, module = "ackline._native")]
-pub struct Engine {
+pub struct CoreConsumer {
     core: bridge::Consumer,
     connection: Py<Connection>,
     /// A pipeline's records, by the handles under which the core routes them.
@@ -25,7 +26,7 @@ pub struct Engine {
 }
 
 #[pymethods]
-impl Engine {
+impl CoreConsumer {
     #[new]
     fn new(
         connection: Bound<'_, Connection>,
@@ -36,19 +37,41 @@ impl Engine {
         let events = events.map(|(queue, ticket)| (queue.get().core.clone(), ticket));
         let client = &connection.get().client;
         let core = py.detach(|| bridge::Consumer::start(client, &request, events));
-        Ok(Self {
-            core: core.map_err(exception)?,
-            connection: connection.unbind(),
-            records: PyDict::new(py).unbind(),
-            next_handle: AtomicU32::new(0),
-        })
+        Ok(Self::wrap(core.map_err(exception)?, connection))
     }
 
-    fn workers(this: &Bound<'_, Self>) -> Vec<Worker> {
-        let calls = this.get().core.workers().iter().zip(0..);
-        calls
-            .map(|(&call, number)| Worker { engine: this.clone().unbind(), number, call })
-            .collect()
+    /// A consumer that asks for its workers' threads through `queue`, once `begin` is called.
+    #[staticmethod]
+    fn on_demand(
+        connection: Bound<'_, Connection>,
+        request: &Value,
+        queue: &Queue,
+        ticket: u64,
+    ) -> PyResult<Self> {
+        let (py, request) = (request.py(), text("an argument", request)?);
+        let (client, queue) = (&connection.get().client, queue.core.clone());
+        let core = py.detach(|| bridge::Consumer::start_on_demand(client, &request, queue, ticket));
+        Ok(Self::wrap(core.map_err(exception)?, connection))
+    }
+
+    fn begin(&self) {
+        self.core.begin();
+    }
+
+    #[getter]
+    fn worker_count(&self) -> usize {
+        self.core.workers().len()
+    }
+
+    fn worker(this: &Bound<'_, Self>, number: u32) -> PyResult<Worker> {
+        let call = this.get().core.workers().get(number as usize);
+        let call = *call.ok_or_else(|| PyIndexError::new_err("there is no such worker"))?;
+        Ok(Worker { consumer: this.clone().unbind(), number, call })
+    }
+
+    /// Ends it because a worker died, so that `join` fails.
+    fn abort(&self, reason: &Bound<'_, PyString>) {
+        self.core.abort(&reason.to_string_lossy());
     }
 
     fn stop(&self, timeout: &Value) -> PyResult<()> {
@@ -71,7 +94,12 @@ impl Engine {
     }
 }
 
-impl Engine {
+impl CoreConsumer {
+    fn wrap(core: bridge::Consumer, connection: Bound<'_, Connection>) -> Self {
+        let records = PyDict::new(connection.py()).unbind();
+        Self { core, connection: connection.unbind(), records, next_handle: AtomicU32::new(0) }
+    }
+
     fn store(&self, record: &Value) -> PyResult<u32> {
         let records = self.records.bind(record.py());
         loop {
@@ -90,7 +118,8 @@ impl Engine {
             Step::Idle => host::IDLE.get(py).cloned(),
             Step::Continue => host::CONTINUE.get(py).cloned(),
             Step::Cancel => host::CANCEL.get(py).cloned(),
-            Step::Rest | Step::End => host::END.get(py).cloned(),
+            Step::End => host::END.get(py).cloned(),
+            Step::Rest => host::REST.get(py).cloned(),
         };
         forget.into_iter().try_for_each(|handle| self.records.bind(py).del_item(handle))?;
         step
@@ -111,7 +140,7 @@ impl Engine {
 /// Each method reports how the last step went, and returns an input to work on or a `Step`.
 #[pyclass(frozen, module = "ackline._native")]
 pub struct Worker {
-    engine: Py<Engine>,
+    consumer: Py<CoreConsumer>,
     #[pyo3(get)]
     number: u32,
     /// Which of the user's functions it runs.
@@ -123,8 +152,8 @@ impl Worker {
     // Keeping the GIL is safe, as a turn that may not wait takes one short lock and does no I/O.
     fn turn<'py>(&self, py: Python<'py>, outcome: Outcome) -> PyResult<Value<'py>> {
         relay_logs(py)?;
-        let engine = self.engine.get();
-        engine.step(py, engine.core.next(self.number, outcome, Duration::ZERO))
+        let consumer = self.consumer.get();
+        consumer.step(py, consumer.core.next(self.number, outcome, Duration::ZERO))
     }
 }
 
@@ -137,8 +166,8 @@ impl Worker {
     fn wait<'py>(&self, py: Python<'py>, seconds: f64) -> PyResult<Value<'py>> {
         let wait = bridge::duration("wait", seconds).map_err(exception)?;
         relay_logs(py)?;
-        let engine = self.engine.get();
-        engine.step(py, py.detach(|| engine.core.next(self.number, Outcome::None, wait)))
+        let consumer = self.consumer.get();
+        consumer.step(py, py.detach(|| consumer.core.next(self.number, Outcome::None, wait)))
     }
 
     fn done<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
@@ -150,11 +179,11 @@ impl Worker {
     }
 
     fn value<'py>(&self, record: &Value<'py>) -> PyResult<Value<'py>> {
-        self.turn(record.py(), Outcome::Value(self.engine.get().store(record)?))
+        self.turn(record.py(), Outcome::Value(self.consumer.get().store(record)?))
     }
 
     fn emit<'py>(&self, record: &Value<'py>) -> PyResult<Value<'py>> {
-        self.turn(record.py(), Outcome::Yield(self.engine.get().store(record)?))
+        self.turn(record.py(), Outcome::Yield(self.consumer.get().store(record)?))
     }
 
     fn publish<'py>(&self, py: Python<'py>, records: Vec<Value<'py>>) -> PyResult<Value<'py>> {

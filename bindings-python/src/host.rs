@@ -30,13 +30,15 @@ pub static IDLE: Import = Import::new("ackline._work", "IDLE");
 pub static CONTINUE: Import = Import::new("ackline._work", "CONTINUE");
 pub static CANCEL: Import = Import::new("ackline._work", "CANCEL");
 pub static END: Import = Import::new("ackline._work", "END");
+pub static REST: Import = Import::new("ackline._work", "REST");
 static ERROR_FOR: Import = Import::new("ackline._errors", "error_for");
 static GET_LOGGER: Import = Import::new("logging", "getLogger");
 
 /// The `AcklineError` subclass that has this error's code.
 pub fn exception(error: ackline::Error) -> PyErr {
     Python::attach(|py| {
-        let arguments = (error.code().as_str(), error.to_string());
+        let cause = ackline_bridge::cause(&error);
+        let arguments = (error.code().as_str(), error.to_string(), error.maybe_applied(), cause);
         ERROR_FOR
             .get(py)
             .and_then(|make| make.call1(arguments))
@@ -45,7 +47,7 @@ pub fn exception(error: ackline::Error) -> PyErr {
 }
 
 /// Hands the core's waiting log records to `logging`. Calls do this as they end, and waits as they
-/// go, so that the SDK needs no thread of its own.
+/// go, so that logging needs no thread of its own.
 #[pyfunction]
 pub fn relay_logs(py: Python<'_>) -> PyResult<()> {
     for Record { severity, message } in log::take() {

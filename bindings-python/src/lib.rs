@@ -20,13 +20,13 @@ mod _native {
     #[pymodule_export]
     use crate::connection::{Connection, connect};
     #[pymodule_export]
-    use crate::consumer::{Engine, Worker, timeout_seconds};
+    use crate::consumer::{CoreConsumer, Worker, timeout_seconds};
     #[pymodule_export]
     use crate::host::relay_logs;
     #[pymodule_export]
     use crate::message::{AsyncMessage, BaseMessage, DeadLetter, Message};
     #[pymodule_export]
-    use crate::queue::{Job, Outcome, Queue};
+    use crate::queue::{Completion, PendingCall, Queue};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -25,7 +25,7 @@ impl BaseMessage {
         Self { core, extended_to: AtomicU64::new(0), payload: Default::default() }.into()
     }
 
-    pub fn follow(&self, deadline: SystemTime) {
+    pub fn set_deadline(&self, deadline: SystemTime) {
         let micros = deadline.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
         self.extended_to.store(micros as u64, Ordering::Relaxed);
     }

@@ -18,7 +18,7 @@ impl Signals {
     pub fn watch() -> Self {
         let raised = Arc::new(OnceLock::new());
         let slot = Arc::clone(&raised);
-        let interrupt = Interrupt::polling(move || match Python::try_attach(attend) {
+        let interrupt = Interrupt::polling(move || match Python::try_attach(run_handlers) {
             Some(Err(error)) => slot.set(error).is_ok(),
             _ => false,
         });
@@ -27,11 +27,11 @@ impl Signals {
 
     /// Raises what a handler raised during the call, or raises now.
     pub fn finish(self, py: Python<'_>) -> PyResult<()> {
-        self.raised.get().map_or_else(|| attend(py), |error| Err(error.clone_ref(py)))
+        self.raised.get().map_or_else(|| run_handlers(py), |error| Err(error.clone_ref(py)))
     }
 }
 
-fn attend(py: Python<'_>) -> PyResult<()> {
+fn run_handlers(py: Python<'_>) -> PyResult<()> {
     relay_logs(py)?;
     py.check_signals()
 }

@@ -4,10 +4,9 @@ import inspect
 import subprocess
 import sys
 import textwrap
-import uuid
 
 import pytest
-from support import BROKERS, server_urls
+from support import BROKERS, private_url, server_urls
 
 import ackline
 
@@ -36,10 +35,7 @@ def path(tmp_path):
 @pytest.fixture
 def url(back_end, path):
     """Each log store, empty. test_brokers.py has the tests for Kafka and SQS."""
-    if back_end == "sqlite":
-        return path
-    parameter = "schema" if back_end.startswith("postgres") else "prefix"
-    return f"{back_end}{'&' if '?' in back_end else '?'}{parameter}=py_{uuid.uuid4().hex}"
+    return path if back_end == "sqlite" else private_url(back_end)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true", AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy"
 )
 
+# Waiting leases look again every few seconds, which would hide a lost wake-up from every test.
+os.environ["ACKLINE_TEST_NO_RECHECK"] = "1"
+
 
 def server_urls():
     if "ACKLINE_TEST_URLS" in os.environ:
@@ -26,6 +30,12 @@ def server_urls():
             "or set ACKLINE_TEST_URLS (empty for SQLite alone)"
         )
     return listing.read_text().split()
+
+
+def private_url(url):
+    """The URL of a new, empty log store on this server."""
+    parameter = "schema" if url.startswith("postgres") else "prefix"
+    return f"{url}{'&' if '?' in url else '?'}{parameter}=py_{uuid.uuid4().hex}"
 
 
 def until(condition):

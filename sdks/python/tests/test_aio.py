@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import random
+import time
 from datetime import timedelta
 
 import pytest
@@ -50,7 +51,7 @@ async def test_concurrent_publishes_keep_their_order(client, url):
 
 async def test_waiting_leases_hold_up_nothing(local, path):
     async with await ackline.aio.connect(path) as aio:
-        leases = asyncio.gather(*(aio.lease_topic("t", "s", 1, 600, DEADLINE) for _ in range(40)))
+        leases = asyncio.gather(*(aio.lease_topic("t", "s", 1, 600, 3600) for _ in range(40)))
         await aio.publish_batch("t", range(40))
         assert sorted(message.json() for (message,) in await leases) == list(range(40))
 
@@ -182,3 +183,23 @@ def test_one_client_serves_many_loops_and_leaks_no_descriptor():
         asyncio.run(aio.publish("t", n))
     assert asyncio.run(aio.stats("t", "s")).ready == 50
     until(lambda: len(os.listdir("/proc/self/fd")) <= before)
+
+
+async def test_a_failure_to_deliver_one_result_loses_no_other(local, path, monkeypatch):
+    class Broken(asyncio.Future):
+        def set_result(self, result):
+            raise MemoryError
+
+    loop, uncaught = asyncio.get_running_loop(), []
+    loop.set_exception_handler(lambda _, context: uncaught.append(type(context["exception"])))
+    async with await ackline.aio.connect(path) as aio:
+        broken = [Broken()]
+        monkeypatch.setattr(loop, "create_future", lambda: (broken or [asyncio.Future()]).pop())
+        unlucky, *others = (asyncio.create_task(aio.publish("t", n)) for n in range(20))
+        await asyncio.sleep(0)
+        # The loop is kept from running until all the results wait in one batch.
+        until(lambda: local.stats("t", "s").ready == 20)
+        time.sleep(0.1)
+        _, lost = await asyncio.wait(others, timeout=DEADLINE)
+        unlucky.cancel()
+    assert (lost, uncaught) == (set(), [MemoryError])

@@ -1,14 +1,17 @@
 """Native code inside a Python process: threads, signals, forks, files and exit."""
 
+import asyncio
+import os
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import DEADLINE, texts
+from support import DEADLINE, texts, until
 
 import ackline
+import ackline.aio
 
 OUTSIDE_READER = """
 import sqlite3, subprocess, sys
@@ -207,7 +210,7 @@ def test_threads_share_a_client(client):
 def test_a_waiting_lease_lets_other_threads_run(local):
     publisher = threading.Timer(0.1, local.publish, ["t", "a"])
     publisher.start()
-    assert texts(local.lease_topic("t", "s", wait=DEADLINE)) == ["a"]
+    assert texts(local.lease_topic("t", "s", wait=3600)) == ["a"]
     publisher.join()
 
 
@@ -236,3 +239,44 @@ def test_the_interpreter_exits_cleanly_with_calls_pending(spawn, client, url):
     """
     process = spawn(program, url)
     assert (process.communicate(timeout=DEADLINE), process.returncode) == (("", ""), 0)
+
+
+def bytes_written_by_this_thread():
+    with open("/proc/thread-self/io") as counters:
+        return int(dict(line.split(": ") for line in counters)["wchar"])
+
+
+@pytest.mark.parametrize("last", ["client", "message"])
+@pytest.mark.parametrize("flavour", ["blocking", "asyncio"])
+async def test_dropping_the_last_reference_closes_on_another_thread(path, flavour, last):
+    """Closing copies SQLite's write-ahead log into the file, which shows which thread closed."""
+
+    async def result(value):
+        return await value if flavour == "asyncio" else value
+
+    client = await result((ackline.aio if flavour == "asyncio" else ackline).connect(path))
+    await result(client.subscribe("t", "s"))
+    await result(client.publish("t", bytes(500_000)))
+    references = {"client": client, "message": await result(client.lease_topic("t", "s"))}
+    del client
+    references = {last: references[last]}
+    # This lets the core's threads finish with the calls, so that the last reference is ours.
+    await asyncio.sleep(0.1)
+    assert os.path.getsize(path) < 500_000
+
+    before = bytes_written_by_this_thread()
+    references.clear()
+    assert bytes_written_by_this_thread() - before < 1000
+    until(lambda: os.path.getsize(path) > 500_000)
+
+
+@pytest.mark.parametrize("ending", ["del client", "pass"], ids=["dropped", "kept"])
+def test_a_client_that_is_never_closed_is_closed_before_exit(run, path, ending):
+    program = f"""
+        import sys, ackline
+        client = ackline.connect(sys.argv[1])
+        client.publish("t", bytes(4_000_000))
+        {ending}
+    """
+    run(program, path)
+    assert not os.path.exists(f"{path}-wal")

@@ -186,6 +186,7 @@ def failure(error: Exception) -> dict[str, Any]:
         "code": ours and ours.code,
         "class": type(error).__name__,
         "retryable": ours is not None and ours.retryable,
+        "maybe_applied": ours is not None and ours.maybe_applied,
         "message": str(error),
     }
 

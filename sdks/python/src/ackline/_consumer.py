@@ -6,22 +6,23 @@ import atexit
 import contextlib
 import inspect
 import math
-import threading
 import time
 import weakref
+from functools import partial
 from typing import Any
 
 from ackline import _native
-from ackline._convert import request
 from ackline._errors import AcklineError
-from ackline._native import Engine, Message, Worker
+from ackline._native import CoreConsumer, Message, Worker
 from ackline._signals import draining_on_signals
+from ackline._threads import start_consumer
 from ackline._types import Duration
 from ackline._values import ConsumerStats, StopReport, consumer_stats, stop_report
 from ackline._work import (
     CONTINUE,
     END,
     IDLE,
+    REST,
     Plan,
     log_error,
     log_failure,
@@ -34,7 +35,7 @@ _CALLER_SLICE = 0.1
 _WORKER_SLICE = 1.0
 _NOT_AWAITED = "a blocking client cannot run an async function; connect with ackline.aio"
 
-_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+_started: weakref.WeakSet[CoreConsumer] = weakref.WeakSet()
 
 
 class Consumer:
@@ -44,15 +45,9 @@ class Consumer:
         for function in (plan.on_error, *(call.function for call in plan.calls)):
             if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
                 raise TypeError(_NOT_AWAITED)
-        self._engine = _start(connection, plan)
-        try:
-            for worker in self._engine.workers():
-                name = f"ackline-{plan.subscription}-{worker.number}"
-                arguments = (self._engine, worker, plan)
-                threading.Thread(target=_serve, args=arguments, name=name, daemon=True).start()
-        except BaseException:
-            self._engine.stop(0)
-            raise
+        name = f"ackline-{plan.subscription}"
+        self._core = start_consumer(connection, plan.request(), name, partial(_work, plan))
+        _started.add(self._core)
 
     def __enter__(self) -> Consumer:
         return self
@@ -63,38 +58,39 @@ class Consumer:
     def join(self, timeout: Duration | None = None) -> bool:
         """Waits for the end, and says whether it has come. Raises the error that caused it."""
         seconds = math.inf if timeout is None else _native.timeout_seconds(timeout)
-        return _join(self._engine, seconds)
+        return _join(self._core, seconds)
 
     def stop(self, timeout: Duration | None = None) -> StopReport:
         """Releases what has not started and lets running handlers end, for 30 s by default.
 
         Called from one of its own handlers, it begins the drain and returns the counts so far.
         """
-        self._engine.stop(timeout)
-        if not self._engine.in_handler():
+        self._core.stop(timeout)
+        if not self._core.in_handler():
             self.join()
-        return stop_report(self._engine)
+        return stop_report(self._core)
 
     def stats(self) -> ConsumerStats:
         """Its counters so far. It does no I/O, and works after the end too."""
-        return consumer_stats(self._engine)
+        return consumer_stats(self._core)
 
     def run(self) -> StopReport:
         """Joins, draining on the first SIGINT or SIGTERM and giving up on the second.
 
         Python delivers signals to the main thread alone, so elsewhere this only joins.
         """
-        with draining_on_signals(self._engine):
+        with draining_on_signals(self._core):
             self.join()
-        return stop_report(self._engine)
+        return stop_report(self._core)
 
 
 class MessageIterator:
     """Yields messages, renewing each one's lease until it is settled. It never acks by itself."""
 
     def __init__(self, connection: _native.Connection, plan: Plan) -> None:
-        self._engine = _start(connection, plan)
-        (self._worker,) = self._engine.workers()
+        self._core = CoreConsumer(connection, plan.request(), None)
+        self._worker = self._core.worker(0)
+        _started.add(self._core)
 
     def __iter__(self) -> MessageIterator:
         return self
@@ -104,7 +100,7 @@ class MessageIterator:
         while step is IDLE:
             step = self._worker.wait(_CALLER_SLICE)
         if step is END:
-            _join(self._engine, math.inf)
+            _join(self._core, math.inf)
             raise StopIteration
         message: Message = step
         return message
@@ -117,22 +113,15 @@ class MessageIterator:
 
     def close(self) -> None:
         """Releases what it has not yielded, and renews no more."""
-        self._engine.stop(None)
+        self._core.stop(None)
         # What ended it early is for the iteration to raise.
         with contextlib.suppress(AcklineError):
-            _join(self._engine, math.inf)
+            _join(self._core, math.inf)
 
 
-def _start(connection: _native.Connection, plan: Plan) -> Engine:
-    encoded = request(topic=plan.topic, subscription=plan.subscription, **plan.options)
-    engine = Engine(connection, encoded, None)
-    _engines.add(engine)
-    return engine
-
-
-def _join(engine: Engine, seconds: float) -> bool:
+def _join(consumer: CoreConsumer, seconds: float) -> bool:
     deadline = time.monotonic() + seconds
-    while not engine.join(min(seconds, _CALLER_SLICE)):
+    while not consumer.join(min(seconds, _CALLER_SLICE)):
         seconds = deadline - time.monotonic()
         if seconds <= 0:
             return False
@@ -142,28 +131,19 @@ def _join(engine: Engine, seconds: float) -> bool:
 @atexit.register
 def _give_up_at_exit() -> None:
     """Stores the acks that are due and releases what has not started, without awaiting handlers."""
-    engines = list(_engines)
-    for engine in engines:
-        engine.stop(0)
-    for engine in engines:
+    consumers = list(_started)
+    for consumer in consumers:
+        consumer.stop(0)
+    for consumer in consumers:
         with contextlib.suppress(AcklineError):
-            _join(engine, math.inf)
+            _join(consumer, math.inf)
 
 
-def _serve(engine: Engine, worker: Worker, plan: Plan) -> None:
-    try:
-        _work(worker, plan)
-    except BaseException:
-        # Without this worker the consumer could never drain, and `join` would hang.
-        engine.stop(0)
-        raise
-
-
-def _work(worker: Worker, plan: Plan) -> None:
+def _work(plan: Plan, worker: Worker) -> None:
     kind, function = plan.calls[worker.call]
     ends_here = kind in ("handler", "sink")
     step = IDLE
-    while step is not END:
+    while step is not END and step is not REST:
         if step is IDLE:
             step = worker.wait(_WORKER_SLICE)
             continue

@@ -62,10 +62,13 @@ def _spell_if_not_finite(value: object) -> object:
 
 
 def connect_request(
-    url: str | os.PathLike[str] | None, durability: Durability | None, timeout: Duration | None
+    url: str | os.PathLike[str] | None,
+    durability: Durability | None,
+    timeout: Duration | None,
+    pool_size: int | None,
 ) -> str:
     url = None if url is None else os.fspath(url)
-    return request(url=url, durability=durability, timeout=seconds(timeout))
+    return request(url=url, durability=durability, timeout=seconds(timeout), pool_size=pool_size)
 
 
 def seconds(duration: Duration | Omitted | None) -> float | Omitted | None:

@@ -12,6 +12,9 @@ class AcklineError(Exception):
     retryable: ClassVar[bool] = False
     """Whether the same call may succeed later."""
 
+    maybe_applied: bool = False
+    """Whether a write was sent and its outcome is unknown, so that repeating it may do it twice."""
+
 
 class InvalidArgumentError(AcklineError, ValueError):
     """The call can never succeed with these arguments."""
@@ -38,7 +41,7 @@ class TooLargeError(AcklineError):
 
 
 class UnavailableError(AcklineError):
-    """The back end did not answer in time. A write may or may not have happened."""
+    """The back end did not answer in time. `maybe_applied` says if a write may have happened."""
 
     code = "unavailable"
     retryable = True
@@ -82,6 +85,10 @@ class Reject(Exception):
         self.reason = reason
 
 
+class DriverError(Exception):
+    """The `__cause__` of an `AcklineError`: what the back end's driver reported."""
+
+
 _BY_CODE = {error.code: error for error in AcklineError.__subclasses__()}
 
 # Tracebacks and pickles name the classes as users import them.
@@ -89,5 +96,10 @@ for _error in (AcklineError, Reject, *_BY_CODE.values()):
     _error.__module__ = "ackline"
 
 
-def error_for(code: str, message: str) -> AcklineError:
-    return _BY_CODE[code](message)
+def error_for(code: str, message: str, maybe_applied: bool, cause: str | None) -> AcklineError:
+    error = _BY_CODE[code](message)
+    error.maybe_applied = maybe_applied
+    # Setting it to `None` would hide the exception that was being handled from the traceback.
+    if cause is not None:
+        error.__cause__ = DriverError(cause)
+    return error

@@ -5,32 +5,32 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-from ackline._native import Engine
+from ackline._native import CoreConsumer
 from ackline._process import on_main_thread
 
 # The consumers in `run`, and whether each has had a signal. Under asyncio there can be several.
-_running: dict[Engine, bool] = {}
+_running: dict[CoreConsumer, bool] = {}
 _previous_handlers: dict[signal.Signals, Any] = {}
 
 
 def _stop_all(*_: object) -> None:
-    for engine, signalled in list(_running.items()):
-        _running[engine] = True
-        engine.stop(0 if signalled else None)
+    for consumer, signalled in list(_running.items()):
+        _running[consumer] = True
+        consumer.stop(0 if signalled else None)
 
 
 @contextlib.contextmanager
-def draining_on_signals(engine: Engine) -> Iterator[None]:
-    if not on_main_thread() or engine in _running:
+def draining_on_signals(consumer: CoreConsumer) -> Iterator[None]:
+    if not on_main_thread() or consumer in _running:
         yield
         return
-    _running[engine] = False
+    _running[consumer] = False
     try:
         for number in {signal.SIGINT, signal.SIGTERM} - _previous_handlers.keys():
             _previous_handlers[number] = signal.signal(number, _stop_all)
         yield
     finally:
-        del _running[engine]
+        del _running[consumer]
         while _previous_handlers and not _running:
             number, handler = _previous_handlers.popitem()
             # `None` stands for a handler that was not installed from Python.

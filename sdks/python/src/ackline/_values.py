@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from ackline._native import Engine
+from ackline._native import CoreConsumer
 from ackline._types import Duration
 
 
@@ -117,10 +117,10 @@ class ConsumerStats:
     """Handlers and stages that are at work now."""
 
 
-def consumer_stats(engine: Engine) -> ConsumerStats:
-    return ConsumerStats(**json.loads(engine.stats()))
+def consumer_stats(consumer: CoreConsumer) -> ConsumerStats:
+    return ConsumerStats(**json.loads(consumer.stats()))
 
 
-def stop_report(engine: Engine) -> StopReport:
-    stats = consumer_stats(engine)
+def stop_report(consumer: CoreConsumer) -> StopReport:
+    stats = consumer_stats(consumer)
     return StopReport(acked=stats.acked, released=stats.released, unconfirmed=stats.unconfirmed)

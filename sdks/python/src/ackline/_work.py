@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from ackline._convert import request
 from ackline._errors import Reject
 from ackline._native import BaseMessage, Worker
 
@@ -16,9 +17,10 @@ class Step(enum.Enum):
     CONTINUE = enum.auto()
     CANCEL = enum.auto()
     END = enum.auto()
+    REST = enum.auto()
 
 
-IDLE, CONTINUE, CANCEL, END = Step
+IDLE, CONTINUE, CANCEL, END, REST = Step
 
 ErrorHandler: TypeAlias = Callable[[BaseException, Any], object]
 Kind: TypeAlias = Literal["handler", "map", "flat_map", "filter", "sink", "publish_to"]
@@ -39,6 +41,9 @@ class Plan(NamedTuple):
     options: dict[str, object]
     calls: list[Call]
     on_error: ErrorHandler | None
+
+    def request(self) -> str:
+        return request(topic=self.topic, subscription=self.subscription, **self.options)
 
 
 def check_callable(name: str, function: object) -> None:
@@ -94,11 +99,16 @@ def log_failure(plan: Plan, kind: Kind, error: BaseException, argument: object) 
 
 
 def report_failure(worker: Worker, error: BaseException) -> Any:
+    return worker.failed(describe(error), isinstance(error, Reject))
+
+
+def describe(error: BaseException) -> str:
+    """The reason to record for an error, even if its `__str__` fails."""
     try:
         text = str(error)
     except Exception:
         text = ""
     name = type(error).__name__
     if isinstance(error, Reject):
-        return worker.failed(text or name, True)
-    return worker.failed(f"{name}: {text}" if text else name, False)
+        return text or name
+    return f"{name}: {text}" if text else name

@@ -22,6 +22,7 @@ async def connect(
     *,
     durability: Durability | None = None,
     timeout: Duration | None = None,
+    pool_size: int | None = None,
 ) -> Client:
     """Opens a back end, and sets it up on first use.
 
@@ -29,9 +30,11 @@ async def connect(
         url: A SQLite file's path, or a URL such as `postgres:`, `redis:`, `kafka:` or `sqs:`.
             By default `ACKLINE_URL`, else the file `ackline.db`.
         durability: What survives a power loss. `"standard"` by default.
-        timeout: How long a call waits for the back end. 30 s by default.
+        timeout: How long a call waits for the back end, time in a queue included. 30 s by default.
+        pool_size: The most connections to PostgreSQL or Redis that calls use at once.
     """
-    return Client(await _loop.connect(_convert.connect_request(url, durability, timeout)))
+    request = _convert.connect_request(url, durability, timeout, pool_size)
+    return Client(await _loop.connect(request))
 
 
 class Client:

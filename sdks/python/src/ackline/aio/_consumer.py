@@ -10,7 +10,7 @@ from typing import Any
 
 from ackline import _native
 from ackline._convert import request
-from ackline._native import AsyncMessage, Engine, Worker
+from ackline._native import AsyncMessage, CoreConsumer, Worker
 from ackline._signals import draining_on_signals
 from ackline._types import Duration
 from ackline._values import ConsumerStats, StopReport, consumer_stats, stop_report
@@ -19,6 +19,7 @@ from ackline._work import (
     END,
     IDLE,
     Plan,
+    describe,
     log_error,
     log_failure,
     report_failure,
@@ -28,13 +29,14 @@ from ackline.aio._loop import Channel, Wakeups
 
 # A worker that always has something to do lets other tasks run after this many seconds.
 _SLICE_SECONDS = 0.002
+# These end the event loop itself, so the application sees them without `join` failing.
+_EXITS = (KeyboardInterrupt, SystemExit)
 
 
-def _start(connection: _native.AsyncConnection, plan: Plan) -> tuple[Engine, Wakeups]:
+def _start(connection: _native.AsyncConnection, plan: Plan) -> tuple[CoreConsumer, Wakeups]:
     channel = Channel.current()
     ticket = next(channel.tickets)
-    encoded = request(topic=plan.topic, subscription=plan.subscription, **plan.options)
-    return Engine(connection, encoded, (channel.queue, ticket)), channel.watch(ticket)
+    return CoreConsumer(connection, plan.request(), (channel.queue, ticket)), channel.watch(ticket)
 
 
 class _TimeSlice:
@@ -63,16 +65,15 @@ class Consumer:
     def __init__(self, connection: _native.AsyncConnection, plan: Plan) -> None:
         self._plan = plan
         self._gave_up = False
-        self._engine, self._wakeups = _start(connection, plan)
+        self._core, self._wakeups = _start(connection, plan)
         self._workers = [
-            asyncio.create_task(self._work(worker), name=f"ackline-{plan.subscription}-{number}")
-            for number, worker in enumerate(self._engine.workers())
+            asyncio.create_task(self._work(number), name=f"ackline-{plan.subscription}-{number}")
+            for number in range(self._core.worker_count)
         ]
         self._watcher = asyncio.create_task(self._watch(), name=f"ackline-{plan.subscription}")
         self._watcher.add_done_callback(self._give_up)
         for task in self._workers:
-            # A worker returns only at the end. If one is lost sooner, `join` must not hang.
-            task.add_done_callback(lambda _: self._engine.stop(0))
+            task.add_done_callback(self._on_worker_done)
 
     async def __aenter__(self) -> Consumer:
         return self
@@ -85,7 +86,7 @@ class Consumer:
         seconds = None if timeout is None else _native.timeout_seconds(timeout)
         if not self._watcher.done():
             await asyncio.wait([self._watcher], timeout=seconds)
-        return self._engine.join(0)
+        return self._core.join(0)
 
     async def stop(self, timeout: Duration | None = None) -> StopReport:
         """Releases what has not started and lets running handlers end, for 30 s by default.
@@ -93,14 +94,14 @@ class Consumer:
         Handlers that outlast the timeout are cancelled. Awaited by one of its own handlers, it
         begins the drain and returns the counts so far.
         """
-        self._engine.stop(timeout)
+        self._core.stop(timeout)
         if asyncio.current_task() not in self._workers:
             await self.join()
-        return stop_report(self._engine)
+        return stop_report(self._core)
 
     def stats(self) -> ConsumerStats:
         """Its counters so far. It does no I/O, and works after the end too."""
-        return consumer_stats(self._engine)
+        return consumer_stats(self._core)
 
     async def run(self) -> StopReport:
         """Joins, draining on the first SIGINT or SIGTERM and giving up on the second.
@@ -108,11 +109,11 @@ class Consumer:
         Cancelling it begins the drain too. Off the main thread it handles no signals.
         """
         try:
-            with draining_on_signals(self._engine):
+            with draining_on_signals(self._core):
                 await self.join()
         finally:
-            self._engine.stop(None)
-        return stop_report(self._engine)
+            self._core.stop(None)
+        return stop_report(self._core)
 
     async def _watch(self) -> None:
         try:
@@ -123,13 +124,26 @@ class Consumer:
             await self._wakeups.ended.wait()
             raise
 
+    def _on_worker_done(self, task: asyncio.Task[None]) -> None:
+        """Ends the consumer if the worker died, since it could never drain without it."""
+        if task.cancelled():
+            # A loop that shuts down cancels the watcher too, which is no failure.
+            if not (self._gave_up or self._watcher.done()):
+                self._core.abort("its task was cancelled")
+        elif (error := task.exception()) is not None and not isinstance(error, _EXITS):
+            self._core.abort(describe(error))
+            context = {"message": "an Ackline worker died", "exception": error, "task": task}
+            task.get_loop().call_exception_handler(context)
+        self._core.stop(0)
+
     def _give_up(self, *_: object) -> None:
-        self._engine.stop(0)
+        self._core.stop(0)
         self._gave_up = True
         for task in self._workers:
             task.cancel()
 
-    async def _work(self, worker: Worker) -> None:
+    async def _work(self, number: int) -> None:
+        worker = self._core.worker(number)
         kind, function = self._plan.calls[worker.call]
         ends_here = kind in ("handler", "sink")
         time_slice = _TimeSlice(worker, self._wakeups)
@@ -149,7 +163,7 @@ class Consumer:
                     step = await _stream(time_slice, result)
                 else:
                     step = report_result(worker, kind, result)
-            except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            except (*_EXITS, GeneratorExit):
                 raise
             except BaseException as error:
                 # A handler that awaits a cancelled task gets this error too, and has only failed.
@@ -207,8 +221,8 @@ class MessageIterator:
     """Yields messages, renewing each one's lease until it is settled. It never acks by itself."""
 
     def __init__(self, connection: _native.AsyncConnection, plan: Plan) -> None:
-        self._engine, self._wakeups = _start(connection, plan)
-        self._time_slice = _TimeSlice(self._engine.workers()[0], self._wakeups)
+        self._core, self._wakeups = _start(connection, plan)
+        self._time_slice = _TimeSlice(self._core.worker(0), self._wakeups)
 
     def __aiter__(self) -> MessageIterator:
         return self
@@ -223,7 +237,7 @@ class MessageIterator:
             step = await time_slice.pause(step)
         if step is END:
             await self._wakeups.ended.wait()
-            self._engine.join(0)
+            self._core.join(0)
             raise StopAsyncIteration
         message: AsyncMessage = step
         return message
@@ -236,7 +250,7 @@ class MessageIterator:
 
     async def close(self) -> None:
         """Releases what it has not yielded, and renews no more."""
-        self._engine.stop(None)
+        self._core.stop(None)
         await self._wakeups.ended.wait()
 
     aclose = close

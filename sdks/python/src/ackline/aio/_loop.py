@@ -34,7 +34,7 @@ class Channel:
         self.queue = _native.Queue()
         self.tickets = itertools.count()
         self._loop = loop
-        self._waiting: dict[int, asyncio.Future[_native.Outcome]] = {}
+        self._waiting: dict[int, asyncio.Future[_native.Completion]] = {}
         self._watched: dict[int, Wakeups] = {}
         self._giving_back: set[asyncio.Future[None]] = set()
         self._relaying = False
@@ -48,7 +48,7 @@ class Channel:
             channel = _channels[id(loop)] = Channel(loop)
         return channel
 
-    def expect(self, ticket: int) -> asyncio.Future[_native.Outcome]:
+    def expect(self, ticket: int) -> asyncio.Future[_native.Completion]:
         future = self._waiting[ticket] = self._loop.create_future()
         return future
 
@@ -58,7 +58,7 @@ class Channel:
             self._relay_logs()
         return wakeups
 
-    async def give_back(self, ticket: int, future: asyncio.Future[_native.Outcome]) -> None:
+    async def give_back(self, ticket: int, future: asyncio.Future[_native.Completion]) -> None:
         """Ends a cancelled lease and releases what it claimed.
 
         It waits for that because the next thing a cancelled task does is often to close the client.
@@ -90,19 +90,28 @@ class Channel:
         _native.relay_logs()
 
     def _deliver(self) -> None:
-        for ticket, event in self.queue.drain():
-            if event is None:
-                self._watched.pop(ticket).ended.set()
-            elif isinstance(event, int):
-                self._watched[ticket].ready[event].set()
-            elif (future := self._waiting.pop(ticket)).cancelled():
-                event.abandon()
-            else:
-                future.set_result(event)
+        try:
+            self.queue.collect()
+            for ticket, event in self.queue:
+                self._dispatch(ticket, event)
+        except BaseException:
+            # The other events are still in the queue, but its descriptor will not say so again.
+            self._loop.call_soon(self._deliver)
+            raise
+
+    def _dispatch(self, ticket: int, event: _native.Completion | int | None) -> None:
+        if event is None:
+            self._watched.pop(ticket).ended.set()
+        elif isinstance(event, int):
+            self._watched[ticket].ready[event].set()
+        elif (future := self._waiting.pop(ticket)).cancelled():
+            event.abandon()
+        else:
+            future.set_result(event)
 
 
-def _abandon(future: asyncio.Future[_native.Outcome]) -> None:
-    """Gives up the outcome, whether it has come or is yet to."""
+def _abandon(future: asyncio.Future[_native.Completion]) -> None:
+    """Gives up the completion, whether it has come or is yet to."""
     future.cancel()
     if not future.cancelled():
         future.result().abandon()
@@ -122,16 +131,16 @@ async def close(connection: _native.AsyncConnection) -> None:
         await connection.admin(_convert.request(call="close"))
 
 
-async def perform(job: _native.Job) -> Any:
+async def perform(call: _native.PendingCall) -> Any:
     """The coroutine that the binding returns for each call on an asyncio connection."""
     channel = Channel.current()
     ticket = next(channel.tickets)
-    channel.queue.submit(ticket, job)
+    channel.queue.submit(ticket, call)
     future = channel.expect(ticket)
     try:
-        outcome = await future
+        completion = await future
     except asyncio.CancelledError:
-        if job.is_lease:
+        if call.is_lease:
             await channel.give_back(ticket, future)
         raise
-    return job.finish(outcome)
+    return call.finish(completion)
