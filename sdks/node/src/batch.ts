@@ -1,4 +1,4 @@
-// Reads messages in the layout that core/src/bridge/wire.rs describes, each field on demand.
+// Reads messages in the layout that core/bridge/src/wire.rs describes, each field on demand.
 
 import { copyOf } from "./copies.js";
 import { NONE, type Packer } from "./packer.js";

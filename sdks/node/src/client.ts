@@ -47,11 +47,12 @@ export async function connect(
   url?: string | URL | null,
   options?: ConnectOptions,
 ): Promise<Client> {
-  const given = check.options(options, "durability", "timeoutMs", "logger");
+  const given = check.options(options, "durability", "timeoutMs", "poolSize", "logger");
   const request = {
     url: check.optional(check.text, "url", url instanceof URL ? urlText(url) : url),
     durability: check.optional(check.text, "durability", given.durability),
     timeout: check.optional(check.seconds, "timeoutMs", given.timeoutMs),
+    pool_size: check.optional(check.number, "poolSize", given.poolSize),
   };
   const logger = check.optional(checkLogger, "logger", given.logger);
   return new Client(await Connection.open(request, logger, given.signal));

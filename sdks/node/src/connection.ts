@@ -56,7 +56,7 @@ export class Connection {
     }
   }
 
-  /** Makes one of the calls that core/src/bridge/admin.rs lists. */
+  /** Makes one of the calls that core/bridge/src/admin.rs lists. */
   request<T>(call: string, fields: object, signal?: AbortSignal): Promise<T> {
     const request = json.request({ call, ...fields });
     return this.call(signal, (ticket, handle) => port.admin(ticket, handle, request));

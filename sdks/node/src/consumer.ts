@@ -3,7 +3,7 @@ import { isCalledFrom, mark } from "./callers.js";
 import * as check from "./check.js";
 import type { Connection } from "./connection.js";
 import { abortable } from "./dispatch.js";
-import { natively, Reject } from "./errors.js";
+import { describe, natively, Reject } from "./errors.js";
 import * as json from "./json.js";
 import { logTo, notify, show } from "./logging.js";
 import { Message } from "./message.js";
@@ -52,8 +52,8 @@ export class Consumer implements AsyncDisposable {
     mark(runWorker, this.#mark);
     for (const [worker, task] of turns.native.workers().entries()) {
       runWorker(worker, plan.tasks[task] as Task).catch((error) => {
+        turns.native.abort(describe(error));
         logError("a consumer's worker failed", error);
-        turns.stop(0);
       });
     }
     turns.call.reply

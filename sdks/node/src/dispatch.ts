@@ -1,7 +1,7 @@
 // Matches the native library's events with the calls that wait for them.
 
 import { setImmediate } from "node:timers";
-import { type ErrorCode, errorFor, natively } from "./errors.js";
+import { errorFor, type Failure, natively } from "./errors.js";
 import { type Logger, logToAll } from "./logging.js";
 import { EventKind, native } from "./native.js";
 
@@ -50,7 +50,7 @@ export class Call<T = unknown> {
     this.setReferenced(false);
     calls.delete(this.ticket);
     if (kind === EventKind.Replied) this.#resolve(value as T);
-    else this.#reject(errorFor(...(value as [ErrorCode, string])));
+    else this.#reject(errorFor(...(value as Failure)));
   }
 }
 
@@ -60,19 +60,27 @@ let holds = 0;
 
 let isPolling = false;
 
-export const port = new native.Port(deliver);
+/** Tools that look for open handles, such as Jest, take one without `hasRef` for a leak. */
+export const port = new native.Port(deliver, { hasRef: () => holds > 0 });
 
 function deliver(): void {
   const events = port.drain();
   for (let at = 0; at < events.length; at += 3) {
     const kind = events[at] as EventKind;
     const value = events[at + 2];
-    if (kind === EventKind.Log) logToAll(...(value as [keyof Logger, string]));
-    else calls.get(events[at + 1] as number)?.hear(kind, value);
+    try {
+      if (kind === EventKind.Log) logToAll(...(value as [keyof Logger, string]));
+      else calls.get(events[at + 1] as number)?.hear(kind, value);
+    } catch (error) {
+      // It is still an uncaught exception, but the rest of the batch is delivered first.
+      setImmediate(() => {
+        throw error;
+      });
+    }
   }
 }
 
-/** The event loop goes round without sleeping, for as long as bindings-node/src/vigil.rs says. */
+/** The event loop goes round without sleeping, for as long as bindings-node/src/spin_wait.rs says. */
 function stayAwake(): void {
   if (isPolling || !port.expectsReply()) return;
   isPolling = true;

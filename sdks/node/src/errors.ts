@@ -13,11 +13,16 @@ export type ErrorCode =
   | "closed"
   | "internal";
 
-/** A failed call. Its message names the cause and what to do. */
+/**
+ * A failed call. Its message names the cause and what to do. If the back end's driver reported an
+ * error, `cause` is an `Error` with that text.
+ */
 export abstract class AcklineError extends Error {
   abstract readonly code: ErrorCode;
   /** Whether the same call may succeed later. */
   readonly retryable: boolean = false;
+  /** Whether a write was sent and its outcome is unknown. */
+  readonly maybeApplied: boolean = false;
 
   override get name(): string {
     return this.constructor.name;
@@ -82,7 +87,7 @@ export class Reject extends Error {
   }
 }
 
-const CLASSES: Record<ErrorCode, new (message: string) => AcklineError> = {
+const CLASSES: Record<ErrorCode, new (message: string, options?: ErrorOptions) => AcklineError> = {
   invalid_argument: InvalidArgumentError,
   not_found: NotFoundError,
   unsupported: UnsupportedError,
@@ -95,9 +100,23 @@ const CLASSES: Record<ErrorCode, new (message: string) => AcklineError> = {
   internal: InternalError,
 };
 
+/** @internal An error as the native library describes it. */
+export type Failure = [
+  code: ErrorCode,
+  message: string,
+  maybeApplied?: boolean,
+  cause?: string | null,
+];
+
 /** @internal */
-export function errorFor(code: ErrorCode, message: string): AcklineError {
-  return new CLASSES[code](message);
+export function errorFor(...[code, message, maybeApplied = false, cause]: Failure): AcklineError {
+  const options = typeof cause === "string" ? { cause: driverError(cause) } : undefined;
+  return Object.assign(new CLASSES[code](message, options), { maybeApplied });
+}
+
+/** The driver is not JavaScript, so a stack would show only the code that delivers events. */
+function driverError(message: string): Error {
+  return Object.assign(new Error(message), { stack: `Error: ${message}` });
 }
 
 /** @internal Makes a call on the native library, and gives the error that it throws its class. */

@@ -69,6 +69,8 @@ export interface NativeConsumer {
   stageFailure(worker: number, reason: string, reject: boolean): void;
   stagePublish(worker: number, items: Buffer): void;
   stop(timeout?: number): void;
+  /** Ends it because a worker's loop has died. Its end is then an `internal` error. */
+  abort(reason: string): void;
   /** As JSON. */
   stats(): string;
 }
@@ -102,7 +104,7 @@ interface Native {
   Offsets: new () => Offsets;
   checkDuration(name: string, seconds: number): void;
   leaseLost(client: Handle, receipt: string): boolean;
-  Port: new (onEvents: () => void) => Port;
+  Port: new (onEvents: () => void, resource: { hasRef(): boolean }) => Port;
 }
 
 export const native = loadLibrary<Native>();

@@ -18,8 +18,10 @@ export interface CallOptions {
 export interface ConnectOptions extends CallOptions {
   /** `"standard"` by default. */
   durability?: Durability | undefined;
-  /** How long a call waits for the back end before it fails as `unavailable`. 30 s by default. */
+  /** How long a call may take, queueing included, until it is `unavailable`. 30 s by default. */
   timeoutMs?: number | undefined;
+  /** The most connections to PostgreSQL or Redis, like the URL's `pool_size`. */
+  poolSize?: number | undefined;
   /** Gets Ackline's warnings while this client is open. `console` by default. */
   logger?: Logger | undefined;
 }

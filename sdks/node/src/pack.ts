@@ -1,4 +1,4 @@
-// Packs outgoing messages in the layout that core/src/bridge/wire.rs describes.
+// Packs outgoing messages in the layout that core/bridge/src/wire.rs describes.
 
 import { types } from "node:util";
 import * as check from "./check.js";

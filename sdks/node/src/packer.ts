@@ -1,4 +1,4 @@
-// Writes the lists that core/src/bridge/wire.rs describes.
+// Writes the lists that core/bridge/src/wire.rs describes.
 
 import { TooLargeError } from "./errors.js";
 

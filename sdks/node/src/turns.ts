@@ -1,5 +1,5 @@
 // A consumer of the core, as its workers see it: report an outcome, get the next step.
-// core/src/bridge/wire.rs describes how a turn is packed.
+// core/bridge/src/wire.rs describes how a turn is packed.
 
 import { setImmediate } from "node:timers";
 import { Batch } from "./batch.js";

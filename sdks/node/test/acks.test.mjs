@@ -4,9 +4,9 @@ import {
   assertStats,
   FOREVER_MS,
   onEveryBackEnd,
-  PATIENCE_MS,
   recorder,
   subscribed,
+  TIMEOUT_MS,
   test,
   until,
 } from "./support.mjs";
@@ -89,6 +89,6 @@ test("an Ack settles a message that no consumer holds", async (t) => {
   const client = await subscribed(t);
   await client.publish("t", "x");
   Ack.of((await client.leaseTopic("t", "s"))[0]).fail("try again");
-  const [again] = await client.leaseTopic("t", "s", { waitMs: PATIENCE_MS });
+  const [again] = await client.leaseTopic("t", "s", { waitMs: TIMEOUT_MS });
   assert.equal(again.attempt, 2);
 });

@@ -9,10 +9,10 @@ import {
   freshPath,
   gate,
   onEveryBackEnd,
-  PATIENCE_MS,
   range,
   recorder,
   subscribed,
+  TIMEOUT_MS,
   test,
   until,
 } from "./support.mjs";
@@ -126,7 +126,7 @@ onEveryBackEnd("a hung handler loses its lease, and can tell", async (t, url) =>
   );
   const [message, lostAtFirst] = await started.opened;
   const stopped = consumer.stop();
-  const [again] = await client.leaseTopic("t", "s", { waitMs: PATIENCE_MS });
+  const [again] = await client.leaseTopic("t", "s", { waitMs: TIMEOUT_MS });
   await until(() => message.leaseLost);
   assert.deepEqual([lostAtFirst, again.attempt, again.leaseLost], [false, 2, false]);
   finish.open();
@@ -342,6 +342,19 @@ test("the error that ends a consumer reaches whoever waits, else the log", async
   await Promise.all([assert.rejects(watched.join(), NotFoundError), client.deleteTopic("t")]);
   await until(() => logger.lines.some((line) => line.includes("NotFoundError")));
   await assert.rejects(unwatched.stop(), NotFoundError);
+});
+
+test("a worker's loop that dies makes join fail", async (t) => {
+  const client = await subscribed(t);
+  await client.publish("t", "x");
+  // The loop cannot even ask what kind of error this is.
+  const { proxy, revoke } = Proxy.revocable({}, {});
+  revoke();
+  const consumer = await client.consume("t", "s", () => {
+    throw proxy;
+  });
+  await assert.rejects(consumer.join(), { code: "internal", message: /revoked/ });
+  await assertStats(client, { lag: 1 });
 });
 
 test("bad arguments are refused before anything starts", async (t) => {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import {
   AcklineError,
   connect,
@@ -7,7 +8,7 @@ import {
   NotFoundError,
   Outgoing,
 } from "ackline";
-import { subscribed, test } from "./support.mjs";
+import { freshPath, program, run, subscribed, test } from "./support.mjs";
 
 async function allReject(calls, expected) {
   for (const call of calls) await assert.rejects(call(), expected, String(call));
@@ -21,10 +22,27 @@ test("an error has its class, its code and the caller's stack", async (t) => {
   const error = await misspell().catch((error) => error);
   assert(error instanceof NotFoundError && error instanceof AcklineError);
   assert.deepEqual(
-    [error.name, error.code, error.retryable],
-    ["NotFoundError", "not_found", false],
+    [error.name, error.code, error.retryable, error.maybeApplied, "cause" in error],
+    ["NotFoundError", "not_found", false, false, false],
   );
   assert.match(error.stack, /^NotFoundError: .*misspelt.*at async misspell /s);
+});
+
+test("an error keeps what the driver said", async () => {
+  const path = freshPath();
+  writeFileSync(path, "once upon a time ".repeat(100));
+  const { cause } = await connect(path).catch((error) => error);
+  assert(cause instanceof Error);
+  assert.match(cause.message, /not a database/);
+});
+
+test("a result that cannot be converted fails only its own call", async (t) => {
+  assert.deepEqual(await run(t, program("breaks-an-event.mjs"), "conversion"), ["ok internal ok"]);
+});
+
+test("a console that throws loses no result", async (t) => {
+  const lines = await run(t, program("breaks-an-event.mjs"), "console");
+  assert.deepEqual(lines.toSorted(), ["no warnings allowed", "ok not_found ok"]);
 });
 
 test("a panic becomes an error, and the client goes on", async (t) => {
@@ -99,6 +117,7 @@ test("a number that is not finite reaches the core, which refuses it", async (t)
   for (const bad of [Number.NaN, Number.POSITIVE_INFINITY, -1]) {
     const calls = [
       () => connect("memory://", { timeoutMs: bad }),
+      () => connect("memory://", { poolSize: bad }),
       () => client.createTopic("t", { maxAgeMs: bad }),
       () => client.publish("t", "x", { delayMs: bad }),
       () => client.leaseTopic("t", "s", { limit: bad }),

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import {
   freshPath,
   onEveryBackEnd,
@@ -12,6 +13,12 @@ import {
 
 onEveryBackEnd("a process lives while a call is pending, and no longer", async (t, url) => {
   assert.deepEqual(await run(t, program("never-closes.mjs"), url), ["late"]);
+});
+
+test("a client that is never closed is closed before the process ends", async (t) => {
+  const path = freshPath();
+  await run(t, program("never-closes.mjs"), path);
+  assert.deepEqual([existsSync(path), existsSync(`${path}-wal`)], [true, false]);
 });
 
 test("a process that aborts a lease and ends has given the messages back", async (t) => {

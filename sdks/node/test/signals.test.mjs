@@ -7,9 +7,9 @@ import {
   FOREVER_MS,
   freshPath,
   onEveryBackEnd,
-  PATIENCE_MS,
   range,
   subscribed,
+  TIMEOUT_MS,
   test,
 } from "./support.mjs";
 
@@ -35,7 +35,7 @@ onEveryBackEnd("an aborted wait ends, and takes no later message", async (t, url
   const options = { waitMs: FOREVER_MS, visibilityMs: FOREVER_MS, signal: AbortSignal.timeout(50) };
   await assert.rejects(client.leaseTopic("t", "s", options), { name: "TimeoutError" });
   await client.publish("t", "later");
-  const [message] = await client.leaseTopic("t", "s", { waitMs: PATIENCE_MS });
+  const [message] = await client.leaseTopic("t", "s", { waitMs: TIMEOUT_MS });
   assert.equal(message.attempt, 1);
 });
 
@@ -44,7 +44,7 @@ onEveryBackEnd("an abort that races with completion strands nothing", async (t, 
   await client.publish("t", "contested");
   for (const round of range(60)) {
     const controller = new AbortController();
-    const options = { waitMs: PATIENCE_MS, visibilityMs: FOREVER_MS, signal: controller.signal };
+    const options = { waitMs: TIMEOUT_MS, visibilityMs: FOREVER_MS, signal: controller.signal };
     const lease = client.leaseTopic("t", "s", options).catch((error) => error);
     const busyUntil = performance.now() + round / 20;
     while (performance.now() < busyUntil);
@@ -54,7 +54,7 @@ onEveryBackEnd("an abort that races with completion strands nothing", async (t, 
     if (Array.isArray(outcome)) assert.equal(await outcome[0].release(), true);
     else assert.equal(outcome, controller.signal.reason);
   }
-  const [message] = await client.leaseTopic("t", "s", { waitMs: PATIENCE_MS });
+  const [message] = await client.leaseTopic("t", "s", { waitMs: TIMEOUT_MS });
   assert.equal(message.attempt, 1);
 });
 

@@ -12,7 +12,7 @@ import { fileURLToPath } from "node:url";
 import { connect } from "ackline";
 
 /** Only a failing test ever waits this long. */
-export const PATIENCE_MS = 60_000;
+export const TIMEOUT_MS = 60_000;
 /** A wait or a lease that no test outlasts. */
 export const FOREVER_MS = 600_000;
 
@@ -21,11 +21,14 @@ process.env.AWS_EC2_METADATA_DISABLED = "true";
 process.env.AWS_ACCESS_KEY_ID = "dummy";
 process.env.AWS_SECRET_ACCESS_KEY = "dummy";
 
+// A waiting lease would otherwise look again by itself, and hide a wake-up that never came.
+process.env.ACKLINE_TEST_NO_RECHECK = "1";
+
 const scratch = mkdtempSync(join(tmpdir(), "ackline-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 export function test(name, body) {
-  nodeTest(name, { timeout: 2 * PATIENCE_MS }, body);
+  nodeTest(name, { timeout: 2 * TIMEOUT_MS }, body);
 }
 
 function freshName() {
@@ -64,6 +67,11 @@ export function onEveryBroker(title, body) {
 /** Runs `body(t, url)` on each log store, empty. */
 export function onEveryBackEnd(name, body) {
   test(`${name} (sqlite)`, (t) => body(t, freshPath()));
+  onEveryServer(name, body);
+}
+
+/** Like {@link onEveryBackEnd}, without SQLite. */
+export function onEveryServer(name, body) {
   for (const server of serverUrls().filter((url) => !isBroker(url))) {
     const [scheme] = server.split(":");
     const parameter = scheme.startsWith("postgres") ? "schema" : "prefix";
@@ -88,7 +96,7 @@ export function recorder() {
 }
 
 export async function until(condition) {
-  const deadline = Date.now() + PATIENCE_MS;
+  const deadline = Date.now() + TIMEOUT_MS;
   while (!(await condition())) {
     assert(Date.now() < deadline, `still false: ${condition}`);
     await sleep(5);

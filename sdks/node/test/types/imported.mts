@@ -12,7 +12,7 @@ import {
 } from "ackline";
 import { client as required } from "./required.cjs";
 
-await using client: Client = await connect("memory://", { logger: console });
+await using client: Client = await connect("memory://", { logger: console, poolSize: 2 });
 export const sameClass: Client = await required;
 // @ts-expect-error: only `connect` makes a client
 new Client();
@@ -29,6 +29,10 @@ await client.redrive("t", "s", { ids: await client.deadLetters("t", "s") });
 
 export function codeOf(error: unknown): ErrorCode | undefined {
   return error instanceof AcklineError ? error.code : undefined;
+}
+
+export function isInDoubt(error: AcklineError): boolean {
+  return error.maybeApplied;
 }
 
 // @ts-expect-error: durations end in Ms

@@ -130,11 +130,9 @@ async function serve(request) {
     write({ id, ok: call === "json" ? result : encode(result) });
   } catch (error) {
     const ours = error instanceof ackline.AcklineError;
-    const [code, retryable] = ours ? [error.code, error.retryable] : [null, false];
-    write({
-      id,
-      error: { code, class: error.constructor.name, retryable, message: error.message },
-    });
+    const { code = null, retryable = false, maybeApplied = false } = ours ? error : {};
+    const fields = { code, retryable, maybe_applied: maybeApplied, message: error.message };
+    write({ id, error: { class: error.constructor.name, ...fields } });
   }
 }
 

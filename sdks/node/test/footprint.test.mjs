@@ -1,0 +1,19 @@
+// The programs read /proc, which only Linux has.
+
+import assert from "node:assert/strict";
+import { test as nodeTest } from "node:test";
+import { freshPath, program, run, TIMEOUT_MS } from "./support.mjs";
+
+const options = { timeout: 2 * TIMEOUT_MS, skip: process.platform !== "linux" && "needs /proc" };
+const test = (name, body) => nodeTest(name, options, body);
+
+test("overlapping calls and idle consumers take few threads", async (t) => {
+  const [line] = await run(t, program("counts-threads.mjs"), freshPath());
+  assert(Math.max(...Object.values(JSON.parse(line))) <= 64, line);
+});
+
+test("a forgotten client is not closed on the event loop", async (t) => {
+  const [line] = await run(t, "--expose-gc", program("forgets-a-client.mjs"), freshPath());
+  const [growth, writtenByTheLoop] = JSON.parse(line);
+  assert(growth > 300_000 && writtenByTheLoop < 100_000, line);
+});

@@ -1,0 +1,3 @@
+require("ackline");
+
+test("the package loads", () => {});
