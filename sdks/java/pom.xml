@@ -82,6 +82,8 @@
             <AWS_EC2_METADATA_DISABLED>true</AWS_EC2_METADATA_DISABLED>
             <AWS_ACCESS_KEY_ID>dummy</AWS_ACCESS_KEY_ID>
             <AWS_SECRET_ACCESS_KEY>dummy</AWS_SECRET_ACCESS_KEY>
+            <!-- A waiting lease would otherwise look again by itself, and hide a lost wake-up. -->
+            <ACKLINE_TEST_NO_RECHECK>1</ACKLINE_TEST_NO_RECHECK>
           </environmentVariables>
           <failIfNoTests>true</failIfNoTests>
           <useModulePath>false</useModulePath>

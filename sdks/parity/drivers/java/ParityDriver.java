@@ -83,6 +83,7 @@ public final class ParityDriver {
     Map<String, Object> error = new HashMap<>();
     error.put("code", known == null ? null : known.code().toString());
     error.put("retryable", known != null && known.retryable());
+    error.put("maybe_applied", known != null && known.maybeApplied());
     error.put("class", thrown.getClass().getSimpleName());
     error.put("message", thrown.getMessage());
     return error;

@@ -72,7 +72,9 @@ final class Reflection {
 
   private static boolean fits(Class<?> type, Object value) {
     if (type.isPrimitive()) {
-      return type == boolean.class ? value instanceof Boolean : value instanceof Long;
+      return type == boolean.class
+          ? value instanceof Boolean
+          : value instanceof Long || type == double.class && value instanceof Double;
     }
     return value == null || type.isInstance(value) || type == Position.class || type.isEnum();
   }

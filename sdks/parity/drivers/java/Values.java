@@ -14,6 +14,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.OptionalLong;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
@@ -100,6 +101,8 @@ final class Values {
       return encode(optional.orElse(null));
     } else if (value instanceof OptionalLong number) {
       return number.isPresent() ? number.getAsLong() : null;
+    } else if (value instanceof OptionalInt number) {
+      return number.isPresent() ? number.getAsInt() : null;
     } else if (value instanceof Collection<?> items) {
       return items.stream().map(Values::encode).toList();
     } else if (value instanceof byte[] bytes) {

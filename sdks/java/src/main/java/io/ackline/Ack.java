@@ -37,7 +37,7 @@ public final class Ack {
     this.handle = handle;
     // The cleaner has one thread, so users' callbacks run elsewhere.
     Native.CLEANER.register(
-        this, () -> ended(Reply.open(Native.dropAck(handle)), Completions::execute));
+        this, () -> ended(Reply.open(Native.dropAck(handle)), Completions.forCaller()));
   }
 
   /**

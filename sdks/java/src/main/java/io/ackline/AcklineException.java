@@ -1,11 +1,15 @@
 package io.ackline;
 
-/** A failed call. Its text names the cause and what to do. Each code has its own subclass. */
+/**
+ * A failed call. Its text names the cause and what to do. Each code has its own subclass. If the
+ * back end's driver reported an error, {@link #getCause} has that text.
+ */
 public abstract class AcklineException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
   private final ErrorCode code;
   private final boolean retryable;
+  private boolean maybeApplied;
 
   AcklineException(ErrorCode code, String message, boolean retryable) {
     super(message);
@@ -21,6 +25,24 @@ public abstract class AcklineException extends RuntimeException {
   /** Whether the same call may succeed later. */
   public boolean retryable() {
     return retryable;
+  }
+
+  /**
+   * Whether a write was sent and its outcome is unknown. When it is false, the call that failed
+   * left no write in doubt.
+   */
+  public boolean maybeApplied() {
+    return maybeApplied;
+  }
+
+  /** Reads the error that bindings-java/src/reply.rs wrote. */
+  static AcklineException read(Reply reply) {
+    AcklineException error = of(reply.text(), reply.text(), reply.flag());
+    error.maybeApplied = reply.flag();
+    if (reply.remaining() > 0) {
+      error.initCause(new DriverException(reply.text()));
+    }
+    return error;
   }
 
   static AcklineException of(String code, String message, boolean retryable) {

@@ -8,7 +8,7 @@ import java.util.Set;
 import java.util.function.BiFunction;
 import java.util.function.Function;
 
-/** Builds one of the calls that core/src/bridge/admin.rs describes. */
+/** Builds one of the calls that core/bridge/src/admin.rs describes. */
 final class AdminCall {
   private final Fields fields = new Fields();
 

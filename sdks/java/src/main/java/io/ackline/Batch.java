@@ -4,7 +4,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 
-/** What the messages of one call share. The layout is in core/src/bridge/wire.rs. */
+/** What the messages of one call share. The layout is in core/bridge/src/wire.rs. */
 record Batch(Client client, byte[] bytes, String topic, String subscription, String receiptPrefix) {
 
   /** Makes a view of the message whose fields begin at {@code start}. */

@@ -22,9 +22,16 @@ public final class ConnectOptions extends Options {
       return set("durability", durability);
     }
 
-    /** How long a call waits for the back end before it fails as unavailable. 30 s by default. */
+    /**
+     * How long a call may take, queueing included, before it fails as unavailable. 30 s by default.
+     */
     public Builder timeout(Duration timeout) {
       return set("timeout", timeout);
+    }
+
+    /** The most connections to PostgreSQL or Redis, like the URL's {@code pool_size}. */
+    public Builder poolSize(int poolSize) {
+      return set("pool_size", poolSize);
     }
 
     /** The options. */

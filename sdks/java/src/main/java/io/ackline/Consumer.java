@@ -2,7 +2,6 @@ package io.ackline;
 
 import java.time.Duration;
 import java.time.temporal.ChronoUnit;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.atomic.AtomicBoolean;
@@ -15,21 +14,9 @@ import java.util.concurrent.atomic.AtomicBoolean;
  */
 public final class Consumer implements AutoCloseable {
   private final Scheduler scheduler;
-  private final List<Thread> threads = new ArrayList<>();
 
   Consumer(Client client, Fields settings, ConsumeOptions options, List<Task<?>> tasks) {
-    scheduler = new Scheduler(client, settings.setAll(options.fields));
-    for (int task : scheduler.workers) {
-      int number = threads.size();
-      Worker worker = new Worker(scheduler, number, tasks.get(task), options.onError);
-      threads.add(Events.daemon("ackline-worker-" + number, worker));
-    }
-    try {
-      threads.forEach(Thread::start);
-    } catch (OutOfMemoryError noThread) {
-      scheduler.stop(Duration.ZERO);
-      throw noThread;
-    }
+    scheduler = Workers.start(client, settings.setAll(options.fields), tasks, options.onError);
   }
 
   /**
@@ -117,6 +104,6 @@ public final class Consumer implements AutoCloseable {
 
   private StopReport drain(Duration timeout) {
     scheduler.stop(timeout);
-    return threads.contains(Thread.currentThread()) ? StopReport.of(stats()) : scheduler.awaitEnd();
+    return Worker.isServing(scheduler) ? StopReport.of(stats()) : scheduler.awaitEnd();
   }
 }

@@ -6,10 +6,17 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
-/** Starts calls without blocking, and drains their results on a thread that runs no user code. */
+/** Starts calls without blocking, and dispatches events on a thread that runs no user code. */
 final class Events {
-  private static final byte LOG = 1;
+  /** In the order of bindings-java/src/events.rs. */
+  private enum Kind {
+    COMPLETED,
+    LOG,
+    READY,
+    ENDED
+  }
 
+  private static final Kind[] KINDS = Kind.values();
   private static final AtomicLong LAST_TICKET = new AtomicLong();
   private static final Map<Long, Started<?>> STARTED = new ConcurrentHashMap<>();
 
@@ -27,8 +34,12 @@ final class Events {
     return thread;
   }
 
+  static long newTicket() {
+    return LAST_TICKET.incrementAndGet();
+  }
+
   static <T> CompletableFuture<T> submit(Client client, Call<T> call) {
-    long ticket = LAST_TICKET.incrementAndGet();
+    long ticket = newTicket();
     Started<T> started = new Started<>(ticket, client, call);
     try {
       Request request = call.request();
@@ -63,23 +74,27 @@ final class Events {
   private static void drainForever() {
     while (true) {
       try {
-        drain();
+        Reply events = Reply.open(Native.drain());
+        while (events.remaining() > 0) {
+          dispatch(KINDS[events.int8()], events.int64(), events.int32(), events.text());
+        }
       } catch (RuntimeException | OutOfMemoryError failure) {
-        Log.write(Level.ERROR, "results of asynchronous calls were lost", failure);
+        Log.forward(Level.ERROR, "results of asynchronous calls were lost", failure);
       }
     }
   }
 
-  private static void drain() {
-    Reply events = Reply.open(Native.drain());
-    while (events.remaining() > 0) {
-      if (events.int8() == LOG) {
-        Log.forward(events.int8(), events.text());
-      } else {
-        Started<?> started = STARTED.get(events.int64());
-        byte[] reply = events.blob();
-        Completions.execute(() -> started.finish(reply));
+  /** An event that fails does not take the rest of its batch with it. */
+  private static void dispatch(Kind kind, long ticket, int number, String text) {
+    try {
+      switch (kind) {
+        case COMPLETED -> STARTED.get(ticket).finishLater();
+        case LOG -> Log.forward(number, text);
+        case READY -> Workers.ready(ticket, number);
+        case ENDED -> Workers.ended(ticket);
       }
+    } catch (RuntimeException | OutOfMemoryError failure) {
+      Log.forward(Level.ERROR, "an event of Ackline's core was lost", failure);
     }
   }
 
@@ -89,6 +104,7 @@ final class Events {
     private final Call<T> call;
     private final CompletableFuture<T> future = new CompletableFuture<>();
     private final CompletableFuture<Void> forgotten = new CompletableFuture<>();
+    private final Completions completions = Completions.forCaller();
     private volatile T result;
 
     Started(long ticket, Client client, Call<T> call) {
@@ -112,9 +128,14 @@ final class Events {
       return forgotten;
     }
 
-    void finish(byte[] reply) {
+    void finishLater() {
+      completions.execute(this::finish);
+    }
+
+    /** Each reply is fetched by itself, so one that does not fit the heap fails only its call. */
+    private void finish() {
       try {
-        result = call.result().apply(client, Reply.open(reply));
+        result = call.result().apply(client, Reply.open(Native.takeReply(ticket)));
       } catch (RuntimeException | Error failure) {
         handOver(false);
         future.completeExceptionally(failure);

@@ -41,6 +41,15 @@ final class Log {
 
   /** Passes on one of the core's records, without blocking. */
   static void forward(int severity, String text) {
-    WRITER.execute(() -> write(LEVELS.get(severity), text, null));
+    forward(LEVELS.get(severity), text, null);
+  }
+
+  /** For the threads that must run no user code. It neither blocks nor throws. */
+  static void forward(Level level, String text, Throwable cause) {
+    try {
+      WRITER.execute(() -> write(level, text, cause));
+    } catch (OutOfMemoryError noThread) {
+      // The record stays queued, and the next one tries again to start the thread.
+    }
   }
 }

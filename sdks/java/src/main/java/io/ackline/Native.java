@@ -19,6 +19,8 @@ final class Native {
 
   static native byte[] drain();
 
+  static native byte[] takeReply(long ticket);
+
   static native byte[] cancel(long ticket);
 
   static native byte[] handedOver(long ticket, boolean taken);
@@ -26,6 +28,12 @@ final class Native {
   static native byte[] dropClient(long client);
 
   static native byte[] startConsumer(long client, byte[] request);
+
+  static native byte[] startOnDemand(long client, long ticket, byte[] request);
+
+  static native byte[] begin(long consumer);
+
+  static native byte[] abort(long consumer, byte[] request);
 
   static native byte[] next(long consumer, int worker, int outcome, int record, long waitMillis);
 

@@ -26,7 +26,7 @@ final class Reply {
   static Reply open(byte[] bytes) {
     Reply reply = new Reply(bytes, 0);
     if (bytes[bytes.length - 1] != 0) {
-      throw AcklineException.of(reply.text(), reply.text(), reply.flag());
+      throw AcklineException.read(reply);
     }
     return reply;
   }

@@ -1,5 +1,7 @@
 package io.ackline;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.lang.ref.Reference;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -7,7 +9,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 
-/** One consumer of the core, which makes every decision for it. See core/src/bridge/consumer.rs. */
+/** One consumer of the core, which makes every decision for it. See core/bridge/src/consumer.rs. */
 final class Scheduler {
   /** What a worker is told to do, in the core's order. */
   enum Step {
@@ -15,7 +17,9 @@ final class Scheduler {
     RUN,
     CONTINUE,
     CANCEL,
-    END
+    END,
+    /** The worker has long been idle. Its thread exits, and the core asks for another later. */
+    REST
   }
 
   /** What a worker reports, in the core's order. */
@@ -52,9 +56,8 @@ final class Scheduler {
   private final long handle;
   private final Batch header;
 
-  Scheduler(Client client, Fields settings) {
-    Request request = settings.writeTo(new Request());
-    Reply reply = Reply.open(Native.startConsumer(client.handle, request.finish()));
+  private Scheduler(Client client, byte[] started) {
+    Reply reply = Reply.open(started);
     Reference.reachabilityFence(client);
     long handle = reply.int64();
     Native.CLEANER.register(this, () -> Native.dropConsumer(handle));
@@ -63,6 +66,28 @@ final class Scheduler {
       workers.add(reply.int32());
     }
     header = Batch.readHeader(client, reply.skip(Integer.BYTES));
+  }
+
+  /** Its one worker is whichever thread iterates. */
+  static Scheduler forIterator(Client client, Fields settings) {
+    Request request = settings.writeTo(new Request());
+    return new Scheduler(client, Native.startConsumer(client.handle, request.finish()));
+  }
+
+  /** After {@link #begin}, events with this ticket ask for its workers' threads. */
+  static Scheduler onDemand(Client client, Fields settings, long ticket) {
+    Request request = settings.writeTo(new Request());
+    return new Scheduler(client, Native.startOnDemand(client.handle, ticket, request.finish()));
+  }
+
+  void begin() {
+    open(Native.begin(handle));
+  }
+
+  /** Ends it because a worker is gone. Joining then fails with this reason. */
+  void abort(String reason) {
+    // Not the strict encoding, which would refuse a lone surrogate in an error's text.
+    open(Native.abort(handle, new Request().blob(reason.getBytes(UTF_8)).finish()));
   }
 
   Client client() {

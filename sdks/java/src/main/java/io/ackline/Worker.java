@@ -15,7 +15,7 @@ import java.util.function.BiConsumer;
 /** One thread's loop: take a step from the core, call the user's function, report how it went. */
 final class Worker implements Runnable {
   /** An idle worker asks again this often, which is when it learns which records to forget. */
-  private static final Duration PATIENCE = Duration.ofSeconds(1);
+  private static final Duration IDLE_WAIT = Duration.ofSeconds(1);
 
   /** The consumer whose handlers this thread runs. */
   private static final ThreadLocal<Scheduler> SERVED = new ThreadLocal<>();
@@ -42,6 +42,11 @@ final class Worker implements Runnable {
     return Optional.ofNullable(SERVED.get()).filter(served -> served.client() == client);
   }
 
+  /** Whether this thread is one of that consumer's workers. */
+  static boolean isServing(Scheduler scheduler) {
+    return SERVED.get() == scheduler;
+  }
+
   @Override
   public void run() {
     SERVED.set(scheduler);
@@ -50,9 +55,9 @@ final class Worker implements Runnable {
       while (running) {
         running = runOne();
       }
-    } catch (RuntimeException | Error fault) {
+    } catch (Throwable fault) {
       // Without this worker the consumer would renew its message and never end.
-      scheduler.stop(Duration.ZERO);
+      scheduler.abort(describe(fault));
       Log.write(Level.ERROR, "a worker failed, so its consumer stops", fault);
     }
   }
@@ -86,7 +91,7 @@ final class Worker implements Runnable {
   /** A method of its own, so that nothing of one input stays reachable during the next wait. */
   private boolean runOne() {
     Turn turn = turn();
-    if (turn.step() == Step.END) {
+    if (turn.step() == Step.END || turn.step() == Step.REST) {
       return false;
     }
     outcome = Outcome.DONE;
@@ -104,13 +109,22 @@ final class Worker implements Runnable {
     while (true) {
       Turn turn =
           detail == null
-              ? scheduler.next(number, outcome, record, PATIENCE)
+              ? scheduler.next(number, outcome, record, IDLE_WAIT)
               : scheduler.next(number, detail);
       outcome = Outcome.NONE;
       detail = null;
       if (turn.step() != Step.IDLE) {
         return turn;
       }
+    }
+  }
+
+  /** The fault may be the user's, whose {@code toString} can fail too. */
+  private static String describe(Throwable fault) {
+    try {
+      return String.valueOf(fault.toString());
+    } catch (Throwable again) {
+      return fault.getClass().getName();
     }
   }
 

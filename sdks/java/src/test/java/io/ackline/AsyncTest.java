@@ -117,15 +117,6 @@ class AsyncTest extends ClientFixture {
   }
 
   @Test
-  void closingEndsAWaitingLease() {
-    CompletableFuture<List<Message>> lease = waitingLease();
-
-    client.close();
-
-    assertInstanceOf(ClosedException.class, failureOf(lease));
-  }
-
-  @Test
   void everyCallHasAnAsyncForm() throws NoSuchMethodException {
     Set<String> blockingOnly = Set.of("async", "consume", "messages", "pipeline");
     for (Method call : Client.class.getDeclaredMethods()) {

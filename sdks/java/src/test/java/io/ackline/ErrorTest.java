@@ -4,9 +4,13 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Arrays;
@@ -106,6 +110,7 @@ class ErrorTest extends ClientFixture {
   void theCoreJudgesNumbers() {
     List<Executable> calls =
         List.of(
+            () -> Ackline.connect(url, ConnectOptions.builder().poolSize(0).build()),
             () -> client.leaseTopic(T, S, 0),
             () -> client.leaseTopic(T, S, -1),
             () -> client.leaseTopic(T, S, 1, Duration.ZERO),
@@ -141,5 +146,17 @@ class ErrorTest extends ClientFixture {
 
     assertTrue(error.getMessage().contains("🫖"), error.getMessage());
     assertFalse(error.retryable());
+    assertFalse(error.maybeApplied());
+    assertNull(error.getCause());
+  }
+
+  @Test
+  void anErrorKeepsWhatTheDriverSaid() throws IOException {
+    Path prose = Files.writeString(folder.resolve("prose.db"), "once upon a time ".repeat(100));
+
+    Throwable error = assertThrows(AcklineException.class, () -> Ackline.connect(prose.toString()));
+
+    assertTrue(
+        error.getCause().getMessage().contains("not a database"), error.getCause().toString());
   }
 }

@@ -4,7 +4,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.time.Duration;
-import java.util.UUID;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Named;
 import org.junit.jupiter.params.Parameter;
@@ -33,12 +32,7 @@ abstract class EveryStoreFixture extends ClientFixture {
 
   @Override
   String newUrl() {
-    if (server.equals(SQLITE)) {
-      return super.newUrl();
-    }
-    String parameter = server.startsWith("postgres") ? "schema" : "prefix";
-    String name = "java_" + UUID.randomUUID().toString().replace("-", "");
-    return server + (server.contains("?") ? "&" : "?") + parameter + "=" + name;
+    return server.equals(SQLITE) ? super.newUrl() : Servers.fresh(server);
   }
 
   void limitAttempts(int attempts) {

@@ -7,6 +7,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Set;
+import java.util.UUID;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Named;
 
@@ -22,6 +23,13 @@ final class Servers {
 
   static Stream<Named<String>> brokers() throws IOException {
     return all().filter(server -> BROKERS.contains(server.getName()));
+  }
+
+  /** The URL of an empty store on this server. */
+  static String fresh(String server) {
+    String parameter = server.startsWith("postgres") ? "schema" : "prefix";
+    String name = "java_" + UUID.randomUUID().toString().replace("-", "");
+    return server + (server.contains("?") ? "&" : "?") + parameter + "=" + name;
   }
 
   private static Stream<Named<String>> all() throws IOException {
