@@ -150,6 +150,13 @@ struct ackline_error *ackline_connect_options_set_durability(struct ackline_conn
 struct ackline_error *ackline_connect_options_set_timeout(struct ackline_connect_options *options,
                                                           int64_t timeout_ms);
 
+/**
+ * The most connections to PostgreSQL or Redis. Other back ends ignore it. With 0,
+ * `ackline_connect` fails.
+ */
+struct ackline_error *ackline_connect_options_set_pool_size(struct ackline_connect_options *options,
+                                                            uint32_t pool_size);
+
 void ackline_connect_options_free(struct ackline_connect_options *options);
 
 /**
@@ -185,6 +192,11 @@ const char *ackline_error_message(const struct ackline_error *error);
  * Whether the same call may succeed later.
  */
 bool ackline_error_retryable(const struct ackline_error *error);
+
+/**
+ * Whether a write was sent and its outcome is unknown.
+ */
+bool ackline_error_maybe_applied(const struct ackline_error *error);
 
 void ackline_error_free(struct ackline_error *error);
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from runner.documents import Program, output_of, run
+from runner.documents import CSV_EXAMPLES, CSV_OUTPUT, Program, output_of, run
 from runner.project import PYTHON, ROOT
 
 pytestmark = pytest.mark.xdist_group("documents")
@@ -24,20 +24,7 @@ def test_the_demo_loses_nothing_to_a_killed_worker_or_a_poison_order(tmp_path):
         assert sum(map(int, re.findall(rf"{language}-\d (\d+)", summary["Billed"]))) > 0
 
 
-@pytest.mark.parametrize(
-    ("language", "file"),
-    [
-        ("python", "import_orders.py"),
-        ("js", "import-orders.mjs"),
-        ("java", "ImportOrders.java"),
-        ("rust", "import_orders.rs"),
-    ],
-)
-def test_csv_files_become_batched_writes(language, file, tmp_path):
-    source = (ROOT / "examples/csv" / file).read_text()
-    assert run(Program(1, language, source, None), tmp_path).splitlines() == [
-        "wrote 100 rows",
-        "wrote 100 rows",
-        "wrote 40 rows",
-        "240 orders stored, 0 files left",
-    ]
+@pytest.mark.parametrize("language", CSV_EXAMPLES)
+def test_csv_files_become_batched_writes(language, tmp_path):
+    source = (ROOT / "examples/csv" / CSV_EXAMPLES[language]).read_text()
+    assert run(Program(1, language, source, None), tmp_path).splitlines() == CSV_OUTPUT

@@ -1,8 +1,11 @@
 """The runner notices when a result is not the expected one."""
 
+from dataclasses import replace
+
 import pytest
 from runner.gates import CALLS, FIELDS, OPTIONS, needs
-from runner.language import load_scenarios, parse
+from runner.language import load_scenarios, parse, with_released
+from runner.matrix import casts
 from runner.run import Run
 from runner.stage import Stage
 
@@ -61,3 +64,21 @@ def test_everything_that_is_gated_is_shown_to_be_unsupported():
     }
     # Every back end has ordered subscriptions.
     assert {*CALLS.items(), *OPTIONS.items()} - shown == {(("subscribe", "ordered"), "ordered")}
+
+
+def test_the_smaller_matrix_keeps_each_flavour_and_back_end_of_each_scenario():
+    def reach(scenario, whole):
+        played = {store: casts(scenario, store, whole=whole) for store in scenario.stores}
+        return {store for store in played if played[store]}, set().union(*played.values())
+
+    for scenario in load_scenarios():
+        assert reach(scenario, whole=False) == reach(scenario, whole=True), scenario.name
+
+
+def test_a_released_scenario_that_was_edited_or_removed_is_still_played():
+    removed, edited, *rest = (
+        replace(each, area=each.area.removeprefix("released-")) for each in with_released([])
+    )
+    today = [replace(edited, steps=edited.steps[:-1]), *rest]
+    added = with_released(today)[len(today) :]
+    assert [each.steps for each in added] == [removed.steps, edited.steps]

@@ -1,13 +1,13 @@
-"""Every scenario, through every SDK, on every back end."""
+"""Every scenario, through every SDK and on every back end. runner/matrix.py pairs them up."""
 
 import functools
 import itertools
 import socket
 
 import pytest
-from runner.driver import COMMANDS, LANGUAGES
 from runner.gates import needs
-from runner.language import load_scenarios
+from runner.language import load_scenarios, with_released
+from runner.matrix import casts
 from runner.project import BROKERS, fresh_url, server_urls, store_of, with_login
 from runner.run import Run
 from runner.stage import BrokerStage, Stage
@@ -22,25 +22,17 @@ def capabilities(server):
         return client.capabilities()
 
 
-def casts(scenario, store):
-    if scenario.pair:
-        return itertools.product(LANGUAGES, repeat=2)
-    # The async flavours differ only above the core, and a broker's scenario takes much longer.
-    return zip(COMMANDS if scenario.every_flavour or store not in BROKERS else LANGUAGES)
-
-
 def cases():
-    for scenario, server in itertools.product(load_scenarios(), [None, *server_urls()]):
+    scenarios = with_released(load_scenarios())
+    for scenario, server in itertools.product(scenarios, [None, *server_urls()]):
         store = store_of(server)
         if store not in scenario.stores or not needs(scenario) <= capabilities(server):
             continue
         for flavours in casts(scenario, store):
-            if flavours[0].partition("-")[0] in scenario.languages:
-                path = ["+".join(flavours), store, scenario.area, scenario.name]
-                name = "/".join(path).replace(" ", "_")
-                group = "pairs" if scenario.pair else flavours[0]
-                mark = pytest.mark.xdist_group(f"{group}-{store}" if store in BROKERS else group)
-                yield pytest.param(scenario, flavours, server, id=name, marks=mark)
+            name = "/".join(["+".join(flavours), store, scenario.area, scenario.name])
+            group = "pairs" if scenario.pair else flavours[0]
+            mark = pytest.mark.xdist_group(f"{group}-{store}" if store in BROKERS else group)
+            yield pytest.param(scenario, flavours, server, id=name.replace(" ", "_"), marks=mark)
 
 
 def stage_for(scenario, server):
@@ -60,7 +52,8 @@ def closed_port():
 
 @pytest.mark.parametrize(("scenario", "flavours", "server"), list(cases()))
 def test_scenario(scenario, flavours, server, request, tmp_path, closed_port):
-    drivers = request.getfixturevalue("confined_drivers" if scenario.confined else "drivers")
+    kind = "confined_" if scenario.confined else "no_recheck_" if scenario.no_recheck else ""
+    drivers = request.getfixturevalue(f"{kind}drivers")
     url = fresh_url(server, tmp_path)
     variables = {
         "url": url,

@@ -28,6 +28,7 @@ static void expect(ackline_error *error, ackline_code code, const char *words, i
     const char *message = error ? ackline_error_message(error) : "no error";
     check(ackline_error_code(error) == code && (!words || strstr(message, words)), line, message);
     check(ackline_error_retryable(error) == (code == ACKLINE_CODE_UNAVAILABLE), line, "retryable");
+    check(code == ACKLINE_CODE_UNAVAILABLE || !ackline_error_maybe_applied(error), line, "applied");
     ackline_error_free(error);
 }
 
@@ -225,6 +226,18 @@ static void errors_have_codes_and_blank_the_outputs(void) {
     ackline_connect_options_free(options);
 }
 
+static void the_pool_size_applies(void) {
+    ackline_client *other;
+    ackline_connect_options *options = ackline_connect_options_new();
+    REFUSED(ackline_connect_options_set_pool_size(NULL, 1), "options must not be NULL");
+    OK(ackline_connect_options_set_pool_size(options, 0));
+    REFUSED(ackline_connect("cases.db", options, &other), "pool_size");
+    OK(ackline_connect_options_set_pool_size(options, 1));
+    OK(ackline_connect("cases.db", options, &other));
+    ackline_client_free(other);
+    ackline_connect_options_free(options);
+}
+
 static void bad_arguments_are_refused(void) {
     ackline_client *other;
     ackline_messages *messages;
@@ -277,6 +290,7 @@ static const struct {
     CASE(a_waiting_lease_gets_what_expires),
     CASE(closing_ends_a_wait_and_messages_outlive_the_client),
     CASE(errors_have_codes_and_blank_the_outputs),
+    CASE(the_pool_size_applies),
     CASE(bad_arguments_are_refused),
 };
 

@@ -1,32 +1,16 @@
-"""Builds C programs against the header and the library, and runs them."""
+"""The C API, through programs that are built against the header."""
 
-import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
+from c_support import HEADER, LIBRARIES, ROOT, RUNNER, build, case_names, quick_start, run
+from runner.project import fresh_url, server_urls, store_of
+from runner.proxy import losing_reply_to
 
 import ackline
 
-ROOT = Path(__file__).resolve().parents[2]
-LIBRARIES = ROOT / "target" / os.environ.get("ACKLINE_PROFILE", "debug")
-HEADER = ROOT / "bindings-c/include/ackline.h"
 CASES = Path(__file__).with_name("cases.c")
-# For example ACKLINE_C_RUNNER='valgrind --leak-check=full --error-exitcode=1'.
-RUNNER = os.environ.get("ACKLINE_C_RUNNER", "").split()
-
-
-def run(*command, folder=None):
-    environment = {name: value for name, value in os.environ.items() if name != "ACKLINE_URL"}
-    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
-
-
-def build(source, folder, compiler=("cc", "-std=c99")):
-    strict = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
-    link = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lackline_c", "-pthread"]
-    run(*compiler, *strict, f"-I{HEADER.parent}", source, *link, "-o", folder / "program")
-    return folder / "program"
 
 
 @pytest.fixture(scope="module")
@@ -34,17 +18,26 @@ def cases(tmp_path_factory):
     return build(CASES, tmp_path_factory.mktemp("cases"))
 
 
-@pytest.mark.parametrize("name", re.findall(r"^    CASE\((\w+)\),", CASES.read_text(), re.M))
-def test_case(cases, name, tmp_path):
+@pytest.mark.parametrize("name", case_names(CASES.read_text()))
+def test_case(cases, name, tmp_path, monkeypatch):
+    # Otherwise a waiting lease looks again by itself, which would hide a wake-up that never came.
+    monkeypatch.setenv("ACKLINE_TEST_NO_RECHECK", "1")
     run(*RUNNER, cases, name, folder=tmp_path)
 
 
 @pytest.mark.parametrize("compiler", [("cc", "-std=c99"), ("c++", "-std=c++11", "-xc++")], ids=str)
 def test_the_quick_start_prints_what_the_page_says(compiler, tmp_path):
-    page = (ROOT / "docs/c.md").read_text()
-    source, output = re.search(r"```c\n(.*?)```\s+```text\n(.*?)```", page, re.S).groups()
+    source, output = quick_start((ROOT / "docs/c.md").read_text())
     (tmp_path / "orders.c").write_text(source)
     assert run(*RUNNER, build(tmp_path / "orders.c", tmp_path, compiler), folder=tmp_path) == output
+
+
+@pytest.mark.needs_server
+def test_an_error_says_when_a_write_may_have_been_applied(tmp_path):
+    program = build(CASES.with_name("lost_reply.c"), tmp_path)
+    server = next(url for url in server_urls() if store_of(url) == "redis")
+    with losing_reply_to("in doubt", fresh_url(server, tmp_path)) as url:
+        assert run(*RUNNER, program, url, "in doubt") == "retryable=1 maybe_applied=1\n"
 
 
 def test_the_library_exports_the_header_and_nothing_else():

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import select
 import struct
 import subprocess
@@ -14,9 +15,10 @@ import pyte
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = ROOT / "target" / os.environ.get("ACKLINE_PROFILE", "debug") / "ackline"
-PATIENCE = 90
+TIMEOUT = 90
 HOSTILE = "a\x1b[31m\x9b\u202eb"
 HOSTILE_ESCAPED = r"a\u{1b}[31m\u{9b}\u{202e}b"
+BLOCK = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
 
 
 def server_url(scheme):
@@ -28,11 +30,16 @@ def server_url(scheme):
 
 
 def eventually(look):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (found := look()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return found
+
+
+def timeless(text):
+    text = re.sub(r"\b\d+[smh](\d+[sm])?\b", "TIME", re.sub(r"[0-9a-f]{32}", "ID", text))
+    return [line.split() for line in text.splitlines()]
 
 
 class Cli:
@@ -59,7 +66,7 @@ class Cli:
     def __call__(self, words, *more, stdin=b"", code=0, **streams):
         process = self.start(words, *more, **streams)
         stdin = stdin.encode() if isinstance(stdin, str) else stdin
-        stdout, stderr = process.communicate(stdin, timeout=PATIENCE)
+        stdout, stderr = process.communicate(stdin, timeout=TIMEOUT)
         assert process.returncode == code, stderr
         return subprocess.CompletedProcess(words, code, stdout, stderr.decode())
 
@@ -85,10 +92,18 @@ class Cli:
             env=self.environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             check=True,
             text=True,
         ).stdout
+
+    def follow(self, page):
+        """Runs a page's examples in order. Each must print what the page shows."""
+        blocks = BLOCK.findall(page)
+        assert blocks
+        for script, shown in blocks:
+            printed = self.shell(script)
+            assert not shown or timeless(printed) == timeless(shown), f"{script}\n{printed}"
 
     def wait_for_file(self, name):
         path = self.folder / name

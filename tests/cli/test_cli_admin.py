@@ -55,6 +55,12 @@ def test_the_flag_wins_over_the_variable(bare):
     assert [it["topic"] for it in bare.json("--url flag.db topics")] == ["two"]
 
 
+def test_the_pool_size_reaches_the_library(cli):
+    error = cli.error("stats --pool-size 0", code=2)
+    assert "pool_size" in error["error"]
+    assert cli.stats("t s --pool-size 1")["lag"] == 0
+
+
 def test_stats_pending_and_peek_tell_why_a_key_is_stuck(bare):
     bare("subscribe t s --ordered")
     bare("publish t --key k", stdin="first\nsecond")

@@ -4,6 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cli_support import Terminal, eventually, server_url
 from confluent_kafka.admin import AdminClient
+from runner.proxy import losing_reply_to
+
+pytestmark = pytest.mark.needs_server
 
 FAIL_ON_BAD = 'test "$(cat)" != bad'
 
@@ -38,6 +41,17 @@ def test_log_stores(bare, name, scheme, parameter):
     assert bare("consume t s -n 2").stdout == b"good\nbad\n"
     bare("topics delete t --yes")
     assert bare.json("topics") == []
+
+
+@pytest.mark.parametrize("flags", ["", "--whole"])
+def test_an_error_says_when_a_write_may_have_been_applied(bare, name, flags):
+    point(bare, "redis", f"prefix={name}")
+    bare("subscribe t s")
+    assert "maybe_applied" not in bare.error("pause t absent", code=3)
+    with losing_reply_to("in doubt", bare.environment["ACKLINE_URL"]) as url:
+        error = bare.error(f"publish t {flags} --timeout 5s --url {url}", stdin="in doubt", code=4)
+    assert error["maybe_applied"] is True
+    assert eventually(bare.payloads) == ["in doubt"]
 
 
 def work_on_a_broker(cli, name):

@@ -2,10 +2,11 @@ import json
 import os
 import signal
 import sys
+import time
 
 import psutil
 import pytest
-from cli_support import HOSTILE, HOSTILE_ESCAPED, PATIENCE, Terminal, eventually
+from cli_support import HOSTILE, HOSTILE_ESCAPED, TIMEOUT, Terminal, eventually
 
 UNTIL_TOLD = "echo $$ > started; until [ -e go ]; do sleep 0.02; done"
 
@@ -126,7 +127,7 @@ def test_giving_up_ends_the_command_and_keeps_its_message(cli, how):
     if how == "second signal":
         assert b"Finishing" in process.stderr.readline()
         process.send_signal(signal.SIGTERM)
-    assert process.wait(PATIENCE) == 130
+    assert process.wait(TIMEOUT) == 130
     assert has_ended(pid)
     assert cli.payloads() == ["a"]
 
@@ -136,6 +137,17 @@ def test_head_takes_only_the_messages_that_it_shows(cli):
     assert cli.shell("ackline consume t s | head -1; ackline consume t s | head -2") == "0\n1\n2\n"
     assert cli.payloads() == [str(number) for number in range(3, 100)]
     assert set(attempts(cli)) == {("ready", 0)}
+
+
+def test_a_publish_wakes_an_idle_consumer(cli):
+    cli.environment["ACKLINE_TEST_NO_RECHECK"] = "1"
+    consumer = cli.start("consume t s")
+    # With no wake-up each of these would wait for the consumer's next lease, 20 s later, and
+    # together they would outlast the test's timeout.
+    for number in range(20):
+        time.sleep(0.05)
+        cli("publish t", stdin=str(number))
+        assert consumer.stdout.readline() == b"%d\n" % number
 
 
 def test_an_idle_consumer_ends_when_its_reader_does(cli):
@@ -170,7 +182,7 @@ def test_non_blocking_streams_lose_nothing_and_are_left_as_they_were(cli):
         writer.write(line)
     with open(drain, "rb") as reader:
         assert reader.readline() == line
-    assert (publisher.wait(PATIENCE), consumer.wait(PATIENCE)) == (0, 0)
+    assert (publisher.wait(TIMEOUT), consumer.wait(TIMEOUT)) == (0, 0)
     assert (os.get_blocking(source), os.get_blocking(sink)) == (False, False)
 
 
@@ -197,4 +209,4 @@ def test_a_deleted_subscription_ends_its_consumer(cli):
     process = cli.start("consume t s")
     assert process.stdout.readline() == b"a\n"
     cli("unsubscribe t s --yes")
-    assert process.wait(PATIENCE) == 3
+    assert process.wait(TIMEOUT) == 3

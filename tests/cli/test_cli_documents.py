@@ -3,22 +3,12 @@ import re
 import pytest
 from cli_support import ROOT
 
-BLOCK = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
 MANUAL = (ROOT / "docs/cli.md").read_text()
-
-
-def timeless(text):
-    text = re.sub(r"\b\d+[smh](\d+[sm])?\b", "TIME", re.sub(r"[0-9a-f]{32}", "ID", text))
-    return [line.split() for line in text.splitlines()]
 
 
 @pytest.mark.parametrize("page", ["cli.md", "operations.md"])
 def test_a_pages_examples_run_in_order_and_print_what_it_shows(bare, page):
-    blocks = BLOCK.findall((ROOT / "docs" / page).read_text())
-    assert blocks
-    for script, shown in blocks:
-        printed = bare.shell(script)
-        assert not shown or timeless(printed) == timeless(shown), script
+    bare.follow((ROOT / "docs" / page).read_text())
 
 
 def test_the_manual_has_every_command_and_flag(bare):

@@ -3,7 +3,7 @@ import re
 import signal
 from contextlib import closing
 
-from cli_support import PATIENCE, ROOT, eventually
+from cli_support import ROOT, TIMEOUT, eventually
 from prometheus_client.parser import text_string_to_metric_families
 
 NAME = 'a"b\\n {c="d"},\u202e🫖'
@@ -48,7 +48,7 @@ def test_the_server_follows_a_database_that_comes_and_goes(bare):
     port = int(re.search(rb"127.0.0.1:(\d+)", server.stderr.readline())[1])
 
     def request(method="GET", path="/metrics"):
-        with closing(http.client.HTTPConnection("127.0.0.1", port, PATIENCE)) as connection:
+        with closing(http.client.HTTPConnection("127.0.0.1", port, TIMEOUT)) as connection:
             connection.request(method, path)
             response = connection.getresponse()
             return response.status, response.read()
@@ -66,4 +66,4 @@ def test_the_server_follows_a_database_that_comes_and_goes(bare):
             file.unlink()
     assert (request(path="/")[0], request("POST")[0]) == (404, 405)
     server.send_signal(signal.SIGTERM)
-    assert server.wait(PATIENCE) == 0
+    assert server.wait(TIMEOUT) == 0

@@ -3,7 +3,7 @@ import contextlib
 import signal
 
 import pytest
-from cli_support import PATIENCE, Terminal, eventually
+from cli_support import TIMEOUT, Terminal, eventually
 
 LINES = ['{"id": "é🫖"}', '{"id": 2}']
 CLEAN = "\n".join(LINES) + "\n"
@@ -71,7 +71,7 @@ def test_a_line_is_published_while_its_pipe_stays_open(cli):
     process.stdin.flush()
     eventually(lambda: cli.payloads() == ["a", "b"])
     process.send_signal(signal.SIGTERM)
-    _, stderr = process.communicate(timeout=PATIENCE)
+    _, stderr = process.communicate(timeout=TIMEOUT)
     assert process.returncode == 130
     assert b"line 3: interrupted. Published 2 messages" in stderr
     assert cli.payloads() == ["a", "b"]
@@ -85,7 +85,7 @@ def test_an_endless_line_is_refused_before_it_fills_memory(cli, flags):
         while written < 64 << 20:
             written += process.stdin.write(b"x" * 65536)
     assert written < 24 << 20
-    assert process.wait(PATIENCE) == 7
+    assert process.wait(TIMEOUT) == 7
     assert b"longer than 16 MiB" in process.stderr.read()
 
 

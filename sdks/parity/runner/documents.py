@@ -8,13 +8,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .project import JAR, PATIENCE, PYTHON, ROOT, environment
+from .project import JAR, PYTHON, ROOT, TIMEOUT, environment
 
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 FILES = {"python": "example.py", "js": "example.mjs", "java": "Example.java", "rust": "example.rs"}
 # Other names for these languages would let a program go untested.
 ALIASES = {"py", "python3", "javascript", "mjs", "cjs", "ts", "typescript", "rs"}
 TARGET = ROOT / "target" / os.environ.get("ACKLINE_PROFILE", "debug")
+# The programs in examples/csv, which all print the same.
+CSV_EXAMPLES = {
+    "python": "import_orders.py",
+    "js": "import-orders.mjs",
+    "java": "ImportOrders.java",
+    "rust": "import_orders.rs",
+}
+CSV_OUTPUT = [*["wrote 100 rows"] * 2, "wrote 40 rows", "240 orders stored, 0 files left"]
 
 
 @dataclass(frozen=True)
@@ -52,13 +60,23 @@ def run(program: Program, folder: Path) -> str:
             (folder / "node_modules/ackline").symlink_to(ROOT / "sdks/node")
             command = ["node", str(file)]
         case "java":
-            command = ["java", "-Dfile.encoding=UTF-8", "-cp", JAR, str(file)]
+            options = ["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8"]
+            command = ["java", *options, "-cp", JAR, str(file)]
         case _:
             crate = [f"--extern=ackline={TARGET}/libackline.rlib", f"-Ldependency={TARGET}/deps"]
+            if "tokio::" in program.source:
+                crate.append(f"--extern=tokio={linked_tokio()}")
             command = [str(folder / "example")]
             output_of(["rustc", "--edition=2024", *crate, str(file), "-o", *command], ROOT)
     (folder / "empty").mkdir()
     return output_of(command, folder / "empty")
+
+
+def linked_tokio() -> Path:
+    """Cargo may hold several builds of it. Ackline's library names the one that it uses by hash."""
+    library = (TARGET / "libackline.rlib").read_bytes()
+    builds = (TARGET / "deps").glob("libtokio-*.rlib")
+    return next(build for build in builds if build.stem.split("-")[1].encode() in library)
 
 
 def as_rust_main(source: str) -> str:
@@ -79,7 +97,7 @@ def output_of(command: list[str], folder: Path) -> str:
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
-        timeout=PATIENCE * 3,
+        timeout=TIMEOUT * 3,
         check=False,
     )
     assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"

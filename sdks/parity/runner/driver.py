@@ -5,18 +5,20 @@ import json
 import os
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .project import JAR, PATIENCE, PYTHON, ROOT, environment
+from .project import JAR, PYTHON, ROOT, TIMEOUT, environment
 
 DRIVERS = ROOT / "sdks/parity/drivers"
 JAVA_CLASSES = ROOT / "sdks/java/target/parity"
-JAVA = ["java", "-cp", f"{JAR}:{JAVA_CLASSES}:{JAVA_CLASSES}/lib/*", "ParityDriver"]
+# A driver is short-lived, so the optimising compiler would cost more than it saves.
+JVM = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+JAVA = [*JVM, "-cp", f"{JAR}:{JAVA_CLASSES}:{JAVA_CLASSES}/lib/*", "ParityDriver"]
 COMMANDS = {
     "python": [PYTHON, str(DRIVERS / "python/driver.py")],
     "python-aio": [PYTHON, str(DRIVERS / "python/driver.py"), "--aio"],
@@ -30,6 +32,8 @@ LANGUAGES = ("python", "node", "java")
 CONFINED = ["env", "JDK_JAVA_OPTIONS=-Xmx600m", "prlimit", f"--data={1 << 30}"]
 if os.geteuid() == 0:
     CONFINED += ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+# A waiting lease also looks again every few seconds, which would hide a wake-up that never came.
+NO_RECHECK = ["env", "ACKLINE_TEST_NO_RECHECK=1"]
 
 Json = dict[str, Any]
 
@@ -43,10 +47,10 @@ class Handle:
 
 
 class Driver:
-    def __init__(self, flavour: str, folder: Path, *, confined: bool = False) -> None:
+    def __init__(self, flavour: str, folder: Path, launcher: Sequence[str] = ()) -> None:
         self.flavour = flavour
         self.process = subprocess.Popen(
-            CONFINED * confined + COMMANDS[flavour],
+            [*launcher, *COMMANDS[flavour]],
             cwd=folder,
             env=environment(),
             stdin=subprocess.PIPE,
@@ -71,7 +75,7 @@ class Driver:
         return reply
 
     def call(self, on: Handle | None, call: str, *args: Any) -> Any:
-        reply = self.start(on, call, list(args), {}).result(PATIENCE)
+        reply = self.start(on, call, list(args), {}).result(TIMEOUT)
         assert "error" not in reply, f"{call} failed: {reply['error']}"
         return reply["ok"]
 

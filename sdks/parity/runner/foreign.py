@@ -4,7 +4,7 @@ from typing import Any
 
 from confluent_kafka import Producer
 
-from .project import PATIENCE
+from .project import TIMEOUT
 
 
 def produce(url: str, topic: str, record: dict[str, Any]) -> None:
@@ -18,5 +18,5 @@ def produce(url: str, topic: str, record: dict[str, Any]) -> None:
         headers=headers,
         on_delivery=lambda error, _: errors.append(error),
     )
-    producer.flush(PATIENCE)
+    producer.flush(TIMEOUT)
     assert errors == [None], f"Kafka did not take the record: {errors}"

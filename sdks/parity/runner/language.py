@@ -1,12 +1,14 @@
 """Reads scenarios from YAML."""
 
+import functools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from . import release
 from .driver import LANGUAGES
 from .project import STORES
 
@@ -61,6 +63,7 @@ class Scenario:
     pair: bool = False
     every_flavour: bool = False
     confined: bool = False
+    no_recheck: bool = False
 
 
 class Loader(yaml.SafeLoader):
@@ -79,6 +82,7 @@ Loader.add_multi_constructor("!", construct_tagged)
 Loader.add_implicit_resolver("!seconds", re.compile(r"^-?\d+(\.\d+)?s$"), list("-0123456789"))
 
 
+@functools.cache
 def parse(area: str, text: str) -> list[Scenario]:
     return [
         Scenario(area, **{**entry, "steps": [Step.parse(step) for step in entry["steps"]]})
@@ -89,3 +93,11 @@ def parse(area: str, text: str) -> list[Scenario]:
 def load_scenarios() -> list[Scenario]:
     files = sorted(FOLDER.glob("*.yaml"))
     return [scenario for file in files for scenario in parse(file.stem, file.read_text("utf-8"))]
+
+
+def with_released(scenarios: list[Scenario]) -> list[Scenario]:
+    """Adds each scenario of the release that has been changed or removed since, as it was."""
+    released = release.files("sdks/parity/scenarios/*.yaml")
+    old = [each for name, text in released.items() for each in parse(Path(name).stem, text)]
+    changed = [each for each in old if each not in scenarios]
+    return [*scenarios, *(replace(each, area=f"released-{each.area}") for each in changed)]

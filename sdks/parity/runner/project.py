@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[3]
 PYTHON = str(ROOT / ".venv/bin/python")
 JAR = str(ROOT / "sdks/java/target/ackline.jar")
 # Long enough for a loaded machine. Only a failing test waits this long.
-PATIENCE = 60
+TIMEOUT = 60
 BROKERS = ("kafka", "sqs")
 STORES = ("sqlite", "postgres", "redis", *BROKERS)
 # No AWS client in a test may look for real credentials.

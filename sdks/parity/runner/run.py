@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import time
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,14 @@ from .functions import Function
 from .gates import applies
 from .language import Step, Tagged
 from .matching import matches
-from .project import PATIENCE
+from .project import TIMEOUT
+from .proxy import losing_reply_to
 from .stage import Stage
 
 # The calls that start something, and the call that ends it after the scenario.
 ENDINGS = {"connect": "close", **dict.fromkeys(["consume", "sink", "publish_to", "start"], "stop")}
+# An error with one of these codes refuses a call, so it leaves no write in doubt.
+REFUSALS = {"invalid_argument", "not_found", "unsupported", "too_large", "unauthorized"}
 
 
 class Run:
@@ -30,6 +33,7 @@ class Run:
         self.variables = dict(variables)
         self.functions: dict[str, Function] = {}
         self.to_end: list[tuple[Handle, str]] = []
+        self.proxies = ExitStack()
 
     def connect(self, name: str, driver: Driver) -> None:
         self.variables[name] = client = driver.call(None, "connect", self.variables["url"])
@@ -43,6 +47,7 @@ class Run:
         finally:
             for function in self.functions.values():
                 function.gate.set()
+            self.proxies.close()
         for handle, ending in reversed(self.to_end):
             handle.driver.call(handle, ending)
 
@@ -52,7 +57,7 @@ class Run:
             return
         began = time.monotonic()
         while problem := self.judge(step, reply := self.finish(step)):
-            patient = step.modifiers.get("eventually") and time.monotonic() < began + PATIENCE
+            patient = step.modifiers.get("eventually") and time.monotonic() < began + TIMEOUT
             assert patient, f"{where} {problem[:4000]}"
             time.sleep(0.02)
         if "not_before" in step.modifiers:
@@ -65,7 +70,7 @@ class Run:
             self.to_end.append((reply["ok"]["ref"], ENDINGS[step.call]))
 
     def finish(self, step: Step) -> Json:
-        return self.stage.interpret(step.call, self.start(step).result(PATIENCE * 2))
+        return self.stage.interpret(step.call, self.start(step).result(TIMEOUT * 2))
 
     def judge(self, step: Step, reply: Json) -> str | None:
         """What is wrong with the reply, if anything."""
@@ -75,6 +80,7 @@ class Run:
                 "class": Tagged("contains", code.title().replace("_", "")),
                 "retryable": code == "unavailable",
                 "message": Tagged("contains", step.modifiers.get("saying", " ")),
+                **({"maybe_applied": False} if code in REFUSALS else {}),
             }
             return None if matches(reply.get("error"), expected) else f"gave {reply}, not {code}"
         if "error" in reply:
@@ -114,6 +120,8 @@ class Run:
                 return psutil.Process(self.driver.process.pid).num_threads()
             case "produce", [topic, record]:
                 return produce(self.variables["url"], self.stage.topic(topic), record)
+            case "lose_reply_to", [marker]:
+                return self.proxies.enter_context(losing_reply_to(marker, self.variables["url"]))
             case "write", [path, text]:
                 return Path(path).write_text(text)
             case "chmod", [path, mode]:

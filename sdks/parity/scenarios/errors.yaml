@@ -47,6 +47,7 @@
       gives: {lag: 0}
 
 - name: a closed client refuses calls and ends waiting ones
+  no_recheck: true
   steps:
     - client.subscribe: [t, s]
     - client.publish: [t, a]
@@ -56,6 +57,7 @@
     - client.lease_topic: [t, s]
       with: {wait: 3600s}
       background: waiting
+    - runner.sleep: 0.3s
     - client.close: []
     - client.close: []
     - {runner.look: $waiting, raises: closed}

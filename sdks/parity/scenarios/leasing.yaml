@@ -127,6 +127,7 @@
       gives: [{offset: 1, state: delayed, reason: later}, {offset: 3, state: ready}]
 
 - name: a waiting lease wakes for a publish and for a nack
+  no_recheck: true
   steps:
     - client.subscribe: [t, s]
     - client.lease_topic: [t, s]
@@ -135,6 +136,8 @@
     - client.lease_topic: [t, s]
       with: {wait: 3600s, visibility: 3600s}
       background: waiting
+    # On PostgreSQL a new listener wakes its waiters several times at first, whatever happens.
+    - runner.sleep: 2s
     - client.publish: [t, a]
     - runner.look: $waiting
       as: leased
@@ -142,6 +145,7 @@
     - client.lease_topic: [t, s]
       with: {wait: 3600s}
       background: waiting
+    - runner.sleep: 0.3s
     - client.nack_message: [$leased.0]
       with: {delay: 0.05s, reason: again}
     - runner.look: $waiting

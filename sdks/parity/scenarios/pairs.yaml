@@ -76,12 +76,13 @@
 
 - name: a publish in one language wakes a lease in another
   pair: true
+  no_recheck: true
   steps:
     - other.subscribe: [t, s]
     - other.lease_topic: [t, s]
       with: {wait: 3600s}
       background: waiting
-    - runner.sleep: 0.05s
+    - runner.sleep: 2s
     - client.publish: [t, a]
     - runner.look: $waiting
       gives: [{text: a}]
