@@ -56,7 +56,7 @@ jobs:
           python-version: "3.12"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: python -m pip install --constraint sdks/python/requirements-dev.txt maturin
-      - run: cargo build --workspace --locked --release --features ackline/vendored-openssl
+      - run: cargo build --workspace --locked --release --exclude ackline-examples --exclude ackline-fuzzing --features ackline/vendored-openssl
       - run: python scripts/release/package.py platform ${{ matrix.image && '--compatibility manylinux_2_28' || '' }}
       - uses: actions/upload-artifact@v4
         with:

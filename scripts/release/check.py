@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from checkout import DIST, ROOT, VERSION, this_platform
+from checkout import CRATES, DIST, ROOT, VERSION, this_platform
 from user import Failed, User, block, expect, install_command
 
 TARGET = ROOT / "target"
@@ -128,9 +128,9 @@ def c(user: User) -> None:
 
 def crates(user: User) -> None:
     """They hold every source file, so they build as the git checkout does."""
-    for name, folder in (("ackline", "core"), ("ackline-cli", "cli")):
+    for name, folder in CRATES.items():
         sources = user.run(f'git -C "$ACKLINE/{folder}" ls-files src').splitlines()
-        wanted = (*sources, *LICENCES, "README.md")
+        wanted = (*sources, *LICENCES, *(["README.md"] if folder in ("core", "cli") else []))
         expect_files(f"{name}-{VERSION}.crate", *wanted, unwanted="^[^/]*/tests/")
 
 
@@ -143,7 +143,7 @@ def require_committed() -> None:
 @contextmanager
 def quick_python_build(user: User) -> Iterator[None]:
     """Compiles only what differs from the checkout's release build, without optimising it."""
-    own = ("ackline", "ackline-cli", "ackline-python", "pyo3", "pyo3-ffi")
+    own = (*CRATES, "ackline-python", "pyo3", "pyo3-ffi")
     options = [f"--config profile.release.package.{name}.opt-level=0" for name in own]
     user.environment |= {"CARGO_TARGET_DIR": str(TARGET), "MATURIN_PEP517_ARGS": " ".join(options)}
     # Cargo keeps the two builds apart, except for the library itself.

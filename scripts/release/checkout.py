@@ -10,6 +10,18 @@ ROOT = Path(__file__).resolve().parents[2]
 DIST = ROOT / "dist"
 VERSION: str = re.findall(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(), re.M)[0]
 RELEASE_FEATURES = ("--features", "ackline/vendored-openssl")
+# The crates of a release build, as in the Makefile.
+RELEASE_CRATES = ("--workspace", "--exclude=ackline-examples", "--exclude=ackline-fuzzing")
+# The published crates and their folders. Each depends only on those before it.
+CRATES = {
+    **{
+        f"ackline-{name}": f"core/{name}"
+        for name in ("rules", "backend", "engine", "sqlite", "postgres", "redis", "kafka", "sqs")
+    },
+    "ackline": "core",
+    "ackline-bridge": "core/bridge",
+    "ackline-cli": "cli",
+}
 
 
 class Platform(NamedTuple):

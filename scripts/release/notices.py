@@ -6,7 +6,7 @@ import subprocess
 from collections import defaultdict
 from pathlib import Path
 
-from checkout import PLATFORMS, RELEASE_FEATURES, ROOT
+from checkout import PLATFORMS, RELEASE_CRATES, RELEASE_FEATURES, ROOT
 
 LICENCE_FILE = re.compile(r"licen[cs]e|copying|copyright|notice|unlicense", re.I)
 # The C libraries that crates carry, and where each keeps its terms.
@@ -34,7 +34,7 @@ def cargo(*arguments: str) -> str:
 def linked_crates() -> set[tuple[str, str]]:
     """Names and versions, without the crates that only run during the build."""
     targets = [f"--target={platform.rust}" for platform in PLATFORMS]
-    tree = cargo("tree", "--workspace", "--edges=normal,no-proc-macro", "--prefix=none", *targets)
+    tree = cargo("tree", *RELEASE_CRATES, "--edges=normal,no-proc-macro", "--prefix=none", *targets)
     return set(re.findall(r"^(\S+) v(\S+)", tree, re.M))
 
 

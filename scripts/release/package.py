@@ -18,7 +18,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from checkout import DIST, PLATFORMS, ROOT, VERSION, Platform, this_platform
+from checkout import CRATES, DIST, PLATFORMS, ROOT, VERSION, Platform, this_platform
 from notices import notices
 
 Files = Mapping[str, Path | str]
@@ -137,11 +137,10 @@ def jars() -> None:
 
 
 def crates() -> None:
-    names = ("ackline", "ackline-cli")
     # Verifying would compile every dependency again. `make check-dist` builds the same sources.
     options = ["--quiet", "--locked", "--no-verify", "--allow-dirty"]
-    run(ROOT, "cargo", "package", *options, *(f"--package={name}" for name in names))
-    for name in names:
+    run(ROOT, "cargo", "package", *options, *(f"--package={name}" for name in CRATES))
+    for name in CRATES:
         shutil.copy(ROOT / f"target/package/{name}-{VERSION}.crate", DIST)
 
 

@@ -16,6 +16,8 @@ def test_the_crates_and_so_the_wheel():
     crates = json.loads(subprocess.check_output(command, cwd=ROOT))["packages"]
     assert {crate["version"] for crate in crates} == {VERSION}
     needs = [need for crate in crates for need in crate["dependencies"] if "path" in need]
+    # A dependency of tests may have no version, which makes cargo leave it out of the package.
+    needs = [need for need in needs if (need["kind"], need["req"]) != ("dev", "*")]
     assert {need["req"] for need in needs} == {f"={VERSION}"}
 
 
