@@ -1,31 +1,43 @@
 # Every target does its own set-up, given the Rust, Python, Node.js and Java toolchains.
 
-CARGO ?= cargo
+# Cargo picks its own number of jobs, and would warn that it cannot reach make's job server.
+CARGO ?= MAKEFLAGS= cargo
 PROFILE ?= debug
-SDKS := python node java
+# How many suites run at once. Most of them also run their own tests side by side.
+JOBS ?= 2
 
 # No AWS client in a test or benchmark may look for real credentials.
 export AWS_EC2_METADATA_DISABLED := true
 export AWS_ACCESS_KEY_ID := dummy
 export AWS_SECRET_ACCESS_KEY := dummy
 
+SDKS := python node java
+BACK_ENDS := postgres redis kafka sqs
+PYTHON_FOLDERS := scripts sdks/parity examples bench tests
+PYTEST_SUITES := $(patsubst tests/%/pytest.ini,%,$(wildcard tests/*/pytest.ini))
+# They start in this order: the longest first, and one that mostly waits beside one that computes.
+SUITES := rust parity python chaos kafka java node $(filter-out kafka chaos,$(PYTEST_SUITES))
+
 VENV := .venv/bin
 SERVERS := python3 scripts/servers.py
-CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),--release --features ackline/vendored-openssl) $(CARGO_TARGETS)
-OUTPUT_SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync=recurse)
-PYTHON_FOLDERS := scripts sdks/parity examples bench tests
+# The examples would turn on features of shared dependencies that no package needs.
+RELEASE_FLAGS := --release --exclude ackline-examples --exclude ackline-fuzzing --features ackline/vendored-openssl
+CARGO_FLAGS = --workspace --locked $(if $(filter release,$(PROFILE)),$(RELEASE_FLAGS))
+# Clippy compiles the workspace's own crates as it lints them. `cargo clippy` would check every
+# dependency a second time.
+LINTING_CARGO = RUSTC_WORKSPACE_WRAPPER="$(CURDIR)/scripts/clippy.sh" $(CARGO)
+SIDE_BY_SIDE := --jobs=$(JOBS) --no-print-directory $(if $(filter output-sync,$(.FEATURES)),--output-sync=recurse)
 
-# The steps share one target folder, one virtual environment and one set of servers.
-ifndef SIDE_BY_SIDE
-.NOTPARALLEL:
-endif
-.PHONY: help toolchains native build lint test suites sdk-suites parity-suite header demo dist check-dist bench chaos servers servers-stop
-
-each_sdk = set -e; for sdk in $(SDKS); do $(MAKE) -C sdks/$$sdk $(1) PROFILE=$(PROFILE); done
+.PHONY: help toolchains native sdks build lint check test test-all header demo dist \
+	check-dist bench chaos servers servers-stop builds-alone test-sqlx lint-rust lint-scripts \
+	$(foreach step,tools build lint,$(SDKS:%=$(step)-%)) $(SUITES:%=test-%)
 
 help:
 	@echo "make demo          Python publishes orders; Node and Java workers compete for them"
-	@echo "make test          formatters, linters, type checkers and every test"
+	@echo "make check         lint, and every test that needs no server"
+	@echo "make test          lint, and every test: each SDK on SQLite, and one on each server"
+	@echo "make test-all      also each SDK on each server, and each back end built alone"
+	@echo "make test-SUITE    one of: $(SUITES) sqlx"
 	@echo "make build         the core and the three SDKs (PROFILE=debug or release)"
 	@echo "make lint          formatters, linters and type checkers only"
 	@echo "make dist          the packages for Python, Node, Java, C and Rust in dist/"
@@ -36,60 +48,127 @@ help:
 	@echo "make servers       start the test servers on loopback; see .servers/urls"
 	@echo "make servers-stop  stop them and delete their data"
 
+# Building
+
 toolchains:
 	@scripts/check-toolchains.sh
 
-native: toolchains
-	$(CARGO) build $(CARGO_FLAGS)
+# Building the tests with the libraries gives both one feature set, so nothing compiles twice.
+COMPILE = $(LINTING_CARGO) build $(CARGO_FLAGS) --lib --bins --examples --tests
+# An example turns on the tests' features too, so a later `make test` finds its dependencies built.
+build dist: COMPILE = $(CARGO) build $(CARGO_FLAGS) $(if $(filter debug,$(PROFILE)),--lib --bins --examples)
 
-build: native node_modules/ackline
-	$(call each_sdk,build)
+native: toolchains
+	$(COMPILE)
+
+$(SDKS:%=tools-%): tools-%: toolchains
+	$(MAKE) -C sdks/$* tools
+
+$(SDKS:%=build-%): build-%: native tools-%
+	$(MAKE) -C sdks/$* build PROFILE=$(PROFILE)
 
 # Lets the examples and benchmarks import "ackline", as an application would.
 node_modules/ackline:
 	mkdir -p node_modules
 	ln -sfn ../sdks/node $@
 
-lint: build
-	$(MAKE) -C sdks/parity build
+sdks: $(SDKS:%=build-%) node_modules/ackline
+
+build: sdks
+
+header: toolchains
+	ACKLINE_WRITE_HEADER=1 $(LINTING_CARGO) test $(CARGO_FLAGS) --lib the_header_is_up_to_date
+
+demo:
+	@scripts/demo.sh
+
+# Linting
+
+lint: lint-rust $(SDKS:%=lint-%) lint-scripts
+
+lint-rust: native
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --workspace --locked --all-targets -- -D warnings
-	$(call each_sdk,lint)
+	rustfmt --check --edition 2024 examples/sqlx/src/main.rs
+
+$(SDKS:%=lint-%): lint-%: build-%
+	$(MAKE) -C sdks/$* lint PROFILE=$(PROFILE)
+
+# Some Java programs use Kafka's client. One Maven runs at a time, as all share a download folder.
+.PHONY: kafka-jars
+lint-java: kafka-jars
+kafka-jars: tools-java
+	$(SERVERS) install-kafka
+
+lint-scripts: tools-python
 	$(VENV)/ruff format --check $(PYTHON_FOLDERS)
 	$(VENV)/ruff check $(PYTHON_FOLDERS)
 	$(VENV)/mypy --strict scripts sdks/parity/runner examples
 	scripts/actionlint.sh
 
-# Building the tests with the libraries gives both one feature set, so nothing compiles twice.
-test: CARGO_TARGETS = --all-targets
-test: lint
-	$(SERVERS) run $(MAKE) suites
+# Testing
 
-# The tests alone, for a tree that is built and whose servers are running.
-suites:
-	$(CARGO) test $(CARGO_FLAGS)
-	$(MAKE) --jobs=2 $(OUTPUT_SYNC) SIDE_BY_SIDE=1 sdk-suites parity-suite
-	set -e; for suite in tests/*/; do ACKLINE_PROFILE=$(PROFILE) $(VENV)/pytest $$suite; done
+check:
+	$(MAKE) $(SIDE_BY_SIDE) MATRIX=sqlite lint $(filter-out test-kafka test-sqs,$(SUITES:%=test-%))
 
-# These two build nothing that they share, and the first mostly waits.
-sdk-suites:
-	$(call each_sdk,test)
+test:
+	$(SERVERS) tidy $(MAKE) $(SIDE_BY_SIDE) lint $(SUITES:%=test-%)
 
-parity-suite:
-	$(MAKE) -C sdks/parity test PROFILE=$(PROFILE)
+test-all:
+	$(SERVERS) tidy $(MAKE) MATRIX=whole test builds-alone test-sqlx demo
 
-header: toolchains
-	ACKLINE_WRITE_HEADER=1 $(CARGO) test --workspace --locked --lib the_header_is_up_to_date
+# MATRIX is `sqlite` for no server, `whole` for each SDK on each, and otherwise unset.
+export ACKLINE_MATRIX := $(MATRIX)
+ifeq ($(MATRIX),sqlite)
+export ACKLINE_TEST_URLS :=
+PYTEST_FLAGS := -m 'not needs_server'
+RUST_TESTS := $(filter-out formats postgres redis,$(patsubst core/tests/%/main.rs,%,$(wildcard core/tests/*/main.rs)))
+define RUST_SUITE
+$(LINTING_CARGO) test $(CARGO_FLAGS) --lib --test axum $(RUST_TESTS:%=--test %)
+$(LINTING_CARGO) test $(CARGO_FLAGS) --test formats -- --skip postgres --skip redis
+$(LINTING_CARGO) test $(CARGO_FLAGS) --doc
+endef
+else
+RUST_SUITE = $(LINTING_CARGO) test $(CARGO_FLAGS)
+$(SUITES:%=test-%): start-servers
+endif
 
-demo: toolchains
-	@echo "Building the core and the SDKs. The first time, this takes some minutes."
-	@$(MAKE) --silent build
-	@$(VENV)/python examples/demo/demo.py
+.PHONY: start-servers
+start-servers: kafka-jars
+	$(SERVERS) start
+
+test-rust: native
+	$(RUST_SUITE)
+
+$(SDKS:%=test-%) test-parity: test-%: sdks
+	$(MAKE) -C sdks/$* test PROFILE=$(PROFILE)
+
+$(PYTEST_SUITES:%=test-%): test-%: sdks
+	MAKEFLAGS= ACKLINE_PROFILE=$(PROFILE) $(VENV)/pytest tests/$* $(PYTEST_FLAGS)
+
+# In a build of the workspace, one crate can lean on a feature that only another asks for.
+builds-alone: toolchains
+	set -e; for name in rules backend engine sqlite $(BACK_ENDS); do \
+		$(CARGO) check --locked --package ackline-$$name; done
+	set -e; for feature in "" $(BACK_ENDS); do \
+		$(CARGO) check --locked --package ackline --no-default-features --features "$$feature"; done
+
+# It starts from the workspace's lock file, so that it shares the dependencies that are built.
+test-sqlx: start-servers
+	cp Cargo.lock examples/sqlx
+	DATABASE_URL="$$(grep ^postgres .servers/urls)" \
+		$(CARGO) run --manifest-path examples/sqlx/Cargo.toml --target-dir target
+
+servers:
+	@command -v python3 >/dev/null || { echo "Python is missing: there is no 'python3' on PATH." >&2; exit 1; }
+	@$(SERVERS) start
+
+servers-stop:
+	@$(SERVERS) stop
+
+# Releasing and measuring
 
 dist: PROFILE = release
-dist: native
-	$(MAKE) -C sdks/python tools
-	$(MAKE) -C sdks/node lib/index.js
+dist: native tools-python tools-node
 	rm -rf dist
 	$(VENV)/python scripts/release/package.py platform
 	$(VENV)/python scripts/release/package.py shared
@@ -105,10 +184,3 @@ bench: build
 chaos: PROFILE = release
 chaos: build
 	PYTHONPATH=scripts $(VENV)/python tests/chaos/run.py $(SEED:%=--seed=%) $(SCALE:%=--scale=%) $(ONLY)
-
-servers:
-	@command -v python3 >/dev/null || { echo "Python is missing: there is no 'python3' on PATH." >&2; exit 1; }
-	@$(SERVERS) start
-
-servers-stop:
-	@$(SERVERS) stop

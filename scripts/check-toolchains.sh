@@ -1,5 +1,6 @@
 #!/bin/sh
 # Names every toolchain that is missing or too old, before a build fails in some obscure way.
+# With the argument `sqlite`, it leaves out what `make demo` does not need.
 
 problems=""
 
@@ -20,17 +21,25 @@ problem() {
 "
 }
 
+finish() {
+    printf '%s' "$problems" >&2
+    [ -z "$problems" ]
+    exit
+}
+
 need Rust cargo 1.95 "Get it from https://rustup.rs"
 need "A C compiler" "${CC:-cc}" any "On Debian or Ubuntu: apt-get install build-essential"
-# Building librdkafka takes these three, and the headers below.
-need "A C++ compiler" "${CXX:-c++}" any "On Debian or Ubuntu: apt-get install build-essential"
 need make make any "On Debian or Ubuntu: apt-get install build-essential"
-need pkg-config pkg-config any "On Debian or Ubuntu: apt-get install pkg-config"
-need Perl perl any "A release build needs it for OpenSSL. On Debian or Ubuntu: apt-get install perl"
 need Python python3 3.10 "Get it from https://www.python.org"
 need Node.js node 20 "Get it from https://nodejs.org"
 need npm npm any "It comes with Node.js."
 need "The JDK" javac 17 "Get it from https://adoptium.net"
+[ "$1" = sqlite ] && finish
+
+# Building librdkafka takes these two, and the headers below.
+need "A C++ compiler" "${CXX:-c++}" any "On Debian or Ubuntu: apt-get install build-essential"
+need pkg-config pkg-config any "On Debian or Ubuntu: apt-get install pkg-config"
+need Perl perl any "A release build needs it for OpenSSL. On Debian or Ubuntu: apt-get install perl"
 need Maven mvn any "Get it from https://maven.apache.org"
 
 if command -v python3 >/dev/null 2>&1 && ! python3 -c 'import ensurepip' 2>/dev/null; then
@@ -41,5 +50,4 @@ if [ -z "$OPENSSL_DIR" ] && command -v pkg-config >/dev/null 2>&1 && ! pkg-confi
     problem "OpenSSL's headers are missing. On Debian or Ubuntu: apt-get install libssl-dev"
 fi
 
-printf '%s' "$problems" >&2
-[ -z "$problems" ]
+finish

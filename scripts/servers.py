@@ -3,6 +3,7 @@
     servers.py start            start them unless they are running, and write .servers/urls
     servers.py stop             stop them and delete their data
     servers.py run COMMAND...   run a command with them, then stop them unless they were running
+    servers.py tidy COMMAND...  the same, for a command that starts them when it is ready to
     servers.py install-kafka    only fetch Kafka's jars
 
 The programs are linked into .servers/bin and Kafka's jars are in .servers/kafka, for tests that
@@ -33,7 +34,7 @@ HOME = Path(__file__).resolve().parent.parent / ".servers"
 BIN = HOME / "bin"
 URLS = HOME / "urls"
 STATE = HOME / "state.json"
-PATIENCE = 120
+TIMEOUT = 120
 
 
 @dataclass
@@ -69,10 +70,14 @@ class Servers:
             raise SystemExit(f"{name} did not start:\n{log.read_text()}")
 
 
+def are_running() -> bool:
+    known = load()
+    return known is not None and URLS.exists() and all(map(known.is_running, known.pids))
+
+
 def start() -> bool:
     """Returns False if the servers were already running."""
-    known = load()
-    if known and URLS.exists() and all(map(known.is_running, known.pids)):
+    if are_running():
         return False
     stop()
     link_programs(BIN)
@@ -111,7 +116,7 @@ def start_postgres(servers: Servers) -> str:
     port = free_port()
     url = f"postgres://postgres:{password}@127.0.0.1:{port}/postgres"
     arguments = ["-D", f"{servers.scratch}/postgres", "-h", "127.0.0.1", "-p", str(port)]
-    settings = ["--unix_socket_directories=", "--max_connections=300"]
+    settings = ["--unix_socket_directories=", "--max_connections=500"]
     answers = succeeds([program("psql"), "-Xc", "select 1", url])
     servers.launch(
         "postgres", [program("postgres"), *arguments, *settings], answers, **unprivileged()
@@ -189,17 +194,19 @@ def end(servers: Servers, name: str) -> None:
         raise SystemExit(f"{name} (process {servers.pids[name]}) did not stop; end it by hand.")
 
 
-def run(command: list[str]) -> int:
+def run(command: list[str], *, start_first: bool) -> int:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
     # A shell's background job ignores SIGINT and passes that on, which defeats the Ctrl-C tests.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    started = start()
+    were_running = are_running()
     try:
+        if start_first:
+            start()
         # Open descriptors are passed on for make's job server.
         return subprocess.run(command, close_fds=False, check=False).returncode
     finally:
-        if started:
+        if not were_running:
             stop()
 
 
@@ -247,7 +254,7 @@ def free_port() -> int:
 
 
 def wait_until(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
             return False
@@ -264,8 +271,8 @@ def main() -> None:
             broker_servers.install_kafka(HOME / "kafka")
         case ["stop"]:
             stop()
-        case ["run", first, *rest]:
-            sys.exit(run([first, *rest]))
+        case ["run" | "tidy" as action, first, *rest]:
+            sys.exit(run([first, *rest], start_first=action == "run"))
         case _:
             sys.exit(__doc__)
 

@@ -19,18 +19,25 @@ EVERY_FILE := $(shell find $(ROOT) \( -name target -o -name node_modules -o -nam
 # The rest are programs of one file each, such as the examples. Some use Kafka's client.
 PROGRAMS := $(filter-out $(ROOT)/sdks/java/src/main/% $(ROOT)/sdks/java/src/test/% $(DRIVER),$(EVERY_FILE))
 
-.PHONY: build lint format test always
+.PHONY: tools build lint format test always
 .DELETE_ON_ERROR:
 
 build: target/parity/ParityDriver.class
+
+# This needs no native library, so it can download and compile while that is being built.
+tools: target/tools/installed
+
+target/tools/installed: pom.xml
+	$(MAVEN) dependency:copy@tools compile
+	@touch $@
 
 # Compared and not dated, so that a change of PROFILE is noticed.
 target/native/$(PLATFORM)/$(LIBRARY): always
 	@mkdir -p $(@D)
 	@cmp -s $(ROOT)/target/$(PROFILE)/$(LIBRARY) $@ || cp $(ROOT)/target/$(PROFILE)/$(LIBRARY) $@
 
-target/ackline.jar: pom.xml $(shell find src/main) target/native/$(PLATFORM)/$(LIBRARY)
-	$(MAVEN) dependency:copy@tools package -Dmaven.test.skip
+target/ackline.jar: target/tools/installed $(shell find src/main) target/native/$(PLATFORM)/$(LIBRARY)
+	$(MAVEN) package -Dmaven.test.skip
 	@touch $@
 
 target/parity/ParityDriver.class: $(DRIVER) target/ackline.jar
@@ -44,7 +51,7 @@ lint: build
 	@$(JAVA) -jar $(FORMATTER) --dry-run --set-exit-if-changed $(EVERY_FILE) \
 		|| { echo "Run 'make -C sdks/java format' to format the files above." >&2; exit 1; }
 	python3 $(ROOT)/scripts/servers.py install-kafka
-	set -e; for program in $(PROGRAMS); do $(JAVAC) -cp target/ackline.jar:$$(echo $(ROOT)/.servers/kafka/kafka-clients-*.jar) -d target/lint $$program; done
+	$(JAVAC) -cp target/ackline.jar:$$(echo $(ROOT)/.servers/kafka/kafka-clients-*.jar) -d target/lint $(PROGRAMS)
 
 format: build
 	@$(JAVA) -jar $(FORMATTER) --replace $(EVERY_FILE)

@@ -4,7 +4,9 @@ BIN := $(CURDIR)/node_modules/.bin
 PLATFORM = $(shell node -p 'process.platform + "-" + process.arch')
 LIBRARY := libackline_node.$(if $(filter Darwin,$(shell uname)),dylib,so)
 
-.PHONY: build lint format test
+.PHONY: tools build lint format test
+
+tools: lib/index.js
 
 # The library is replaced by renaming, because a running process may have the old one mapped.
 build: lib/index.js

@@ -9,9 +9,9 @@ LIBRARY := $(ROOT)/target/$(PROFILE)/libackline_python.$(if $(filter Darwin,$(sh
 
 .PHONY: build tools lint test
 
-$(TOOLS): requirements-dev.txt
+$(TOOLS): requirements-dev.txt ../parity/requirements.txt
 	$(PYTHON) -m venv $(ROOT)/.venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $(^:%=-r %)
 	echo $(CURDIR)/src > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/ackline.pth"
 	touch $@
 

@@ -8,9 +8,13 @@ from harness.trial import Size
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 # The slowest come first, so that they overlap with the rest.
 MESSAGES = {"kafka": 2000, "sqs": 300, "postgres": 4000, "redis": 4000, "sqlite": 4000}
+NEEDS_SERVER = pytest.mark.needs_server
 
 
-@pytest.mark.parametrize("name", MESSAGES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name == "sqlite" else NEEDS_SERVER) for name in MESSAGES],
+)
 def test_promises_hold_under_every_kind_of_fault(name):
     size = Size(MESSAGES[name], faults=len(KINDS[name]), seconds=12)
     outcome = run_and_judge(name, size, SEED, judges_growth=False)

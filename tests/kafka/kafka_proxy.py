@@ -5,7 +5,7 @@ import struct
 import threading
 from contextlib import suppress
 
-METADATA, OFFSET_COMMIT, FIND_COORDINATOR = 3, 8, 10
+PRODUCE, METADATA, OFFSET_COMMIT, FIND_COORDINATOR = 0, 3, 8, 10
 
 
 def frames(connection):

@@ -14,7 +14,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 HERE = Path(__file__).resolve().parent
 JARS = HERE.parents[1] / ".servers/kafka"
-PATIENCE = 90
+TIMEOUT = 90
 # The group forgets a killed member after this long.
 SHORT_SESSION = "session.timeout.ms=3000&heartbeat.interval.ms=300"
 # Each is an API key and a version.
@@ -30,8 +30,8 @@ def shared_broker():
     pytest.fail("no Kafka broker: run `make servers` at the repository's root")
 
 
-def until(condition, patience=PATIENCE):
-    deadline = time.monotonic() + patience
+def until(condition, timeout=TIMEOUT):
+    deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
@@ -69,7 +69,7 @@ class Topic:
         self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
 
         def has_leaders():
-            found = self.admin.list_topics(name, PATIENCE).topics[name].partitions.values()
+            found = self.admin.list_topics(name, TIMEOUT).topics[name].partitions.values()
             return sum(partition.leader >= 0 for partition in found) == partitions
 
         until(has_leaders)
@@ -85,7 +85,7 @@ class Topic:
         producer, errors = self.producer(queue_buffering_max_messages=0, **settings), []
         for record in records:
             producer.produce(self.name, on_delivery=lambda error, _: errors.append(error), **record)
-        assert producer.flush(PATIENCE) == 0
+        assert producer.flush(TIMEOUT) == 0
         assert not any(errors)
 
     def fill(self, count):
@@ -100,7 +100,7 @@ class Topic:
         """Every record of the first partition."""
         consumer, records = self.consumer(**{"enable.partition.eof": True}), []
         consumer.assign([TopicPartition(name or self.name, 0, confluent_kafka.OFFSET_BEGINNING)])
-        while not (record := consumer.poll(PATIENCE)).error():
+        while not (record := consumer.poll(TIMEOUT)).error():
             records.append(record)
         consumer.close()
         assert record.error().code() == confluent_kafka.KafkaError._PARTITION_EOF
@@ -109,7 +109,7 @@ class Topic:
     def committed(self):
         consumer = self.consumer()
         asked = [TopicPartition(self.name, number) for number in range(self.partitions)]
-        commits = consumer.committed(asked, PATIENCE)
+        commits = consumer.committed(asked, TIMEOUT)
         consumer.close()
         return [commit.offset for commit in commits]
 
@@ -133,7 +133,7 @@ class Topic:
 
     def ask(self, call, body):
         request = struct.pack(">hhi", *call, 0) + string("test") + body
-        with socket.create_connection(self.servers.split(":"), PATIENCE) as broker:
+        with socket.create_connection(self.servers.split(":"), TIMEOUT) as broker:
             broker.sendall(struct.pack(">i", len(request)) + request)
             with broker.makefile("rb") as answer:
                 size, _ = struct.unpack(">ii", answer.read(8))
@@ -158,5 +158,5 @@ class Topic:
     def drain(self, client, **options):
         seen = []
         consumer = client.consume(*self.address, seen.append, exit_on_empty=True, **options)
-        assert consumer.join(PATIENCE)
+        assert consumer.join(TIMEOUT)
         return seen

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from confluent_kafka import TopicPartition
-from kafka_support import PATIENCE, SHORT_SESSION, java, offsets, until
+from kafka_support import SHORT_SESSION, TIMEOUT, java, offsets, until
 
 import ackline
 
@@ -56,7 +56,7 @@ def test_a_record_that_kills_every_worker_becomes_a_dead_letter_alone(topic, joi
                 os._exit(9)
         client.consume(*address, handle, exit_on_empty=True).join()
         """
-    until(lambda: spawn(topic, SHORT_SESSION, source).wait(PATIENCE) == 0)
+    until(lambda: spawn(topic, SHORT_SESSION, source).wait(TIMEOUT) == 0)
     assert offsets(join(topic).dead_letters(*topic.address)) == [7]
     assert topic.committed() == [20]
 
@@ -100,11 +100,11 @@ def test_a_window_full_of_holes_stops_fetching_and_survives_a_kill(topic, join, 
 
 def test_aborted_records_stay_unseen_and_a_trailing_marker_leaves_no_lag(topic, join):
     producer = topic.producer(transactional_id=topic.name)
-    producer.init_transactions(PATIENCE)
+    producer.init_transactions(TIMEOUT)
     for value in ("kept 1", "aborted", "kept 2", "aborted"):
         producer.begin_transaction()
         producer.produce(topic.name, value)
-        producer.flush(PATIENCE)
+        producer.flush(TIMEOUT)
         (producer.abort_transaction if value == "aborted" else producer.commit_transaction)()
 
     client = join(topic)
@@ -116,10 +116,10 @@ def test_aborted_records_stay_unseen_and_a_trailing_marker_leaves_no_lag(topic, 
 def test_an_offset_beyond_an_open_transaction_is_not_taken_for_one_beyond_the_log(topic, join):
     topic.fill(3)
     producer = topic.producer(transactional_id=topic.name)
-    producer.init_transactions(PATIENCE)
+    producer.init_transactions(TIMEOUT)
     producer.begin_transaction()
     producer.produce(topic.name, "read before its commit")
-    producer.flush(PATIENCE)
+    producer.flush(TIMEOUT)
     topic.commit(4)
 
     client = join(topic)
@@ -183,7 +183,7 @@ def test_newer_metadata_is_refused_and_its_partition_is_left_to_others(topic, jo
     client = join(topic)
     for _ in range(2):
         with pytest.raises(ackline.IncompatibleError, match="upgrade"):
-            client.lease_topic(*topic.address, wait=PATIENCE)
+            client.lease_topic(*topic.address, wait=TIMEOUT)
     until(lambda: topic.members() == [])
     assert topic.metadata() == "ackline/2:AAAA"
 

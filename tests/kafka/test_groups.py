@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 import pytest
-from kafka_support import PATIENCE, SHORT_SESSION, offsets, until
+from kafka_support import SHORT_SESSION, TIMEOUT, offsets, until
 
 import ackline
 
@@ -33,7 +33,7 @@ def test_a_member_without_a_partition_also_leaves_when_it_closes(query, topic, j
         assert spare.lease_topic(*topic.address) == []
         until(lambda: topic.members() == [0, 1])
     # Sooner than its session would time out.
-    until(lambda: topic.members() == [1], patience=30)
+    until(lambda: topic.members() == [1], timeout=30)
 
 
 def test_a_join_that_another_member_holds_up_is_reported(topic, join, caplog):
@@ -204,7 +204,7 @@ def test_a_topic_that_is_deleted_and_made_again_does_not_stay_missing(topic, joi
     client = join(topic)
     topic.admin.delete_topics([topic.name])[topic.name].result()
     with pytest.raises(ackline.NotFoundError):
-        client.lease_topic(*topic.address, wait=PATIENCE)
+        client.lease_topic(*topic.address, wait=TIMEOUT)
     topic.create(topic.name)
     topic.fill(2)
     assert offsets(topic.lease(client, 2)) == [0, 1]
@@ -216,7 +216,7 @@ def test_a_static_member_that_is_replaced_hears_of_it(topic, join):
     (message,) = topic.lease(first, 1)
     assert topic.lease(join(topic, "group.instance.id=one"), 1)[0].id == message.id
     with pytest.raises(ackline.InvalidArgumentError, match="fenced"):
-        first.lease_topic(*topic.address, wait=PATIENCE)
+        first.lease_topic(*topic.address, wait=TIMEOUT)
     assert not message.ack()
 
 
@@ -244,13 +244,13 @@ def test_keys_keep_their_order_with_more_handlers_than_partitions(new_topic, joi
 
     def handle(message):
         if message.text() == "0":
-            all_at_once.wait(PATIENCE)
+            all_at_once.wait(TIMEOUT)
         if message.text() == "4" and message.attempt == 1:
             raise RuntimeError("once")
         done[message.key].append(int(message.text()))
 
     options = {"concurrency": 8, "backoff": 0.05, "exit_on_empty": True}
-    assert client.consume(*topic.address, handle, **options).join(PATIENCE)
+    assert client.consume(*topic.address, handle, **options).join(TIMEOUT)
     assert list(done.values()) == [list(range(10))] * 8
 
 
@@ -282,5 +282,5 @@ def test_parent_and_child_both_work_after_a_fork(new_topic, spawn):
         print(os.waitpid(child, 0)[1], held.ack(), client.lease_topic(*address, wait=60)[0].text())
         """,
     )
-    assert worker.communicate(timeout=PATIENCE)[0] == "False [True, True]\n0 True from the child\n"
+    assert worker.communicate(timeout=TIMEOUT)[0] == "False [True, True]\n0 True from the child\n"
     assert worker.returncode == 0

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import broker_servers
 import pytest
-from kafka_support import JARS, PATIENCE, Topic, java, offsets, until
+from kafka_support import JARS, TIMEOUT, Topic, java, offsets, until
 from servers import free_port, listens
 
 import ackline
@@ -159,6 +159,6 @@ def test_an_outage_confirms_nothing_delays_no_close_and_is_ridden_out(node, join
     # Well short of the client's timeout, which it must not wait out.
     assert closing_took < 20
 
-    patient.produce([{"value": "after"}], message_timeout_ms=PATIENCE * 1000)
+    patient.produce([{"value": "after"}], message_timeout_ms=TIMEOUT * 1000)
     until(lambda: patient.committed() == [2])
     assert offsets(seen) == [0, 1]

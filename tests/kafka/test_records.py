@@ -4,7 +4,7 @@ import json
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
-from kafka_support import HERE, PATIENCE, java, offsets, until
+from kafka_support import HERE, TIMEOUT, java, offsets, until
 
 import ackline
 
@@ -94,10 +94,10 @@ def test_a_dead_letter_is_the_record_and_one_more_header(topic, join):
     assert topic.committed() == [7]
 
     records = list(map(of_record, topic.read(f"{topic.name}.{topic.group}.dlq")))
-    name, story = [headers.pop() for _, _, headers in records][3]
+    name, failure_record = [headers.pop() for _, _, headers in records][3]
     assert records == ORDINARY + UNUSUAL
     assert name == "ackline.dead_letter"
-    assert json.loads(story) == {
+    assert json.loads(failure_record) == {
         "version": 1,
         "partition": 0,
         "offset": 3,
@@ -171,6 +171,6 @@ def test_a_record_that_is_too_large_to_pass_on_fails_only_its_own_source(topic, 
     topic.produce({"value": value} for value in values)
     client = join(topic, max_attempts=1)
     pipeline = client.pipeline(*topic.address, exit_on_empty=True)
-    assert pipeline.publish_to(target.name).join(PATIENCE)
+    assert pipeline.publish_to(target.name).join(TIMEOUT)
     assert [record.value().decode() for record in target.read()] == values[:150] + values[151:]
     assert offsets(client.dead_letters(*topic.address)) == [150]

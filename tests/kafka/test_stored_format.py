@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from kafka_support import HERE, PATIENCE
+from kafka_support import HERE, TIMEOUT
 
 import ackline
 
@@ -40,25 +40,27 @@ def test_the_same_commit_in_a_newer_format_is_refused_and_left_alone(topic, join
         with pytest.raises(ackline.IncompatibleError):
             client.stats(*topic.address)
         with pytest.raises(ackline.IncompatibleError):
-            client.lease_topic(*topic.address, wait=PATIENCE)
+            client.lease_topic(*topic.address, wait=TIMEOUT)
     assert (topic.committed(), topic.metadata()) == ([commit["offset"]], newer)
 
 
 def test_a_dead_letter_of_format_1_is_listed_and_a_newer_one_is_refused(topic, join):
-    name, story = f"{topic.name}.{topic.group}.dlq", FORMAT_1["dead_letter"]
+    name, failure_record = f"{topic.name}.{topic.group}.dlq", FORMAT_1["dead_letter"]
     topic.create(name)
     client, producer = join(topic), topic.producer()
 
-    def bury(story):
-        producer.produce(name, "value", "key", headers={"a": "b", "ackline.dead_letter": story})
-        assert producer.flush(PATIENCE) == 0
+    def bury(failure_record):
+        producer.produce(
+            name, "value", "key", headers={"a": "b", "ackline.dead_letter": failure_record}
+        )
+        assert producer.flush(TIMEOUT) == 0
 
-    bury(story)
+    bury(failure_record)
     (letter,) = client.dead_letters(*topic.address)
     assert (letter.text(), letter.key, letter.headers) == ("value", "key", {"a": "b"})
     assert (letter.partition, letter.offset, letter.attempt) == (2, 3, 4)
     assert (letter.reason, letter.published_at) == ("bad total", datetime(2026, 1, 1, tzinfo=UTC))
 
-    bury(story.replace('"version":1', '"version":2'))
+    bury(failure_record.replace('"version":1', '"version":2'))
     with pytest.raises(ackline.IncompatibleError):
         client.dead_letters(*topic.address)

@@ -134,12 +134,12 @@ class Crew:
             seat.start()
         return self
 
-    def dismiss(self, patience):
+    def dismiss(self, timeout):
         for seat in self.seats:
             seat.require_alive()
             seat.process.stdin.close()
         for seat in self.seats:
-            if status := seat.process.wait(patience):
+            if status := seat.process.wait(timeout):
                 raise RuntimeError(f"worker {seat.name} closed with status {status}")
 
     def __exit__(self, *_):

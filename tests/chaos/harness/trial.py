@@ -18,7 +18,7 @@ from .faults import KINDS, Faults
 from .promises import MAX_ATTEMPTS, PROMISES, RELAY_TOPIC
 
 # How long a run waits for any progress. Only a failing one waits this long.
-PATIENCE = 120
+TIMEOUT = 120
 # The most faults under way, or waiting for their turn.
 AT_ONCE = 3
 DURABILITIES = {
@@ -75,7 +75,7 @@ class Trial:
                 self.wait("publishes to end", lambda: sum(not job.done() for job in self.jobs))
                 with self.subscribed(back_end.url) as client:
                     self.drain(client)
-                    self.crew.dismiss(PATIENCE)
+                    self.crew.dismiss(TIMEOUT)
                     self.record_letters(client)
 
     def record(self, *words):
@@ -91,7 +91,7 @@ class Trial:
         self.subscribed(url).close()
 
     def subscribed(self, url):
-        client = ackline.connect(url, timeout=PATIENCE)
+        client = ackline.connect(url, timeout=TIMEOUT)
         for stream in self.promises.streams:
             options = {"max_attempts": MAX_ATTEMPTS, "ordered": stream.is_ordered}
             client.subscribe(stream.topic, stream.subscription, **options)
@@ -120,7 +120,7 @@ class Trial:
         last, give_up_at = None, 0
         while remaining := left():
             if remaining != last:
-                last, give_up_at = remaining, time.monotonic() + PATIENCE
+                last, give_up_at = remaining, time.monotonic() + TIMEOUT
             if time.monotonic() > give_up_at:
                 raise TimeoutError(f"waited in vain for {what}: {remaining}")
             for job in filter(lambda job: job.done(), self.jobs):
