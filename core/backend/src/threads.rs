@@ -4,6 +4,7 @@
 //! a [`Share`], so that one back end's outage cannot take them all.
 
 use std::collections::{HashMap, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -23,8 +24,6 @@ const SPIN: Duration = Duration::from_micros(200);
 
 /// For what outlives a client or a consumer: closing, and freeing handles.
 pub const HOUSEKEEPING: Share = Share { id: 0, limit: 8, is_awaited: false };
-/// For opening back ends.
-pub const CONNECTING: Share = Share { id: 1, limit: 8, is_awaited: false };
 
 /// A queue of jobs, of which only so many run at once. Copies are the same share.
 ///
@@ -38,13 +37,22 @@ pub struct Share {
 
 impl Share {
     pub fn new(limit: usize) -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(2);
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), limit, is_awaited: false }
     }
 
-    /// For calls whose caller may send the next as soon as one ends, which is worth spinning for.
-    pub fn awaited(limit: usize) -> Self {
-        Self { is_awaited: true, ..Self::new(limit) }
+    /// The same share wherever the name is the same.
+    pub fn named(name: &str, limit: usize) -> Self {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        // The top bit keeps these apart from the numbers that `new` gives out.
+        Self { id: hasher.finish() | 1 << 63, limit, is_awaited: false }
+    }
+
+    /// The same share, for calls whose caller may send the next as soon as one ends. That is worth
+    /// spinning for.
+    pub fn awaited(self) -> Self {
+        Self { is_awaited: true, ..self }
     }
 
     /// Runs `work` on some other thread, once the share's earlier jobs have started.
@@ -82,6 +90,8 @@ struct State {
     shares: HashMap<u64, Usage>,
     /// The jobs that are ready or running, over all shares.
     admitted: usize,
+    /// The shares that could use more threads but for the crowd, in the order of their turns.
+    crowded_out: VecDeque<Share>,
     threads: usize,
     /// Those that are running no job: starting, spinning or asleep.
     idle: usize,
@@ -95,6 +105,7 @@ struct State {
 struct Usage {
     admitted: usize,
     waiting: VecDeque<Job>,
+    is_crowded_out: bool,
 }
 
 impl Pool {
@@ -103,6 +114,7 @@ impl Pool {
             ready: VecDeque::new(),
             shares: HashMap::new(),
             admitted: 0,
+            crowded_out: VecDeque::new(),
             threads: 0,
             idle: 0,
             is_spinning: false,
@@ -119,9 +131,13 @@ impl Pool {
         }
         let share = job.share;
         state.shares.entry(share.id).or_default().waiting.push_back(job);
-        if !state.admit(share) {
-            return;
+        if state.admit(share) {
+            self.find_thread(state);
         }
+    }
+
+    /// For a job that has just become ready.
+    fn find_thread(&'static self, mut state: MutexGuard<State>) {
         if state.is_spinning && state.ready.len() == 1 {
             self.has_news.store(true, Ordering::Relaxed);
         } else if state.idle >= state.ready.len() {
@@ -145,7 +161,7 @@ impl Pool {
         }
     }
 
-    fn serve(&self) {
+    fn serve(&'static self) {
         let mut state = lock(&self.state);
         loop {
             state = wait_while(&self.work, state, IDLE_LIFETIME, |state| state.ready.is_empty());
@@ -163,7 +179,11 @@ impl Pool {
             }
             state = lock(&self.state);
             state.idle += 1;
-            state.finish(share);
+            // This thread takes the first job that becomes ready. Any others need their own.
+            for _ in 1..state.finish(share) {
+                self.find_thread(state);
+                state = lock(&self.state);
+            }
             if share.is_awaited {
                 state.freed_at = Some(Instant::now());
                 state = self.spin(state);
@@ -189,22 +209,35 @@ impl State {
     /// of other shares, so that they take turns.
     fn admit(&mut self, share: Share) -> bool {
         let Some(usage) = self.shares.get_mut(&share.id) else { return false };
-        let limit = if self.admitted < CROWDED { share.limit } else { 1 };
-        let Some(job) = usage.waiting.pop_front_if(|_| usage.admitted < limit) else {
-            return false;
-        };
-        usage.admitted += 1;
-        self.admitted += 1;
-        self.ready.push_back(job);
-        true
+        let has_room =
+            usage.admitted == 0 || (usage.admitted < share.limit && self.admitted < CROWDED);
+        let job = usage.waiting.pop_front_if(|_| has_room);
+        let is_admitted = job.is_some();
+        self.ready.extend(job);
+        usage.admitted += usize::from(is_admitted);
+        self.admitted += usize::from(is_admitted);
+        let wants_more = !usage.waiting.is_empty() && usage.admitted < share.limit;
+        if wants_more && !std::mem::replace(&mut usage.is_crowded_out, true) {
+            self.crowded_out.push_back(share);
+        }
+        is_admitted
     }
 
-    fn finish(&mut self, share: Share) {
+    /// Passes a job's place on, first to the shares that were crowded out. Returns how many jobs
+    /// became ready.
+    fn finish(&mut self, share: Share) -> usize {
+        let ready_before = self.ready.len();
         self.admitted -= 1;
         self.shares.entry(share.id).and_modify(|usage| usage.admitted -= 1);
+        while let Some(next) = self.crowded_out.pop_front_if(|_| self.admitted < CROWDED) {
+            self.shares.entry(next.id).and_modify(|usage| usage.is_crowded_out = false);
+            self.admit(next);
+        }
         if !self.admit(share) && self.shares[&share.id].admitted == 0 {
             self.shares.remove(&share.id);
+            self.crowded_out.retain(|other| other.id != share.id);
         }
+        self.ready.len() - ready_before
     }
 }
 
@@ -231,6 +264,20 @@ mod tests {
         assert_eq!(started.recv(), Ok("other"));
         drop(closed);
         assert_eq!(started.iter().count(), 97);
+    }
+
+    #[test]
+    fn a_crowd_leaves_a_newcomer_one_thread_and_then_passes_its_places_on() {
+        let mut state = Pool::new().state.into_inner().unwrap();
+        let (crowd, newcomer) = (Share::new(CROWDED), Share::new(3));
+        for share in [vec![crowd; 2 * CROWDED], vec![newcomer; 10]].concat() {
+            let job = Job { share, work: Box::new(|| ()) };
+            state.shares.entry(share.id).or_default().waiting.push_back(job);
+            state.admit(share);
+        }
+        assert_eq!(state.shares[&newcomer.id].admitted, 1);
+        (0..6).for_each(|_| _ = state.finish(crowd));
+        assert_eq!((state.shares[&newcomer.id].admitted, state.admitted), (3, CROWDED));
     }
 
     #[test]

@@ -98,10 +98,11 @@ pub fn start(
             }
             (_, Err(error)) => done(Err(error)),
         },
-        Call::AckAndPublish { receipts, topic, items } => connection.run_later(
-            |permit| connection.ack_and_publish(permit, receipts, topic, items),
-            |acked| done(acked.map(one_answer)),
-        ),
+        Call::AckAndPublish { receipts, topic, items } => {
+            hooks::ack_and_publish_later(client, receipts, topic, items, |acked| {
+                done(acked.map(one_answer))
+            });
+        }
         Call::Admin(request) => match json::parse(&request) {
             Ok(Request::Close {}) => connection.close_later(|| done(admin::reply(()))),
             Ok(request) => hooks::run_later(client, |client| admin::run(client, request), done),

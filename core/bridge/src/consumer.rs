@@ -283,7 +283,7 @@ fn input(value: Value<Message>) -> Input {
 
 /// Whether the consumer that held this delivery has lost its lease. It does no I/O.
 pub fn lease_lost(client: &Client, receipt: &Receipt) -> bool {
-    hooks::connection(client).holders.is_lost(receipt)
+    hooks::connection(client).consumers.is_lost(receipt)
 }
 
 fn misuse() -> Error {

@@ -17,7 +17,7 @@ pub use crate::ack::Ended;
 use crate::ack::source::Source;
 pub use crate::ack::source::wait_for_background;
 pub use crate::call::connection::Connection;
-use crate::call::publish::{self, Publish};
+use crate::call::publish;
 use crate::client::Client;
 use crate::connect_options::ConnectOptions;
 pub use crate::consumer::chores::publishable;
@@ -95,13 +95,26 @@ pub fn publish_later<D>(
     done: impl FnOnce(Result<Vec<MessageId>>) + Send + 'static,
 ) {
     let publishes = client.connection.publishes();
-    let admitted = client.enter().and_then(|permit| {
-        let publish = Publish::new(permit.backend(), topic, items)?;
-        let room = publishes.budget.reserve_blocking(publish.weight(), &permit.deadline)?;
-        Ok((permit, publish, room))
-    });
-    match admitted {
-        Ok((permit, publish, room)) => publishes.publish_later(permit, topic, publish, room, done),
+    match client.enter().and_then(|permit| publishes.admit_blocking(permit, topic, items)) {
+        Ok(admitted) => publishes.publish_later(admitted, topic, done),
+        Err(error) => done(Err(error)),
+    }
+}
+
+/// It holds the caller as [`publish_later`] does.
+pub fn ack_and_publish_later<D>(
+    client: &Client<D>,
+    receipts: Vec<Receipt>,
+    topic: String,
+    items: Vec<Outgoing>,
+    done: impl FnOnce(Result<bool>) + Send + 'static,
+) {
+    let connection = &client.connection;
+    match client
+        .enter()
+        .and_then(|permit| connection.publishes().admit_blocking(permit, &topic, items))
+    {
+        Ok(admitted) => connection.ack_and_publish_later(admitted, receipts, topic, done),
         Err(error) => done(Err(error)),
     }
 }
@@ -121,7 +134,7 @@ pub fn lease_later<D>(
 
 /// Refuses an item as `publish` would, with no I/O. Returns its size.
 pub fn check<D>(client: &Client<D>, topic: &str, item: &Outgoing) -> Result<usize> {
-    publish::check(&*client.connection.gate.backend, topic, std::slice::from_ref(item))
+    publish::check(&*client.connection.entrance.backend, topic, std::slice::from_ref(item))
 }
 
 /// `publish_batch`, with an answer for each item.

@@ -168,7 +168,7 @@ impl Message {
     /// Whether the consumer that held it has lost its lease, so that somebody else may have it.
     /// Long work can look now and then, and give up. It asks nothing of the back end.
     pub fn lease_lost(&self) -> bool {
-        self.receipt().is_some_and(|receipt| self.origin.connection.holders.is_lost(&receipt))
+        self.receipt().is_some_and(|receipt| self.origin.connection.consumers.is_lost(&receipt))
     }
 
     /// See [`Client::ack_message`](crate::Client::ack_message).

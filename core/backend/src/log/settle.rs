@@ -11,7 +11,27 @@ use crate::backend::{Settled, Settlement};
 use crate::deadline::Deadline;
 use crate::store::{Store, Write};
 
+/// Neighbours that ask for the same become one settlement, so that acks reach `clear` together and
+/// a run whose members are all extended stays one row.
 pub fn settle(
+    store: &dyn Store,
+    address: &Address,
+    calls: &[Settlement],
+    deadline: &Deadline,
+) -> Result<Vec<Settled>> {
+    if calls.len() == 1 {
+        return settle_merged(store, address, calls, deadline);
+    }
+    let merge = |same: &[Settlement]| Settlement {
+        action: same[0].action.clone(),
+        deliveries: same.iter().flat_map(|call| &call.deliveries).copied().collect(),
+    };
+    let merged: Vec<_> = calls.chunk_by(|a, b| a.action == b.action).map(merge).collect();
+    let mut all = settle_merged(store, address, &merged, deadline)?.into_iter().flatten();
+    Ok(calls.iter().map(|call| all.by_ref().take(call.deliveries.len()).collect()).collect())
+}
+
+fn settle_merged(
     store: &dyn Store,
     address: &Address,
     settlements: &[Settlement],

@@ -48,10 +48,16 @@ pub struct Upkeep {
 #[derive(Default)]
 struct Local {
     topics: Mutex<HashMap<String, Schedule>>,
-    /// The steps that are queued or running.
-    steps: Mutex<usize>,
+    steps: Mutex<Steps>,
     step_ended: Condvar,
     closing_since: OnceLock<Instant>,
+}
+
+#[derive(Default)]
+struct Steps {
+    /// Those that are running included.
+    queued: usize,
+    is_running: bool,
 }
 
 struct Schedule {
@@ -97,7 +103,7 @@ impl Upkeep {
             self.queue_step(topic.to_owned());
             // A test that controls the time must also know when messages are deleted.
             if self.settings.clock.is_some() {
-                self.wait_for_steps();
+                self.wait_while(|steps| steps.queued > 0);
             }
         }
     }
@@ -147,32 +153,38 @@ impl Upkeep {
     pub fn close(self: &Arc<Self>) {
         let local = self.local();
         local.closing_since.get_or_init(Instant::now);
-        self.wait_for_steps();
+        // A step that has yet to start may never get a thread, so its work is done here.
+        self.wait_while(|steps| steps.is_running);
         let topics = std::mem::take(&mut *lock(&local.topics));
         for (topic, schedule) in topics {
-            if !schedule.has_stepped && schedule.traffic > 0 {
+            if schedule.is_queued || (!schedule.has_stepped && schedule.traffic > 0) {
                 self.step_unless_closed(&topic);
             }
         }
     }
 
-    fn wait_for_steps(&self) {
+    fn wait_while(&self, condition: impl FnMut(&mut Steps) -> bool) {
         let Local { steps, step_ended, .. } = self.local();
-        drop(wait_while(step_ended, lock(steps), CENTURY, |steps| *steps > 0));
+        drop(wait_while(step_ended, lock(steps), CENTURY, condition));
     }
 
     fn queue_step(self: &Arc<Self>, topic: String) {
-        *lock(&self.local().steps) += 1;
+        lock(&self.local().steps).queued += 1;
         let upkeep = self.clone();
         self.thread.spawn(move || {
-            upkeep.listening.stop_unused();
-            match upkeep.step_unless_closed(&topic) {
-                true => upkeep.queue_step(topic),
-                false => upkeep.schedule(&topic, |schedule, _| schedule.is_queued = false),
+            let Local { steps, step_ended, closing_since, .. } = upkeep.local();
+            // Set first, so that either `close` sees this step or this step sees `close`.
+            lock(steps).is_running = true;
+            if closing_since.get().is_none() {
+                upkeep.listening.stop_unused();
+                match upkeep.step_unless_closed(&topic) {
+                    true => upkeep.queue_step(topic),
+                    false => upkeep.schedule(&topic, |schedule, _| schedule.is_queued = false),
+                }
             }
-            let local = upkeep.local();
-            *lock(&local.steps) -= 1;
-            local.step_ended.notify_all();
+            let mut steps = lock(steps);
+            (steps.queued, steps.is_running) = (steps.queued - 1, false);
+            step_ended.notify_all();
         });
     }
 

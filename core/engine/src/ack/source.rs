@@ -9,7 +9,7 @@ use ackline_rules::delivery::settle::Action;
 use ackline_rules::{Receipt, Result};
 
 use crate::call::connection::Connection;
-use crate::call::holders::Holder;
+use crate::call::consumers::RunningConsumer;
 use crate::scheduler::ack_tree::Failure;
 
 pub enum Source {
@@ -23,7 +23,7 @@ pub enum Source {
 pub struct LeasedSource {
     connection: Arc<Connection>,
     receipt: Receipt,
-    holder: Option<Arc<dyn Holder>>,
+    consumer: Option<Arc<dyn RunningConsumer>>,
     /// Whether the thread that ends the last branch may wait for the back end.
     blocking: bool,
     generation: u64,
@@ -31,12 +31,12 @@ pub struct LeasedSource {
 
 impl Source {
     pub fn message(connection: &Arc<Connection>, receipt: Receipt, blocking: bool) -> Result<Self> {
-        let holder = connection.holders.delegate(&receipt)?;
+        let consumer = connection.consumers.delegate(&receipt)?;
         let (connection, generation) = (connection.clone(), process::generation());
         Ok(Self::Message(Box::new(LeasedSource {
             connection,
             receipt,
-            holder,
+            consumer,
             blocking,
             generation,
         })))
@@ -45,10 +45,10 @@ impl Source {
 
 impl LeasedSource {
     pub fn settle(self, failure: Option<Failure>, may_block: bool) {
-        let Self { connection, receipt, holder, blocking, generation } = self;
+        let Self { connection, receipt, consumer, blocking, generation } = self;
         let mut is_held = false;
-        if let Some(holder) = holder.filter(|_| generation == process::generation()) {
-            holder.change(&mut |held| is_held = held.conclude(receipt.delivery, failure.clone()));
+        if let Some(consumer) = consumer.filter(|_| generation == process::generation()) {
+            consumer.change(&mut |held| is_held = held.conclude(receipt.delivery, failure.clone()));
         }
         if is_held {
             return;

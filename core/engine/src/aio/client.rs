@@ -36,8 +36,8 @@ impl<D: Driver> Client<D> {
     pub async fn close(&self) {
         let connection = &self.0.connection;
         // Awaited in the caller's own task, where a consumer can tell if that is its handler.
-        drained(connection.holders.drain_all()).await;
-        drop(reply(|done| connection.gate.clone().close_later(|| done(Ok(())))).await);
+        drained(connection.consumers.drain_all()).await;
+        drop(reply(|done| connection.entrance.clone().close_later(|| done(Ok(())))).await);
     }
 
     /// Makes a blocking call on one of the client's threads.

@@ -13,7 +13,6 @@ use ackline_rules::{LeaseOptions, MessageId, NackOptions, Outgoing, Result, ToRe
 use super::client::Client;
 use super::message::Message;
 use super::reply::{reply, settle, settle_one};
-use crate::call::publish::Publish;
 use crate::call::settle::{confirmed, extend, nack, receipts, reject};
 use crate::message::{self, Origin, give_back};
 
@@ -53,9 +52,15 @@ impl<D: Driver> Client<D> {
         items: impl IntoIterator<Item = impl Into<Outgoing>>,
     ) -> impl Future<Output = Result<bool>> + Send {
         let (receipts, items) = (receipts(messages), items.into_iter().map(Into::into).collect());
-        let (connection, topic) = (&self.0.connection, topic.to_owned());
-        let prepare = |permit| connection.ack_and_publish(permit, receipts?, topic, items);
-        reply(|done| connection.run_later(prepare, done))
+        let connection = &self.0.connection;
+        async move {
+            let receipts = receipts?;
+            let admitted = connection.publishes().admit(self.0.enter()?, topic, items).await?;
+            reply(|done| {
+                connection.ack_and_publish_later(admitted, receipts, topic.to_owned(), done)
+            })
+            .await
+        }
     }
 
     /// Takes messages that nobody else on the subscription gets while the lease lasts.
@@ -80,15 +85,9 @@ impl<D: Driver> Client<D> {
     }
 
     async fn publish_items(&self, topic: &str, items: Vec<Outgoing>) -> Result<Vec<MessageId>> {
-        let (permit, publishes) = (self.0.enter()?, self.0.connection.publishes());
-        let publish = Publish::new(permit.backend(), topic, items)?;
-        // `close` must not wait for a future, which may never be polled again.
-        let deadline = permit.deadline.clone();
-        drop(permit);
-        let room = publishes.budget.reserve(publish.weight(), &deadline).await?;
-        let mut permit = self.0.enter()?;
-        permit.deadline = deadline;
-        reply(|done| publishes.publish_later(permit, topic, publish, room, done)).await
+        let publishes = self.0.connection.publishes();
+        let admitted = publishes.admit(self.0.enter()?, topic, items).await?;
+        reply(|done| publishes.publish_later(admitted, topic, done)).await
     }
 }
 

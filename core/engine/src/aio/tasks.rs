@@ -43,7 +43,7 @@ pub async fn launch<F: Clone + Send + 'static>(
     connection: &Arc<Connection>,
     blueprint: Blueprint<F>,
 ) -> Result<(Consumer, Roster<F>)> {
-    let check = |permit| Ok(move || blueprint.check_subscription(&permit));
+    let check = move |permit| blueprint.check_subscription(&permit);
     let blueprint = reply(|done| connection.run_later(check, done)).await?;
     let roster = blueprint.roster.clone();
     let runner = blueprint.build(connection, |_, _| Workers::Waiting)?.for_tasks().launch();

@@ -14,7 +14,7 @@ use ackline_backend::{Backend, Deadline, POLL_INTERVAL, guard, is_inside_a_call}
 use ackline_rules::Result;
 use ackline_rules::limits::{CALL_BYTES, CALL_MESSAGES};
 
-use super::gate::Permit;
+use super::entrance::Permit;
 use super::queued::{Queued, Slot, never_sent, unanswered};
 
 /// How long one lane keeps a shared thread before it lets other work go first.
@@ -40,13 +40,14 @@ pub trait Combinable: Sized + Send + 'static {
 }
 
 pub struct Combiner<C: Combinable> {
+    threads: Share,
     /// A lane is present while it is being served.
-    lanes: Mutex<HashMap<C::Lane, VecDeque<Entry<C>>>>,
+    lanes: Mutex<HashMap<C::Lane, VecDeque<QueuedCall<C>>>>,
 }
 
 type Done<Answer> = Box<dyn FnOnce(Result<Answer>) + Send>;
 
-struct Entry<C: Combinable> {
+struct QueuedCall<C: Combinable> {
     messages: usize,
     bytes: usize,
     deadline: Instant,
@@ -64,13 +65,11 @@ enum Joined<C: Combinable> {
     Queued(Slot<Waiting<C>>, oneshot::Receiver<Result<C::Answer>>),
 }
 
-impl<C: Combinable> Default for Combiner<C> {
-    fn default() -> Self {
-        Self { lanes: Mutex::default() }
-    }
-}
-
 impl<C: Combinable> Combiner<C> {
+    pub fn new(threads: Share) -> Arc<Self> {
+        Arc::new(Self { threads: threads.awaited(), lanes: Mutex::default() })
+    }
+
     pub fn call(self: &Arc<Self>, permit: &Permit, lane: &C::Lane, call: C) -> Result<C::Answer> {
         // The call that this one interrupts may be the one that is serving the lane.
         if is_inside_a_call() {
@@ -112,15 +111,14 @@ impl<C: Combinable> Combiner<C> {
         call: C,
         done: Done<C::Answer>,
     ) {
-        let threads = permit.gate.threads;
-        let entry = Entry::new(Waiting { permit, call, done });
+        let entry = QueuedCall::new(Waiting { permit, call, done });
         let mut lanes = lock(&self.lanes);
         if let Some(queue) = lanes.get_mut(&lane) {
             return queue.push_back(entry);
         }
         lanes.insert(lane.clone(), [entry].into());
         drop(lanes);
-        self.serve_later(threads, lane);
+        self.serve_later(lane);
     }
 
     fn run_or_queue(self: &Arc<Self>, permit: &Permit, lane: &C::Lane, call: C) -> Joined<C> {
@@ -128,25 +126,25 @@ impl<C: Combinable> Combiner<C> {
         if let Some(queue) = lanes.get_mut(lane) {
             let (sender, answer) = oneshot::channel();
             let done = Box::new(move |answer| drop(sender.send(answer)));
-            let entry = Entry::new(Waiting { permit: permit.clone(), call, done });
+            let entry = QueuedCall::new(Waiting { permit: permit.clone(), call, done });
             return Joined::Queued(queue.push_back_mut(entry).waiting.slot(), answer);
         }
         lanes.insert(lane.clone(), VecDeque::new());
         drop(lanes);
         let answer = run(permit.backend(), lane, vec![call], &permit.deadline).remove(0);
         if !self.free_if_empty(lane) {
-            self.serve_later(permit.gate.threads, lane.clone());
+            self.serve_later(lane.clone());
         }
         Joined::Ran(answer)
     }
 
-    fn serve_later(self: &Arc<Self>, threads: Share, lane: C::Lane) {
+    fn serve_later(self: &Arc<Self>, lane: C::Lane) {
         let combiner = self.clone();
-        threads.spawn(move || {
+        self.threads.spawn(move || {
             let began = Instant::now();
             while combiner.serve_batch(&lane) {
                 if began.elapsed() >= TURN {
-                    return combiner.serve_later(threads, lane);
+                    return combiner.serve_later(lane);
                 }
             }
         });
@@ -159,9 +157,10 @@ impl<C: Combinable> Combiner<C> {
             calls.push(call);
             callers.push((permit, done));
         }
-        let answers = callers
-            .first()
-            .map(|(first, _)| run(first.backend(), lane, calls, &first.deadline.uninterruptible()));
+        let soonest =
+            callers.iter().map(|(permit, _)| permit).min_by_key(|permit| permit.deadline.at());
+        let answers = soonest
+            .map(|permit| run(permit.backend(), lane, calls, &permit.deadline.uninterruptible()));
         // Freed before the answers go, so that a caller who comes straight back runs by itself.
         let is_free = self.free_if_empty(lane);
         for ((_permit, done), answer) in callers.into_iter().zip(answers.unwrap_or_default()) {
@@ -172,21 +171,27 @@ impl<C: Combinable> Combiner<C> {
 
     /// The oldest calls, as many as one call could hold.
     ///
-    /// The batch ends by the deadline of its first call. A call joins only if that costs it at most
-    /// a tenth of its own time.
+    /// The batch ends by its soonest deadline, so calls share one only if that costs each of them
+    /// at most a tenth of its time.
     fn next_batch(&self, lane: &C::Lane) -> Vec<Waiting<C>> {
         let mut lanes = lock(&self.lanes);
         let Some(queue) = lanes.get_mut(lane) else { return Vec::new() };
         let (mut batch, mut messages, mut bytes) = (Vec::<Waiting<C>>::new(), 0, 0);
+        let mut deadlines = None;
+        let with = |deadlines: Option<(Instant, Instant)>, one: Instant| {
+            deadlines.map_or((one, one), |(soonest, latest)| (soonest.min(one), latest.max(one)))
+        };
         while let Some(entry) = queue.pop_front_if(|next| {
-            batch.first().map(|first| &first.permit.deadline).is_none_or(|first| {
+            let (soonest, latest) = with(deadlines, next.deadline);
+            batch.first().is_none_or(|first| {
                 messages + next.messages <= CALL_MESSAGES
                     && bytes + next.bytes <= CALL_BYTES
-                    && next.deadline <= first.at() + first.timeout() / 10
+                    && latest - soonest <= first.permit.deadline.timeout() / 10
             })
         }) {
             if let Some(waiting) = entry.waiting.take() {
                 (messages, bytes) = (messages + entry.messages, bytes + entry.bytes);
+                deadlines = Some(with(deadlines, entry.deadline));
                 batch.push(waiting);
             }
         }
@@ -199,7 +204,7 @@ impl<C: Combinable> Combiner<C> {
     }
 }
 
-impl<C: Combinable> Entry<C> {
+impl<C: Combinable> QueuedCall<C> {
     fn new(waiting: Waiting<C>) -> Self {
         let (messages, bytes) = (waiting.call.messages(), waiting.call.bytes());
         let deadline = waiting.permit.deadline.at();

@@ -13,10 +13,10 @@ use ackline_rules::receipt::Address;
 use ackline_rules::{LeaseOptions, Outgoing, Receipt, Result};
 use event_listener::Listener;
 
-use super::gate::{Gate, Permit};
-use super::holders::{Holder, Holders};
+use super::consumers::{Consumers, Handover, RunningConsumer};
+use super::entrance::{Entrance, Permit};
 use super::lease::{self, Leasing};
-use super::publish::{self, Publishes};
+use super::publish::{self, Admitted, Publishes};
 use super::queued::{Queued, never_sent, run_later};
 use super::settle::Settlements;
 
@@ -27,8 +27,8 @@ const CONSUMER_THREADS: usize = 8;
 const LEASE_GRACE: Duration = Duration::from_millis(250);
 
 pub struct Connection {
-    pub gate: Arc<Gate>,
-    pub holders: Holders,
+    pub entrance: Arc<Entrance>,
+    pub consumers: Consumers,
     pub fetch_threads: Share,
     pub settle_threads: Share,
     queues: PerProcess<(Publishes, Settlements)>,
@@ -37,8 +37,8 @@ pub struct Connection {
 impl Connection {
     pub fn new(backend: Arc<dyn Backend>, timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
-            gate: Gate::new(backend, timeout),
-            holders: Holders::default(),
+            entrance: Entrance::new(backend, timeout),
+            consumers: Consumers::default(),
             fetch_threads: Share::new(CONSUMER_THREADS),
             settle_threads: Share::new(CONSUMER_THREADS),
             queues: PerProcess::new(),
@@ -47,15 +47,19 @@ impl Connection {
 
     /// Starts a call that nobody can interrupt.
     pub fn enter(&self) -> Result<Permit> {
-        self.gate.enter(&Interrupt::default())
+        self.entrance.enter(&Interrupt::default())
     }
 
     pub fn publishes(&self) -> &Publishes {
-        &self.queues.get_or_init(Default::default).0
+        &self.queues().0
     }
 
     pub fn settlements(&self) -> &Settlements {
-        &self.queues.get_or_init(Default::default).1
+        &self.queues().1
+    }
+
+    fn queues(&self) -> &(Publishes, Settlements) {
+        self.queues.get_or_init(|| (Publishes::new(), Settlements::new(self.settle_threads)))
     }
 
     /// Settles for the application, and tells the consumers that hold the messages.
@@ -65,9 +69,9 @@ impl Connection {
         receipts: &[Receipt],
         action: &Action,
     ) -> Result<Settled> {
-        let claim = self.holders.claim(receipts, action);
+        let handover = self.consumers.hand_over(receipts, action);
         let settled = self.settlements().settle(permit, receipts, action)?;
-        claim.settle(|index| settled[index].is_some());
+        handover.settle(|index| settled[index].is_some());
         Ok(settled)
     }
 
@@ -77,10 +81,10 @@ impl Connection {
         action: &Action,
         done: impl FnOnce(Result<Settled>) + Send + 'static,
     ) {
-        // Claimed at once, so that a handler that does not await its nack is not acked first.
-        let claim = self.holders.claim(receipts, action);
+        // Handed over at once, so that a handler that does not await its nack is not acked first.
+        let handover = self.consumers.hand_over(receipts, action);
         let done = |settled: Result<Settled>| {
-            done(settled.inspect(|settled| claim.settle(|index| settled[index].is_some())));
+            done(settled.inspect(|settled| handover.settle(|index| settled[index].is_some())));
         };
         match self.enter() {
             Ok(permit) => self.settlements().settle_later(permit, receipts, action, done),
@@ -88,34 +92,44 @@ impl Connection {
         }
     }
 
-    /// Claims the messages at once, and returns the work that is left.
     pub fn ack_and_publish(
         &self,
-        permit: Permit,
-        receipts: Vec<Receipt>,
-        topic: String,
-        items: Vec<Outgoing>,
-    ) -> Result<impl FnOnce() -> Result<bool> + Send + use<>> {
-        publish::check(permit.backend(), &topic, &items)?;
-        let claim = self.holders.claim(&receipts, &Action::Ack);
-        Ok(move || {
-            let acked =
-                permit.backend().ack_and_publish(&receipts, &topic, &items, &permit.deadline)?;
-            if acked {
-                claim.settle(|_| true);
-            }
-            Ok(acked)
-        })
+        permit: &Permit,
+        receipts: &[Receipt],
+        topic: &str,
+        items: &[Outgoing],
+    ) -> Result<bool> {
+        publish::check(permit.backend(), topic, items)?;
+        let handover = self.consumers.hand_over(receipts, &Action::Ack);
+        commit_both(permit, handover, receipts, topic, items)
     }
 
-    /// Runs the work that `prepare` returns on one of the client's threads.
-    pub fn run_later<T, Work: FnOnce() -> Result<T> + Send + 'static>(
+    pub fn ack_and_publish_later(
         &self,
-        prepare: impl FnOnce(Permit) -> Result<Work>,
+        Admitted { permit, publish, room }: Admitted,
+        receipts: Vec<Receipt>,
+        topic: String,
+        done: impl FnOnce(Result<bool>) + Send + 'static,
+    ) {
+        let (handover, deadline) =
+            (self.consumers.hand_over(&receipts, &Action::Ack), permit.deadline.clone());
+        let work = move || {
+            commit_both(&permit, handover, &receipts, &topic, &publish.items)
+                .inspect(|_| room.end_in_success())
+        };
+        run_later(self.entrance.threads, &deadline, work, done);
+    }
+
+    /// Runs `work` on one of the client's threads. Its clock starts now.
+    pub fn run_later<T>(
+        &self,
+        work: impl FnOnce(Permit) -> Result<T> + Send + 'static,
         done: impl FnOnce(Result<T>) + Send + 'static,
     ) {
-        match self.enter().and_then(|permit| Ok((permit.deadline.clone(), prepare(permit)?))) {
-            Ok((deadline, work)) => run_later(self.gate.threads, &deadline, work, done),
+        match self.enter() {
+            Ok(permit) => {
+                run_later(self.entrance.threads, &permit.deadline.clone(), || work(permit), done)
+            }
             Err(error) => done(Err(error)),
         }
     }
@@ -128,18 +142,18 @@ impl Connection {
         interrupt: Interrupt,
         done: impl FnOnce(Result<Vec<Received>>) + Send + 'static,
     ) {
-        let begin = |request| Leasing::begin(&self.gate, &address, request, interrupt.clone());
+        let begin = |request| Leasing::begin(&self.entrance, &address, request, interrupt.clone());
         let leasing = match lease::request(options).and_then(begin) {
             Ok(leasing) => leasing,
             Err(error) => return done(Err(error)),
         };
-        let (connection, timeout) = (self.clone(), self.gate.timeout);
+        let (connection, timeout) = (self.clone(), self.entrance.timeout);
         let expired = interrupt.clone();
         let done = Queued::new(done, leasing.ends_at() + LEASE_GRACE, move |done| {
             expired.fire();
             done(Err(never_sent(timeout)));
         });
-        self.gate.threads.spawn_task(async move {
+        self.entrance.threads.spawn_task(async move {
             let outcome = leasing.run_in_task().await;
             let done = done.take();
             let messages = outcome.map(|(mut leased, permit)| {
@@ -192,29 +206,44 @@ impl Connection {
         if is_inside_a_call() {
             return self.close_later(|| ());
         }
-        for consumer in self.holders.drain_all() {
+        for consumer in self.consumers.drain_all() {
             while let Some(progress) = consumer.draining() {
                 progress.wait();
             }
         }
-        self.gate.close();
+        self.entrance.close();
     }
 
     pub fn close_later(self: &Arc<Self>, done: impl FnOnce() + Send + 'static) {
-        let (consumers, gate) = (self.holders.drain_all(), self.gate.clone());
+        let (consumers, entrance) = (self.consumers.drain_all(), self.entrance.clone());
         HOUSEKEEPING.spawn_task(async move {
             drained(consumers).await;
-            gate.close_later(done);
+            entrance.close_later(done);
         });
     }
 
     /// For a client that an event loop may drop, which must not block.
     pub fn close_in_background_on_drop(&self) {
-        self.gate.closes_in_background.store(true, Ordering::Relaxed);
+        self.entrance.closes_in_background.store(true, Ordering::Relaxed);
     }
 }
 
-pub async fn drained(consumers: Vec<Arc<dyn Holder>>) {
+fn commit_both(
+    permit: &Permit,
+    handover: Handover,
+    receipts: &[Receipt],
+    topic: &str,
+    items: &[Outgoing],
+) -> Result<bool> {
+    let is_done =
+        permit.write(|backend, by| backend.ack_and_publish(receipts, topic, items, by))?;
+    if is_done {
+        handover.settle(|_| true);
+    }
+    Ok(is_done)
+}
+
+pub async fn drained(consumers: Vec<Arc<dyn RunningConsumer>>) {
     for consumer in consumers {
         while let Some(progress) = consumer.draining() {
             progress.await;

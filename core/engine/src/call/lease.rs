@@ -7,13 +7,14 @@ use ackline_backend::{Interrupt, LeaseCall, LeaseRequest, Leased, Look, guard};
 use ackline_rules::receipt::Address;
 use ackline_rules::time::{CENTURY, micros};
 use ackline_rules::{LeaseOptions, Result, limits};
+use futures_lite::future::yield_now;
 
-use super::gate::{Gate, Permit};
+use super::entrance::{Entrance, Permit};
 
 /// A lease that has entered. It holds a permit only while it looks, because `close` must not wait
 /// for a sleeper, whose own signal handler may be the one that is closing.
 pub struct Leasing {
-    gate: Arc<Gate>,
+    entrance: Arc<Entrance>,
     call: Box<dyn LeaseCall>,
     interrupt: Interrupt,
     /// The end of its wait, plus the timeout.
@@ -36,16 +37,16 @@ pub fn request(options: &LeaseOptions) -> Result<LeaseRequest> {
 impl Leasing {
     /// It does no I/O. A lease that `interrupt` ends has no messages.
     pub fn begin(
-        gate: &Arc<Gate>,
+        entrance: &Arc<Entrance>,
         address: &Arc<Address>,
         request: LeaseRequest,
         interrupt: Interrupt,
     ) -> Result<Self> {
-        gate.check_open()?;
-        let look_ends_at = Instant::now() + gate.timeout;
-        let call = gate.backend.clone().lease(address, request)?;
+        entrance.check_open()?;
+        let look_ends_at = Instant::now() + entrance.timeout;
+        let call = entrance.backend.clone().lease(address, request)?;
         let ends_at = look_ends_at + request.wait;
-        Ok(Self { gate: gate.clone(), call, interrupt, ends_at, look_ends_at })
+        Ok(Self { entrance: entrance.clone(), call, interrupt, ends_at, look_ends_at })
     }
 
     pub fn ends_at(&self) -> Instant {
@@ -69,10 +70,13 @@ impl Leasing {
         loop {
             let wait = match self.look()? {
                 (Look::Done(leased), permit) => return Ok((leased, permit)),
-                (Look::Again, _) => continue,
-                (Look::Wait(wait), _) => wait,
+                (Look::Again, _) => None,
+                (Look::Wait(wait), _) => Some(wait),
             };
-            wait.sleep(&self.interrupt).await;
+            match wait {
+                Some(wait) => wait.sleep(&self.interrupt).await,
+                None => yield_now().await,
+            }
         }
     }
 
@@ -80,11 +84,15 @@ impl Leasing {
         if self.interrupt.has_fired() {
             return Ok((Look::Done(Leased::default()), None));
         }
-        let permit = self.gate.enter(&self.interrupt)?;
+        let permit = self.entrance.enter(&self.interrupt)?;
         let ends_at = std::mem::replace(&mut self.look_ends_at, self.ends_at);
         let left = ends_at.saturating_duration_since(Instant::now());
         match guard(|| self.call.look(&permit.deadline.within(left))) {
             Err(error) if error.retryable() && self.interrupt.has_fired() => {
+                Ok((Look::Done(Leased::default()), None))
+            }
+            // It is passing a long backlog of delayed or blocked messages. The next lease goes on.
+            Ok(Look::Again) if Instant::now() >= self.ends_at => {
                 Ok((Look::Done(Leased::default()), None))
             }
             look => Ok((look?, Some(permit))),

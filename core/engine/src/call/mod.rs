@@ -7,9 +7,9 @@
 pub mod budget;
 mod combiner;
 pub mod connection;
+pub mod consumers;
+pub mod entrance;
 mod exit;
-pub mod gate;
-pub mod holders;
 pub mod lease;
 pub mod publish;
 pub mod queued;

@@ -2,27 +2,36 @@
 
 use std::sync::Arc;
 
+use ackline_backend::threads::Share;
 use ackline_backend::{Backend, Deadline};
 use ackline_rules::{Error, MessageId, Outgoing, Result, limits};
 
 use super::budget::{Budget, Reservation};
 use super::combiner::{Combinable, Combiner};
-use super::gate::Permit;
+use super::entrance::Permit;
 
+/// The most topics to which one client commits queued publishes at once.
+const PUBLISH_THREADS: usize = 8;
 /// What a queued message costs beyond its own bytes, roughly.
 const MESSAGE_OVERHEAD: usize = 256;
 
 /// One process's queues of publishes for one client.
-#[derive(Default)]
 pub struct Publishes {
     combiner: Arc<Combiner<Publish>>,
-    pub budget: Arc<Budget>,
+    budget: Arc<Budget>,
 }
 
 /// Items that have passed every check.
 pub struct Publish {
-    items: Vec<Outgoing>,
+    pub items: Vec<Outgoing>,
     bytes: usize,
+}
+
+/// An async call whose items have their room in the budget.
+pub struct Admitted {
+    pub permit: Permit,
+    pub publish: Publish,
+    pub room: Reservation,
 }
 
 /// A broker may store only some of a batch, so each item has its own answer.
@@ -34,7 +43,7 @@ impl Publish {
     }
 
     /// Its share of the [`Budget`].
-    pub fn weight(&self) -> usize {
+    fn weight(&self) -> usize {
         self.bytes + MESSAGE_OVERHEAD * self.items.len()
     }
 }
@@ -47,6 +56,39 @@ pub fn check(backend: &dyn Backend, topic: &str, items: &[Outgoing]) -> Result<u
 }
 
 impl Publishes {
+    pub fn new() -> Self {
+        Self { combiner: Combiner::new(Share::new(PUBLISH_THREADS)), budget: Arc::default() }
+    }
+
+    /// Checks an async call's items, and waits for room for them.
+    pub async fn admit(
+        &self,
+        permit: Permit,
+        topic: &str,
+        items: Vec<Outgoing>,
+    ) -> Result<Admitted> {
+        let publish = Publish::new(permit.backend(), topic, items)?;
+        // `close` must not wait for a future, which may never be polled again.
+        let (entrance, deadline) = (permit.entrance.clone(), permit.deadline.clone());
+        drop(permit);
+        let room = self.budget.reserve(publish.weight(), &deadline).await?;
+        let mut permit = entrance.enter(deadline.interrupt())?;
+        permit.deadline = deadline;
+        Ok(Admitted { permit, publish, room })
+    }
+
+    /// Like [`admit`](Self::admit), but holds the thread while the queue is full and moving.
+    pub fn admit_blocking(
+        &self,
+        permit: Permit,
+        topic: &str,
+        items: Vec<Outgoing>,
+    ) -> Result<Admitted> {
+        let publish = Publish::new(permit.backend(), topic, items)?;
+        let room = self.budget.reserve_blocking(publish.weight(), &permit.deadline)?;
+        Ok(Admitted { permit, publish, room })
+    }
+
     pub fn publish(&self, permit: &Permit, topic: &str, publish: Publish) -> Result<Published> {
         self.combiner.call(permit, &topic.into(), publish)
     }
@@ -62,10 +104,8 @@ impl Publishes {
 
     pub fn publish_later(
         &self,
-        permit: Permit,
+        Admitted { permit, publish, room }: Admitted,
         topic: &str,
-        publish: Publish,
-        room: Reservation,
         done: impl FnOnce(Result<Vec<MessageId>>) + Send + 'static,
     ) {
         let done = |answers: Result<Published>| {

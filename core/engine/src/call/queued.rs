@@ -50,8 +50,11 @@ pub fn run_later<T>(
     done: impl FnOnce(Result<T>) + Send + 'static,
 ) {
     let timeout = deadline.timeout();
-    let queued =
-        Queued::new((work, done), deadline.at(), move |(_, done)| done(Err(never_sent(timeout))));
+    let queued = Queued::new((work, done), deadline.at(), move |(work, done)| {
+        // Dropped first, so that a caller who tries again finds nothing still held.
+        drop(work);
+        done(Err(never_sent(timeout)));
+    });
     threads.spawn(move || {
         if let Some((work, done)) = queued.take() {
             done(guard(work));

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ackline_backend::sync::lock;
+use ackline_backend::threads::Share;
 use ackline_backend::{Backend, Deadline, Settled, Settlement};
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
 use ackline_rules::time::{duration, micros};
-use ackline_rules::{NackOptions, Receipt, Result, ToReceipt, limits};
+use ackline_rules::{Error, NackOptions, Receipt, Result, ToReceipt, limits};
 
 use super::combiner::{Combinable, Combiner};
-use super::gate::Permit;
+use super::entrance::Permit;
 
 /// One process's queues of settling calls for one client. They tell its consumers nothing.
-#[derive(Default)]
 pub struct Settlements(Arc<Combiner<Settlement>>);
 
 /// Acks have a lane of their own, because the other kinds take the store more round trips.
@@ -32,13 +32,17 @@ struct Part {
     places: Vec<usize>,
 }
 
-/// The answers to a call's parts so far. The last owner passes them on.
-struct Gathering<F> {
-    outcomes: Result<Settled>,
-    done: F,
+/// The answers to a call's parts so far.
+struct Gathering {
+    outcomes: Settled,
+    error: Option<Error>,
 }
 
 impl Settlements {
+    pub fn new(threads: Share) -> Self {
+        Self(Combiner::new(threads))
+    }
+
     pub fn settle(
         &self,
         permit: &Permit,
@@ -49,11 +53,13 @@ impl Settlements {
         if let Some(address) = only_address(receipts) {
             return self.0.call(permit, &Lane::new(address, action), settlement(receipts, action));
         }
-        let mut outcomes = vec![None; receipts.len()];
+        let mut gathering = Gathering::new(receipts);
         for Part { lane, settlement, places } in parts(receipts, action) {
-            scatter(&mut outcomes, places, self.0.call(permit, &lane, settlement)?);
+            if gathering.error.is_none() {
+                gathering.add(places, self.0.call(permit, &lane, settlement));
+            }
         }
-        Ok(outcomes)
+        gathering.finish()
     }
 
     pub async fn settle_in_task(
@@ -65,12 +71,12 @@ impl Settlements {
         self.0.call_in_task(permit, &Lane::new(address, &settlement.action), settlement).await
     }
 
-    pub fn settle_later(
+    pub fn settle_later<F: FnOnce(Result<Settled>) + Send + 'static>(
         &self,
         permit: Permit,
         receipts: &[Receipt],
         action: &Action,
-        done: impl FnOnce(Result<Settled>) + Send + 'static,
+        done: F,
     ) {
         if let Err(error) = check(action) {
             return done(Err(error));
@@ -79,34 +85,48 @@ impl Settlements {
             let (lane, settlement) = (Lane::new(address, action), settlement(receipts, action));
             return self.0.call_later(permit, lane, settlement, Box::new(done));
         }
-        let outcomes = Ok(vec![None; receipts.len()]);
-        let gathering = Arc::new(Mutex::new(Gathering { outcomes, done }));
+        let shared = Arc::new(Mutex::new((Gathering::new(receipts), done)));
+        let finish_if_last = |shared: Arc<Mutex<(Gathering, F)>>| {
+            if let Some(last) = Arc::into_inner(shared) {
+                let (gathering, done) = last.into_inner().unwrap_or_else(PoisonError::into_inner);
+                done(gathering.finish());
+            }
+        };
         for Part { lane, settlement, places } in parts(receipts, action) {
-            let gathering = gathering.clone();
+            let shared = shared.clone();
             let done = move |settled| {
-                lock(&gathering).add(places, settled);
-                Gathering::finish_if_last(gathering);
+                lock(&shared).0.add(places, settled);
+                finish_if_last(shared);
             };
             self.0.call_later(permit.clone(), lane, settlement, Box::new(done));
         }
-        Gathering::finish_if_last(gathering);
+        finish_if_last(shared);
     }
 }
 
-impl<F: FnOnce(Result<Settled>)> Gathering<F> {
+impl Gathering {
+    fn new(receipts: &[Receipt]) -> Self {
+        Self { outcomes: vec![None; receipts.len()], error: None }
+    }
+
     fn add(&mut self, places: Vec<usize>, settled: Result<Settled>) {
-        match (&mut self.outcomes, settled) {
-            (Ok(outcomes), Ok(settled)) => scatter(outcomes, places, settled),
-            (Err(first), _) if first.maybe_applied() => {}
-            (outcomes, Err(error)) => *outcomes = Err(error),
-            (Err(_), Ok(_)) => {}
+        match settled {
+            Ok(settled) => {
+                places.into_iter().zip(settled).for_each(|(at, end)| self.outcomes[at] = end)
+            }
+            Err(error) if self.error.is_none() || error.maybe_applied() => self.error = Some(error),
+            Err(_) => {}
         }
     }
 
-    fn finish_if_last(shared: Arc<Mutex<Self>>) {
-        if let Some(last) = Arc::into_inner(shared) {
-            let Self { outcomes, done } = last.into_inner().unwrap_or_else(PoisonError::into_inner);
-            done(outcomes);
+    /// An error does not say which parts were stored, so it has `maybe_applied` if any was.
+    fn finish(self) -> Result<Settled> {
+        match self.error {
+            Some(error) if self.outcomes.iter().any(Option::is_some) => {
+                Err(error.with_maybe_applied(true))
+            }
+            Some(error) => Err(error),
+            None => Ok(self.outcomes),
         }
     }
 }
@@ -140,25 +160,7 @@ impl Combinable for Settlement {
         calls: Vec<Self>,
         deadline: &Deadline,
     ) -> Vec<Result<Settled>> {
-        if calls.len() == 1 {
-            return backend.settle(&lane.address, &calls, deadline);
-        }
-        // Neighbours that ask for the same become one settlement.
-        let groups = || calls.chunk_by(|a, b| a.action == b.action);
-        let merge = |group: &[Self]| Self {
-            action: group[0].action.clone(),
-            deliveries: group.iter().flat_map(|call| &call.deliveries).copied().collect(),
-        };
-        let merged: Vec<_> = groups().map(merge).collect();
-        let mut answers = Vec::with_capacity(calls.len());
-        for (group, settled) in groups().zip(backend.settle(&lane.address, &merged, deadline)) {
-            let mut settled = settled.map(Vec::into_iter);
-            answers.extend(group.iter().map(|call| match &mut settled {
-                Ok(all) => Ok(all.take(call.messages()).collect()),
-                Err(error) => Err(error.clone()),
-            }));
-        }
-        answers
+        backend.settle(&lane.address, &calls, deadline)
     }
 }
 
@@ -191,10 +193,6 @@ fn parts(receipts: &[Receipt], action: &Action) -> impl Iterator<Item = Part> {
         part.places.push(place);
     }
     parts.into_values()
-}
-
-fn scatter(outcomes: &mut Settled, places: Vec<usize>, settled: Settled) {
-    places.into_iter().zip(settled).for_each(|(place, outcome)| outcomes[place] = outcome);
 }
 
 pub fn receipts(messages: impl IntoIterator<Item = impl ToReceipt>) -> Result<Vec<Receipt>> {

@@ -67,7 +67,7 @@ fn settling_calls_of_every_kind_share_a_commit_and_each_gets_its_own_answer() {
     let offsets: Vec<_> =
         answers.iter().map(|answer| answer.recv().unwrap().ok().map(|all| all[0])).collect();
     assert_eq!(offsets, [Some(Some(1)), Some(Some(2)), None, Some(Some(4)), Some(Some(5))]);
-    assert_eq!(backend.commits.lock().unwrap()[1..], [actions[1..].to_vec()]);
+    assert_eq!(backend.commits.lock().unwrap()[1..], [actions.to_vec()]);
 }
 
 #[test]
@@ -78,6 +78,19 @@ fn a_call_over_several_subscriptions_answers_in_the_order_of_its_receipts() {
     assert_eq!(settle(&connection, &receipts, Action::Ack).recv().unwrap(), expected);
     assert_eq!(connection.settle(&connection.enter().unwrap(), &receipts, &Action::Ack), expected);
     assert_eq!(settle(&connection, &[], Action::Ack).recv().unwrap(), Ok(vec![]));
+}
+
+#[test]
+fn a_call_that_fails_on_only_one_subscription_may_have_been_applied() {
+    let (connection, ..) = connect(LONG);
+    let receipts = [receipt("a", 1), receipt("down", 2)];
+    let blocking = connection.settle(&connection.enter().unwrap(), &receipts, &Action::Ack);
+    assert!(blocking.unwrap_err().maybe_applied());
+    assert!(
+        settle(&connection, &receipts, Action::Ack).recv().unwrap().unwrap_err().maybe_applied()
+    );
+    let only_down = settle(&connection, &receipts[1..], Action::Ack);
+    assert!(!only_down.recv().unwrap().unwrap_err().maybe_applied());
 }
 
 #[test]
@@ -105,12 +118,25 @@ fn a_call_that_finds_no_thread_fails_at_its_deadline() {
     let stall = backend.stall.write().unwrap();
     for _ in 0..ackline_backend::threads::MAX_THREADS {
         let backend = backend.clone();
-        connection.gate.threads.spawn(move || drop(backend.stall.read()));
+        connection.entrance.threads.spawn(move || drop(backend.stall.read()));
     }
     let (sender, answer) = mpsc::channel();
-    connection.run_later(|_| Ok(|| Ok("it ran")), move |result| sender.send(result).unwrap());
+    connection.run_later(|_| Ok("it ran"), move |result| sender.send(result).unwrap());
     assert_eq!(answer.recv_timeout(LONG).unwrap().unwrap_err().code(), ErrorCode::Unavailable);
     drop(stall);
+}
+
+#[test]
+fn settling_does_not_wait_for_the_threads_of_other_calls() {
+    let (connection, ..) = connect(LONG);
+    let busy = Arc::new(RwLock::new(()));
+    let _held = busy.write().unwrap();
+    for _ in 0..ackline_backend::threads::MAX_THREADS {
+        let busy = busy.clone();
+        connection.entrance.threads.spawn(move || drop(busy.read()));
+    }
+    let renewal = settle(&connection, &[receipt("a", 1)], Action::Extend { visibility: 5 });
+    assert_eq!(renewal.recv().unwrap(), Ok(vec![Some(1)]));
 }
 
 #[test]
@@ -121,7 +147,7 @@ fn close_waits_for_queued_calls_and_refuses_new_ones() {
     commit_began.recv().unwrap();
     let queued = settle(&connection, &[receipt("a", 1)], Action::Ack);
     let (sender, closed) = mpsc::channel();
-    connection.gate.clone().close_later(move || sender.send(()).unwrap());
+    connection.entrance.clone().close_later(move || sender.send(()).unwrap());
     assert_eq!(
         settle(&connection, &[receipt("a", 2)], Action::Ack).recv().unwrap(),
         Err(Error::closed())
@@ -135,7 +161,7 @@ impl Backend for Stalling {
     /// Answers each delivery with its offset.
     fn settle(
         &self,
-        _: &Address,
+        address: &Address,
         settlements: &[Settlement],
         _: &Deadline,
     ) -> Vec<Result<Settled>> {
@@ -147,6 +173,7 @@ impl Backend for Stalling {
             .push(settlements.iter().map(|each| each.action.clone()).collect());
         let answer = |Settlement { action, deliveries }: &Settlement| match *action
             == nack("refused")
+            || address.subscription == "down"
         {
             true => Err(Error::invalid("refused")),
             false => Ok(deliveries.iter().map(|delivery| Some(delivery.offset as i64)).collect()),

@@ -37,8 +37,9 @@ impl<D> Client<D> {
         topic: &str,
         items: impl IntoIterator<Item = impl Into<Outgoing>>,
     ) -> Result<bool> {
-        let (receipts, items) = (receipts(messages)?, items.into_iter().map(Into::into).collect());
-        self.connection.ack_and_publish(self.enter()?, receipts, topic.to_owned(), items)?()
+        let (receipts, items) =
+            (receipts(messages)?, Vec::from_iter(items.into_iter().map(Into::into)));
+        self.connection.ack_and_publish(&self.enter()?, &receipts, topic, &items)
     }
 
     /// Takes messages that nobody else on the subscription gets while the lease lasts:
@@ -50,8 +51,8 @@ impl<D> Client<D> {
         options: LeaseOptions,
     ) -> Result<Vec<Message>> {
         let origin = self.origin(Address::new(topic, subscription)?);
-        let (gate, request) = (&self.connection.gate, lease::request(&options)?);
-        let leased = Leasing::begin(gate, &origin.address, request, self.interrupt())?.run()?;
+        let (entrance, request) = (&self.connection.entrance, lease::request(&options)?);
+        let leased = Leasing::begin(entrance, &origin.address, request, self.interrupt())?.run()?;
         Ok(origin.messages(leased.messages))
     }
 

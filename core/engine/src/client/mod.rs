@@ -9,29 +9,32 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ackline_backend::threads::CONNECTING;
+use ackline_backend::threads::Share;
 use ackline_backend::{Deadline, Driver, Interrupt};
 use ackline_rules::receipt::Address;
 use ackline_rules::{Capabilities, Result, limits};
 
 use crate::call::connection::Connection;
-use crate::call::gate::Permit;
+use crate::call::entrance::Permit;
 use crate::call::queued::run_later;
 use crate::connect_options::ConnectOptions;
 use crate::message::Origin;
+
+/// The most async connects to one URL at once. A server that is down thus holds up no other.
+const CONNECT_THREADS: usize = 4;
 
 /// A connection to one back end. Clones share it, and any thread may use one.
 ///
 /// Every call blocks until the back end has answered. `D` says which URLs it can open.
 pub struct Client<D> {
     pub(crate) connection: Arc<Connection>,
-    entry: Entry,
+    mode: CallMode,
     driver: PhantomData<fn() -> D>,
 }
 
 /// How this handle's calls enter the call layer.
 #[derive(Clone)]
-enum Entry {
+enum CallMode {
     /// Each starts its own clock.
     Fresh(Interrupt),
     /// The handle serves one async call, which entered when it was queued.
@@ -50,7 +53,7 @@ impl<D: Driver> Client<D> {
         let backend =
             D::open(&url, &settings, deadline).map_err(|e| e.with_maybe_applied(false))?;
         let connection = Connection::new(backend, settings.timeout);
-        Ok(Self { connection, entry: Entry::Fresh(Interrupt::default()), driver: PhantomData })
+        Ok(Self { connection, mode: CallMode::Fresh(Interrupt::default()), driver: PhantomData })
     }
 
     pub(crate) fn connect_later(
@@ -59,16 +62,17 @@ impl<D: Driver> Client<D> {
     ) {
         let deadline = Deadline::after(options.timeout);
         // Wrong options get their own error here, and not that of a deadline that has passed.
-        if let Err(error) = options.clone().resolve() {
-            return done(Err(error));
-        }
+        let threads = match options.clone().resolve() {
+            Ok((url, _)) => Share::named(&url, CONNECT_THREADS),
+            Err(error) => return done(Err(error)),
+        };
         let own = deadline.clone();
         let open = move || {
             let client = Self::open(options, &own)?;
             client.connection.close_in_background_on_drop();
             Ok(client)
         };
-        run_later(CONNECTING, &deadline, open, done);
+        run_later(threads, &deadline, open, done);
     }
 }
 
@@ -85,7 +89,7 @@ impl<D> Client<D> {
     }
 
     pub(crate) fn interruptible(&self, interrupt: Interrupt) -> Self {
-        self.with_entry(Entry::Fresh(interrupt))
+        self.with_mode(CallMode::Fresh(interrupt))
     }
 
     /// Makes one blocking call on one of the client's threads. Its clock starts now.
@@ -96,17 +100,15 @@ impl<D> Client<D> {
     ) where
         D: 'static,
     {
-        let prepare = |permit| {
-            let client = self.with_entry(Entry::Entered(permit));
-            Ok(move || call(&client))
-        };
-        self.connection.run_later(prepare, done);
+        let client = self.clone();
+        let work = move |permit| call(&Self { mode: CallMode::Entered(permit), ..client });
+        self.connection.run_later(work, done);
     }
 
     pub(crate) fn enter(&self) -> Result<Permit> {
-        match &self.entry {
-            Entry::Fresh(interrupt) => self.connection.gate.enter(interrupt),
-            Entry::Entered(permit) => Ok(permit.clone()),
+        match &self.mode {
+            CallMode::Fresh(interrupt) => self.connection.entrance.enter(interrupt),
+            CallMode::Entered(permit) => Ok(permit.clone()),
         }
     }
 
@@ -120,20 +122,20 @@ impl<D> Client<D> {
     }
 
     fn interrupt(&self) -> Interrupt {
-        match &self.entry {
-            Entry::Fresh(interrupt) => interrupt.clone(),
-            Entry::Entered(_) => Interrupt::default(),
+        match &self.mode {
+            CallMode::Fresh(interrupt) => interrupt.clone(),
+            CallMode::Entered(_) => Interrupt::default(),
         }
     }
 
-    fn with_entry(&self, entry: Entry) -> Self {
-        Self { connection: self.connection.clone(), entry, driver: PhantomData }
+    fn with_mode(&self, mode: CallMode) -> Self {
+        Self { connection: self.connection.clone(), mode, driver: PhantomData }
     }
 }
 
 impl<D> Clone for Client<D> {
     fn clone(&self) -> Self {
-        self.with_entry(self.entry.clone())
+        self.with_mode(self.mode.clone())
     }
 }
 

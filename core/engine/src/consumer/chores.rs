@@ -58,7 +58,7 @@ async fn lease(
     interrupt: Interrupt,
     subscription: &mut Option<SubscriptionInfo>,
 ) -> Result<Fetched<Message>> {
-    let (gate, address) = (&runner.connection.gate, &runner.address);
+    let (entrance, address) = (&runner.connection.entrance, &runner.address);
     let enter = || runner.connection.enter();
     let subscription = match subscription {
         Some(known) => known,
@@ -76,7 +76,7 @@ async fn lease(
         wait: duration(fetch.wait),
         is_busy,
     };
-    let leasing = Leasing::begin(gate, address, request, interrupt.clone())?;
+    let leasing = Leasing::begin(entrance, address, request, interrupt.clone())?;
     let Leased { messages, isolated, isolated_waiting } = leasing.run_in_task().await?.0;
     let mut backlog = None;
     if fetch.probe && messages.is_empty() && !interrupt.has_fired() {
@@ -131,7 +131,7 @@ pub fn publishable(
     topic: &str,
     items: Vec<Outgoing>,
 ) -> Result<Value<Message>> {
-    let backend = &*connection.gate.backend;
+    let backend = &*connection.entrance.backend;
     items.chunks(1).try_for_each(|item| publish::check(backend, topic, item).map(drop))?;
     Ok(Value::item(items))
 }

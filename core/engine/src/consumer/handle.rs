@@ -11,7 +11,7 @@ use event_listener::Listener;
 
 use super::runner::Runner;
 use super::signals;
-use crate::call::holders::Holder;
+use crate::call::consumers::RunningConsumer;
 use crate::scheduler::stats::{ConsumerStats, StopReport};
 
 /// A running consumer or pipeline. Clones are the same consumer.

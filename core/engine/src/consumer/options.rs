@@ -11,7 +11,7 @@ use super::handler::HandlerError;
 use super::handler::OnError;
 use crate::message::Message;
 use crate::scheduler::plan::Spec;
-use crate::scheduler::settings::{AckMode, Settings};
+use crate::scheduler::settings::{AckMode, ConsumerSettings};
 
 /// For [`Client::consume`](crate::Client::consume) and its relatives. An option that means
 /// nothing to the call is refused.
@@ -118,11 +118,11 @@ pub enum Shape<F> {
 
 impl ConsumeOptions {
     /// Every shape runs as a pipeline. This gives its stages.
-    pub(crate) fn resolve<F>(&self, shape: Shape<F>) -> Result<(Settings, Vec<Spec<F>>)> {
+    pub(crate) fn resolve<F>(&self, shape: Shape<F>) -> Result<(ConsumerSettings, Vec<Spec<F>>)> {
         self.refuse_misfits(&shape)?;
         let or_seconds = |given: Option<_>, default| given.unwrap_or(Duration::from_secs(default));
         let iterator = matches!(shape, Shape::Iterator(_));
-        let settings = Settings {
+        let settings = ConsumerSettings {
             ack_mode: if iterator { AckMode::Manual } else { self.ack_mode.unwrap_or_default() },
             iterator,
             max_in_flight: self.max_in_flight.unwrap_or(1000) as usize,

@@ -23,12 +23,12 @@ use futures_lite::FutureExt;
 
 use super::workers::{Seat, Thread, Workers};
 use crate::call::connection::Connection;
-use crate::call::holders::Holder;
+use crate::call::consumers::RunningConsumer;
 use crate::message::Message;
 use crate::scheduler::held::HeldMessages;
 use crate::scheduler::protocol::{Report, Step};
 use crate::scheduler::record::Value;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::ConsumerSettings;
 use crate::scheduler::stats::{ConsumerStats, StopReport};
 use crate::scheduler::{STOP_TIMEOUT, Scheduler};
 
@@ -61,7 +61,7 @@ impl Chore {
 pub struct Runner {
     pub connection: Arc<Connection>,
     pub address: Arc<Address>,
-    pub settings: Settings,
+    pub settings: ConsumerSettings,
     workers: Workers,
     this: Weak<Self>,
     id: u64,
@@ -125,7 +125,7 @@ impl Runner {
             work_arrived: (0..count).map(|_| Condvar::new()).collect(),
             drain_progress: Event::new(),
         });
-        connection.holders.add(runner.clone());
+        connection.consumers.add(runner.clone());
         runner
     }
 
@@ -344,14 +344,14 @@ impl Runner {
         }
         let lost = std::mem::take(&mut scheduler.held.lost);
         if !lost.is_empty() {
-            self.connection.holders.record_lost(&lost);
+            self.connection.consumers.record_lost(&lost);
         }
         if scheduler.is_stopping() {
             self.drain_progress.notify(usize::MAX);
         }
         if !*has_announced_end && let Some(outcome) = scheduler.outcome() {
             *has_announced_end = true;
-            self.connection.holders.remove(self);
+            self.connection.consumers.remove(self);
             match &self.workers {
                 Workers::Events(listener) => listener.ended(outcome),
                 _ => deferred.ended = Some(outcome),
@@ -436,7 +436,7 @@ impl Runner {
     }
 }
 
-impl Holder for Runner {
+impl RunningConsumer for Runner {
     fn address(&self) -> &Arc<Address> {
         &self.address
     }

@@ -14,10 +14,10 @@ use super::options::{ConsumeOptions, Shape};
 use super::runner::Runner;
 use super::workers::Workers;
 use crate::call::connection::Connection;
-use crate::call::gate::Permit;
+use crate::call::entrance::Permit;
 use crate::scheduler::Scheduler;
 use crate::scheduler::plan::{Duty, Node, Plan};
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::ConsumerSettings;
 
 /// The workers that the caller must run, each with its function.
 pub type Roster<F> = Vec<(usize, F)>;
@@ -28,7 +28,7 @@ pub struct Blueprint<F> {
     address: Arc<Address>,
     /// If it is not known at the start, a wrong name ends the consumer at its first lease.
     subscription: Option<SubscriptionInfo>,
-    settings: Settings,
+    settings: ConsumerSettings,
     nodes: Vec<Node>,
     /// The workers that publish, each with its topic.
     publishers: Vec<(usize, String)>,
@@ -73,10 +73,10 @@ impl<F: Clone> Blueprint<F> {
         connection: &Arc<Connection>,
         workers: impl FnOnce(&Weak<Runner>, Roster<F>) -> Workers,
     ) -> Result<Unlaunched> {
-        connection.gate.check_open()?;
+        connection.entrance.check_open()?;
         let Self { roster, address, subscription, settings, nodes, publishers } = self;
         let mut scheduler = Scheduler::new(settings, nodes);
-        scheduler.billed = connection.gate.backend.bills_calls();
+        scheduler.billed = connection.entrance.backend.bills_calls();
         let mut on_demand: Vec<_> = roster.iter().map(|(worker, _)| *worker).collect();
         let runner = Runner::new(connection, address, scheduler, |runner| {
             let workers = workers(runner, roster);
@@ -96,7 +96,7 @@ impl Unlaunched {
     pub fn launch(self) -> Arc<Runner> {
         let Self { runner, subscription, publishers, on_demand, messages_may_block } = self;
         runner.seat_without_threads(&on_demand);
-        let Connection { gate, fetch_threads, settle_threads, .. } = &*runner.connection;
+        let Connection { entrance, fetch_threads, settle_threads, .. } = &*runner.connection;
         spawn(&runner, *settle_threads, chores::settle(runner.clone()));
         spawn(
             &runner,
@@ -104,7 +104,7 @@ impl Unlaunched {
             chores::fetch(runner.clone(), subscription, messages_may_block),
         );
         for (worker, topic) in publishers {
-            spawn(&runner, gate.threads, chores::publish(runner.clone(), worker, topic));
+            spawn(&runner, entrance.threads, chores::publish(runner.clone(), worker, topic));
         }
         runner
     }

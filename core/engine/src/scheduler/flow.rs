@@ -302,8 +302,8 @@ impl<M: Clone> Flow<M> {
 
     fn rouse(&mut self, stage: usize) {
         let Stage { role: Role::Work(crew), queue, next } = &self.stages[stage] else { return };
-        let unclaimed = queue.len().saturating_sub(crew.woken).min(crew.idle.len());
-        if unclaimed == 0 && crew.stalled.is_empty() {
+        let take_backed = queue.len().saturating_sub(crew.woken).min(crew.idle.len());
+        if take_backed == 0 && crew.stalled.is_empty() {
             return;
         }
         // Waiting until the next buffer is half empty spares a thread switch for each record.
@@ -313,8 +313,8 @@ impl<M: Clone> Flow<M> {
             return;
         }
         let crew = self.crew(stage);
-        crew.woken += unclaimed;
-        let idle = crew.idle.split_off(crew.idle.len() - unclaimed);
+        crew.woken += take_backed;
+        let idle = crew.idle.split_off(crew.idle.len() - take_backed);
         for worker in std::mem::take(&mut crew.stalled).into_iter().chain(idle) {
             let Worker { presence, task, .. } = &mut self.workers[worker];
             *presence = if task.is_some() { Presence::Active } else { Presence::Woken };

@@ -5,7 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use super::ack_tree::Failure;
 use super::outbox::{Job, Outbox, Verdict};
-use super::settings::{AckMode, Settings};
+use super::settings::{AckMode, ConsumerSettings};
 use super::stats::ConsumerStats;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
@@ -18,11 +18,11 @@ const STALE: Micros = 5 * SECOND;
 const SWEEP_GAP: Micros = 20_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Phase {
+enum HeldState {
     Waiting,
     Working,
     /// Its handlers are through, and the application has yet to settle it.
-    Handed,
+    Finished,
     /// Its eager ack is on its way.
     Confirming,
     /// Its eager handler may run.
@@ -30,14 +30,14 @@ enum Phase {
 }
 
 struct Held {
-    phase: Phase,
+    state: HeldState,
     /// When it was leased, or once it has started, when it started.
     since: Micros,
     lease_until: Micros,
     attempt: u32,
     size: usize,
     /// The application's own settling calls that are under way.
-    claims: u32,
+    handovers: u32,
     /// The `Ack`s taken for it that have not completed.
     open_acks: u32,
     delegated: bool,
@@ -46,7 +46,7 @@ struct Held {
 
 impl Held {
     fn is_leased(&self) -> bool {
-        self.claims == 0 && !matches!(self.phase, Phase::Confirming | Phase::Acked)
+        self.handovers == 0 && !matches!(self.state, HeldState::Confirming | HeldState::Acked)
     }
 }
 
@@ -69,7 +69,7 @@ impl Hasher for Mix {
 }
 
 pub struct HeldMessages {
-    settings: Settings,
+    settings: ConsumerSettings,
     messages: HashMap<Delivery, Held, BuildHasherDefault<Mix>>,
     bytes: usize,
     pub now: Micros,
@@ -85,7 +85,7 @@ pub struct HeldMessages {
 }
 
 impl HeldMessages {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: ConsumerSettings) -> Self {
         Self {
             settings,
             messages: HashMap::default(),
@@ -108,8 +108,8 @@ impl HeldMessages {
         self.bytes
     }
 
-    pub fn has_claims(&self) -> bool {
-        self.messages.values().any(|held| held.claims > 0)
+    pub fn has_handovers(&self) -> bool {
+        self.messages.values().any(|held| held.handovers > 0)
     }
 
     /// Whether it is held, but its lease has run out for want of a renewal.
@@ -118,14 +118,14 @@ impl HeldMessages {
     }
 
     pub fn admit(&mut self, delivery: Delivery, attempt: u32, size: usize) {
-        let Settings { visibility, max_processing, .. } = self.settings;
+        let ConsumerSettings { visibility, max_processing, .. } = self.settings;
         let held = Held {
-            phase: Phase::Waiting,
+            state: HeldState::Waiting,
             since: self.now,
             lease_until: self.now + visibility,
             attempt,
             size,
-            claims: 0,
+            handovers: 0,
             open_acks: 0,
             delegated: false,
             failure: None,
@@ -138,19 +138,21 @@ impl HeldMessages {
     }
 
     pub fn start(&mut self, delivery: Delivery) {
-        if let Some(held @ Held { phase: Phase::Waiting, .. }) = self.messages.get_mut(&delivery) {
-            (held.phase, held.since) = (Phase::Working, self.now);
+        if let Some(held @ Held { state: HeldState::Waiting, .. }) =
+            self.messages.get_mut(&delivery)
+        {
+            (held.state, held.since) = (HeldState::Working, self.now);
         }
     }
 
     /// Notes that its handlers are through.
     pub fn finish(&mut self, delivery: Delivery, failure: Option<Failure>) {
         let Some(held) = self.messages.get_mut(&delivery) else { return };
-        if held.phase == Phase::Acked {
+        if held.state == HeldState::Acked {
             self.remove(delivery);
             return;
         }
-        held.phase = Phase::Handed;
+        held.state = HeldState::Finished;
         if let Some(failure) = failure {
             // A handler that failed may have left branches that nobody will end.
             held.open_acks = 0;
@@ -162,15 +164,15 @@ impl HeldMessages {
     /// Sends the ack that must be stored before an eager handler starts.
     pub fn confirm(&mut self, delivery: Delivery) {
         if let Some(held) = self.messages.get_mut(&delivery) {
-            held.phase = Phase::Confirming;
+            held.state = HeldState::Confirming;
             self.outbox.push(Verdict::Ack, delivery, self.now);
         }
     }
 
     /// Whether its eager ack was stored. `None` until that is known.
     pub fn is_confirmed(&self, delivery: Delivery) -> Option<bool> {
-        let phase = self.messages.get(&delivery).map(|held| held.phase);
-        (phase != Some(Phase::Confirming)).then_some(phase == Some(Phase::Acked))
+        let state = self.messages.get(&delivery).map(|held| held.state);
+        (state != Some(HeldState::Confirming)).then_some(state == Some(HeldState::Acked))
     }
 
     /// Leaves the outcome to one more `Ack`. Returns whether the message is held.
@@ -198,16 +200,16 @@ impl HeldMessages {
     }
 
     /// Keeps off a message while the application settles it. Returns whether it is held.
-    pub fn claim(&mut self, delivery: Delivery) -> bool {
-        let held = self.messages.get_mut(&delivery).filter(|held| held.phase != Phase::Acked);
-        held.map(|held| held.claims += 1).is_some()
+    pub fn hand_over(&mut self, delivery: Delivery) -> bool {
+        let held = self.messages.get_mut(&delivery).filter(|held| held.state != HeldState::Acked);
+        held.map(|held| held.handovers += 1).is_some()
     }
 
-    /// Ends a claim whose call failed.
-    pub fn unclaim(&mut self, delivery: Delivery) {
+    /// Ends a handover whose call failed.
+    pub fn take_back(&mut self, delivery: Delivery) {
         let Some(held) = self.messages.get_mut(&delivery) else { return };
-        held.claims -= 1;
-        if held.phase == Phase::Handed && self.settings.ack_mode == AckMode::OnSuccess {
+        held.handovers -= 1;
+        if held.state == HeldState::Finished && self.settings.ack_mode == AckMode::OnSuccess {
             // The handler returned in the belief that it had settled the message some other way.
             held.failure
                 .get_or_insert_with(|| Failure::because("the handler's settling call failed"));
@@ -215,7 +217,7 @@ impl HeldMessages {
         self.decide(delivery);
     }
 
-    /// Ends a claim whose call was answered, whether or not the delivery was still ours.
+    /// Ends a handover whose call was answered, whether or not the delivery was still ours.
     pub fn settled_by_application(&mut self, delivery: Delivery, action: &Action, ours: bool) {
         if self.remove(delivery).is_some() && ours {
             match action {
@@ -256,7 +258,7 @@ impl HeldMessages {
                 (Verdict::Ack, true) => {
                     self.counts.acked += 1;
                     if eager && let Some(held) = self.messages.get_mut(&delivery) {
-                        held.phase = Phase::Acked;
+                        held.state = HeldState::Acked;
                     }
                 }
                 (Verdict::Release, true) => self.counts.released += 1,
@@ -275,7 +277,7 @@ impl HeldMessages {
         let (mut next, mut over) = (NEVER, Vec::new());
         for (&delivery, held) in &self.messages {
             let mut until = held.since + max_processing;
-            if held.phase == Phase::Waiting {
+            if held.state == HeldState::Waiting {
                 until = until.min(held.lease_until);
                 match surplus.contains(&delivery) {
                     true => until = until.min(held.since + STALE),
@@ -283,21 +285,22 @@ impl HeldMessages {
                 }
             }
             match now >= until && held.is_leased() {
-                true => over.push((delivery, held.phase)),
-                false if held.phase == Phase::Acked => {}
+                true => over.push((delivery, held.state)),
+                false if held.state == HeldState::Acked => {}
                 false => next = next.min(until),
             }
         }
         self.sweep_at = next.max(now + SWEEP_GAP);
-        for (delivery, phase) in over {
+        for (delivery, state) in over {
             self.withdraw(delivery);
-            let verdict = if phase == Phase::Waiting { Verdict::Release } else { Verdict::Overdue };
+            let verdict =
+                if state == HeldState::Waiting { Verdict::Release } else { Verdict::Overdue };
             self.outbox.push(verdict, delivery, now);
         }
     }
 
     pub fn release_unstarted(&mut self) {
-        for delivery in self.select(|held| held.phase == Phase::Waiting) {
+        for delivery in self.select(|held| held.state == HeldState::Waiting) {
             self.withdraw(delivery);
             self.outbox.push(Verdict::Release, delivery, self.now);
         }
@@ -305,12 +308,13 @@ impl HeldMessages {
 
     /// Leaves every lease to run out.
     pub fn abandon(&mut self) {
-        let unsettled = |held: &Held| !matches!(held.phase, Phase::Confirming | Phase::Acked);
+        let unsettled =
+            |held: &Held| !matches!(held.state, HeldState::Confirming | HeldState::Acked);
         for delivery in self.select(unsettled) {
             self.counts.unconfirmed += 1;
-            match self.messages[&delivery].phase {
+            match self.messages[&delivery].state {
                 // The application can still settle it, and may extend it by itself.
-                Phase::Handed => _ = self.remove(delivery),
+                HeldState::Finished => _ = self.remove(delivery),
                 _ => self.withdraw(delivery),
             }
         }
@@ -327,7 +331,7 @@ impl HeldMessages {
     /// Passes a verdict on a message if nothing more is to be heard about it.
     fn decide(&mut self, delivery: Delivery) {
         let Some(held) = self.messages.get_mut(&delivery) else { return };
-        if held.phase != Phase::Handed || held.claims > 0 || held.open_acks > 0 {
+        if held.state != HeldState::Finished || held.handovers > 0 || held.open_acks > 0 {
             return;
         }
         let verdict = match held.failure.take() {
@@ -341,16 +345,16 @@ impl HeldMessages {
 
     fn withdraw(&mut self, delivery: Delivery) {
         self.withdrawn.insert(delivery);
-        if self.remove(delivery).is_some_and(|phase| phase != Phase::Waiting) {
+        if self.remove(delivery).is_some_and(|state| state != HeldState::Waiting) {
             self.lost.push(delivery);
             self.counts.lost += 1;
         }
     }
 
-    fn remove(&mut self, delivery: Delivery) -> Option<Phase> {
+    fn remove(&mut self, delivery: Delivery) -> Option<HeldState> {
         let held = self.messages.remove(&delivery)?;
         self.bytes -= held.size;
-        Some(held.phase)
+        Some(held.state)
     }
 
     fn select(&self, wanted: impl Fn(&Held) -> bool) -> Vec<Delivery> {

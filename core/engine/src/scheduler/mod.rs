@@ -25,7 +25,7 @@ use self::outbox::{Job, Verdict};
 use self::plan::Node;
 use self::protocol::{Backlog, Fetch, Fetched, Leasable, Report, Retry, Step};
 use self::record::{Lineage, Record, Value};
-use self::settings::{AckMode, Settings};
+use self::settings::{AckMode, ConsumerSettings};
 use self::stats::{ConsumerStats, StopReport};
 use ackline_rules::Error;
 use ackline_rules::time::{Micros, NEVER, SECOND};
@@ -49,7 +49,7 @@ const PROBE_WAIT: Micros = 100_000;
 const ISOLATED_RECHECK: Micros = SECOND;
 
 pub struct Scheduler<M> {
-    pub settings: Settings,
+    pub settings: ConsumerSettings,
     pub ordered: bool,
     /// Each call to the back end costs money.
     pub billed: bool,
@@ -65,14 +65,14 @@ pub struct Scheduler<M> {
     /// The last fetch was a probe that found nothing to do, so the next one may wait.
     probe_found_nothing: bool,
     isolation: Isolation,
-    phase: Phase,
+    lifecycle: Lifecycle,
     /// What made it stop, if it was not asked to.
     error: Option<Error>,
 }
 
 /// A consumer goes through these in order. It skips `GivingUp` if it drains in time.
 #[derive(Clone, Copy, PartialEq)]
-enum Phase {
+enum Lifecycle {
     Running,
     /// It leases no more, and lets the work that has started finish.
     Draining {
@@ -98,7 +98,7 @@ enum Isolation {
 }
 
 impl<M: Leasable> Scheduler<M> {
-    pub fn new(settings: Settings, nodes: Vec<Node>) -> Self {
+    pub fn new(settings: ConsumerSettings, nodes: Vec<Node>) -> Self {
         Self {
             settings,
             ordered: false,
@@ -112,7 +112,7 @@ impl<M: Leasable> Scheduler<M> {
             round_trip: 0,
             probe_found_nothing: false,
             isolation: Isolation::None,
-            phase: Phase::Running,
+            lifecycle: Lifecycle::Running,
             error: None,
         }
     }
@@ -286,8 +286,8 @@ impl<M: Leasable> Scheduler<M> {
 
     /// Takes back the job that failed and those that were to follow it.
     pub fn settle_failed(&mut self, jobs: impl IntoIterator<Item = Job>, error: Error) {
-        let retries =
-            Retry::can_cure(&error) && !matches!(self.phase, Phase::GivingUp { .. } | Phase::Ended);
+        let retries = Retry::can_cure(&error)
+            && !matches!(self.lifecycle, Lifecycle::GivingUp { .. } | Lifecycle::Ended);
         self.settle_retry.postpone(self.flow.now);
         self.held.counts.errors += 1;
         for job in jobs {
@@ -304,10 +304,10 @@ impl<M: Leasable> Scheduler<M> {
 
     /// When the passing of time next changes something.
     pub fn timer_due(&self) -> Micros {
-        let deadline = match self.phase {
-            Phase::Draining { deadline } => deadline,
-            Phase::GivingUp { deadline } => deadline + GRACE,
-            Phase::Running | Phase::Ended => NEVER,
+        let deadline = match self.lifecycle {
+            Lifecycle::Draining { deadline } => deadline,
+            Lifecycle::GivingUp { deadline } => deadline + GRACE,
+            Lifecycle::Running | Lifecycle::Ended => NEVER,
         };
         deadline.min(self.held.sweep_at).min(self.flow.next_flush())
     }
@@ -315,10 +315,12 @@ impl<M: Leasable> Scheduler<M> {
     /// Begins the drain, or brings its deadline forward.
     pub fn stop(&mut self, timeout: Micros) {
         let wanted = self.flow.now + timeout;
-        if self.phase == Phase::Running {
-            self.phase = Phase::Draining { deadline: wanted };
+        if self.lifecycle == Lifecycle::Running {
+            self.lifecycle = Lifecycle::Draining { deadline: wanted };
         }
-        if let Phase::Draining { deadline } | Phase::GivingUp { deadline } = &mut self.phase {
+        if let Lifecycle::Draining { deadline } | Lifecycle::GivingUp { deadline } =
+            &mut self.lifecycle
+        {
             *deadline = wanted.min(*deadline);
             self.held.release_unstarted();
             self.flow.hurry(*deadline);
@@ -339,11 +341,11 @@ impl<M: Leasable> Scheduler<M> {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.phase != Phase::Running
+        self.lifecycle != Lifecycle::Running
     }
 
     pub fn has_ended(&self) -> bool {
-        self.phase == Phase::Ended
+        self.lifecycle == Lifecycle::Ended
     }
 
     /// Whether no call to the back end is under way or waiting to be made.
@@ -380,7 +382,8 @@ impl<M: Leasable> Scheduler<M> {
                 break;
             }
         }
-        if let Phase::Draining { deadline } | Phase::GivingUp { deadline } = self.phase {
+        if let Lifecycle::Draining { deadline } | Lifecycle::GivingUp { deadline } = self.lifecycle
+        {
             self.wind_down(deadline);
         }
     }
@@ -389,17 +392,17 @@ impl<M: Leasable> Scheduler<M> {
         let now = self.flow.now;
         let is_drained = self.flow.is_still() && !self.flow.is_gathering();
         let has_given_up = now >= deadline;
-        if has_given_up && matches!(self.phase, Phase::Draining { .. }) {
-            self.phase = Phase::GivingUp { deadline };
+        if has_given_up && matches!(self.lifecycle, Lifecycle::Draining { .. }) {
+            self.lifecycle = Lifecycle::GivingUp { deadline };
             self.settle_retry = Retry::default();
             self.held.abandon();
             self.flow.discard(|_| true);
             self.reconcile();
         }
         let is_done =
-            self.is_flushed() && (has_given_up || (is_drained && !self.held.has_claims()));
+            self.is_flushed() && (has_given_up || (is_drained && !self.held.has_handovers()));
         if is_done || now >= deadline + GRACE {
-            self.phase = Phase::Ended;
+            self.lifecycle = Lifecycle::Ended;
             self.held.abandon();
             self.flow.wake_all();
             self.flow.wakes.extend(self.confirming.keys());

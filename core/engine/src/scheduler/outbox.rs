@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::ack_tree::Failure;
-use super::settings::Settings;
+use super::settings::ConsumerSettings;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};
@@ -32,7 +32,7 @@ pub struct Job {
 
 impl Verdict {
     /// `chance` is a random number from 0 to 1.
-    pub fn action(&self, settings: &Settings, chance: f64) -> Action {
+    pub fn action(&self, settings: &ConsumerSettings, chance: f64) -> Action {
         match self {
             Self::Ack => Action::Ack,
             Self::Release => Action::Release,
@@ -60,7 +60,7 @@ impl Verdict {
 }
 
 /// Jitter lengthens a delay by up to a quarter, or shortens it where that would pass the maximum.
-pub fn backoff(settings: &Settings, attempt: u32, chance: f64) -> Micros {
+pub fn backoff(settings: &ConsumerSettings, attempt: u32, chance: f64) -> Micros {
     let doubled = settings.backoff as f64 * f64::from(attempt.clamp(1, 64) - 1).exp2();
     let longest = (doubled * 1.25).min(settings.max_backoff as f64);
     (longest * (1.0 - 0.2 * chance)).round() as Micros

@@ -19,7 +19,7 @@ pub enum AckMode {
 
 /// Checked options, with the defaults filled in.
 #[derive(Debug, Clone, Copy)]
-pub struct Settings {
+pub struct ConsumerSettings {
     pub ack_mode: AckMode,
     /// Work on a message ends as soon as it is handed out.
     pub iterator: bool,

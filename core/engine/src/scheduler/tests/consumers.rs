@@ -127,7 +127,7 @@ fn a_renewal_that_is_refused_loses_the_lease_unless_the_application_settled() {
         run.consume(ConsumeOptions::new(), Calls::default().taking(20 * SECOND));
         run.run_until(10 * SECOND + run.latency / 2);
         if is_settling {
-            assert!(run.update(|scheduler| scheduler.held.claim(FIRST)));
+            assert!(run.update(|scheduler| scheduler.held.hand_over(FIRST)));
         }
         let nack = Action::Nack { delay: 2 * SECOND, reason: None, together: false };
         run.subscription.settle(run.now, &[FIRST], &nack);
@@ -142,9 +142,9 @@ fn a_handler_whose_unawaited_nack_fails_is_not_acked() {
     let mut run = Simulation::with(1);
     run.consume(ConsumeOptions::new(), Calls::default().taking(SECOND));
     run.run_until(MILLI);
-    run.update(|scheduler| scheduler.held.claim(FIRST));
+    run.update(|scheduler| scheduler.held.hand_over(FIRST));
     run.run_until(2 * SECOND);
-    run.update(|scheduler| scheduler.held.unclaim(FIRST));
+    run.update(|scheduler| scheduler.held.take_back(FIRST));
     run.run_until(2 * SECOND + MILLI);
     assert!(matches!(run.subscription.entries[0].verdicts[..], [(_, Action::Nack { .. })]));
 }

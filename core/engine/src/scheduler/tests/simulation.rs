@@ -13,7 +13,7 @@ use crate::scheduler::outbox::Job;
 use crate::scheduler::plan::{Duty, Plan, Spec};
 use crate::scheduler::protocol::{Fetch, Fetched, Report, Step};
 use crate::scheduler::record::Value;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::ConsumerSettings;
 use crate::{ConsumeOptions, Error, ErrorCode, StopReport};
 use ackline_rules::time::{Micros, NEVER, SECOND};
 
@@ -83,7 +83,7 @@ struct Worker {
 
 pub struct Consumer {
     pub scheduler: Scheduler<Leased>,
-    settings: Settings,
+    settings: ConsumerSettings,
     workers: Vec<Worker>,
     /// With the time at which its wait ends.
     fetching: Option<(Fetch, Micros)>,

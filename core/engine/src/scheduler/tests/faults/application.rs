@@ -162,7 +162,7 @@ impl World {
             }
             Errand::Begin(delivery, action) => {
                 self.trace(format_args!("the application begins {action:?} of {delivery:?}"));
-                if self.update(|scheduler| scheduler.held.claim(delivery)) {
+                if self.update(|scheduler| scheduler.held.hand_over(delivery)) {
                     self.auditor.claims(delivery);
                 }
                 (delivery, action, Trip::Out(self.arrival()))
@@ -180,7 +180,7 @@ impl World {
                         Some(ours) => {
                             scheduler.held.settled_by_application(delivery, &action, ours)
                         }
-                        None => scheduler.held.unclaim(delivery),
+                        None => scheduler.held.take_back(delivery),
                     });
                 }
                 return;

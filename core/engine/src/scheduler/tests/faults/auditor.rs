@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::scenario::Scenario;
 use crate::scheduler::outbox::{Job, Verdict};
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::ConsumerSettings;
 use crate::scheduler::tests::subscription::Subscription;
 use crate::{AckMode, StopReport};
 use ackline_rules::delivery::rows::Delivery;
@@ -36,7 +36,7 @@ struct Story {
 }
 
 pub struct Auditor {
-    settings: Settings,
+    settings: ConsumerSettings,
     concurrency: usize,
     is_pipeline: bool,
     gathers: bool,
@@ -93,7 +93,7 @@ impl Auditor {
     }
 
     pub fn passes(&self, now: Micros, has_ended: bool, subscription: &Subscription) {
-        let Settings { visibility, max_processing, .. } = self.settings;
+        let ConsumerSettings { visibility, max_processing, .. } = self.settings;
         assert!(has_ended || now <= self.frozen_until.max(self.deadline + GRACE), "stop is late");
         for delivery in self.in_flight.iter().filter(|_| now < self.deadline && !has_ended) {
             let (entry, story) =
@@ -192,7 +192,7 @@ impl Auditor {
     }
 
     pub fn sends(&mut self, now: Micros, job: &Job) {
-        let Settings { ack_mode, max_processing, iterator, .. } = self.settings;
+        let ConsumerSettings { ack_mode, max_processing, iterator, .. } = self.settings;
         for delivery in &job.deliveries {
             let story = self.stories.get_mut(delivery).unwrap();
             let is_right = match job.verdict {

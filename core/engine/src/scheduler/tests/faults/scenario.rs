@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use crate::consumer::options::Shape;
 use crate::scheduler::plan::Spec;
-use crate::scheduler::settings::Settings;
+use crate::scheduler::settings::ConsumerSettings;
 use crate::scheduler::tests::simulation::MILLI;
 use crate::{AckMode, ConsumeOptions};
 use ackline_rules::time::{Micros, SECOND, duration};
@@ -18,7 +18,7 @@ pub struct Function {
 
 #[derive(Debug)]
 pub struct Scenario {
-    pub settings: Settings,
+    pub settings: ConsumerSettings,
     pub is_pipeline: bool,
     /// The first stage is a batch, so work on a message starts before any function has it.
     pub gathers: bool,

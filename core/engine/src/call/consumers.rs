@@ -19,7 +19,7 @@ use crate::scheduler::held::HeldMessages;
 const LOSSES_KEPT: usize = 100_000;
 
 /// A running consumer, as the call layer sees it.
-pub trait Holder: Send + Sync {
+pub trait RunningConsumer: Send + Sync {
     fn address(&self) -> &Arc<Address>;
 
     /// Changes what it holds, and wakes whoever that gives something to do.
@@ -36,11 +36,11 @@ pub trait Holder: Send + Sync {
 
 /// A forked child starts with none, and so leaves its parent's alone.
 #[derive(Default)]
-pub struct Holders(PerProcess<Registry>);
+pub struct Consumers(PerProcess<Registry>);
 
 #[derive(Default)]
 struct Registry {
-    consumers: Mutex<HashMap<Arc<Address>, Vec<Arc<dyn Holder>>>>,
+    consumers: Mutex<HashMap<Arc<Address>, Vec<Arc<dyn RunningConsumer>>>>,
     /// Kept here because a handler can outlive its consumer.
     lost: Mutex<Losses>,
 }
@@ -54,21 +54,21 @@ struct Losses {
 /// Keeps consumers from settling messages that the application is settling. Dropping it hands
 /// them back.
 #[must_use]
-pub struct Claim {
+pub struct Handover {
     action: Action,
-    consumers: Vec<(Arc<dyn Holder>, Claimed)>,
+    consumers: Vec<(Arc<dyn RunningConsumer>, HandedOver)>,
 }
 
 /// Deliveries, each with the index of its receipt.
-type Claimed = Vec<(usize, Delivery)>;
+type HandedOver = Vec<(usize, Delivery)>;
 
-impl Holders {
-    pub fn add(&self, consumer: Arc<dyn Holder>) {
+impl Consumers {
+    pub fn add(&self, consumer: Arc<dyn RunningConsumer>) {
         let mut consumers = lock(&self.0.get_or_init(Registry::default).consumers);
         consumers.entry(consumer.address().clone()).or_default().push(consumer);
     }
 
-    pub fn remove(&self, consumer: &dyn Holder) {
+    pub fn remove(&self, consumer: &dyn RunningConsumer) {
         let Some(registry) = self.0.get() else { return };
         let mut consumers = lock(&registry.consumers);
         let Some(neighbours) = consumers.get_mut(consumer.address()) else { return };
@@ -79,30 +79,30 @@ impl Holders {
     }
 
     /// Begins the drain of them all, and returns them.
-    pub fn drain_all(&self) -> Vec<Arc<dyn Holder>> {
+    pub fn drain_all(&self) -> Vec<Arc<dyn RunningConsumer>> {
         let Some(registry) = self.0.get() else { return Vec::new() };
         let all: Vec<_> = lock(&registry.consumers).values().flatten().cloned().collect();
         all.iter().for_each(|consumer| consumer.begin_drain());
         all
     }
 
-    /// An extend claims nothing, because its message stays with the consumer.
-    pub fn claim(&self, receipts: &[Receipt], action: &Action) -> Claim {
-        let claim = |consumer: Arc<dyn Holder>| {
+    /// An extend hands nothing over, because its message stays with the consumer.
+    pub fn hand_over(&self, receipts: &[Receipt], action: &Action) -> Handover {
+        let handover = |consumer: Arc<dyn RunningConsumer>| {
             if matches!(action, Action::Extend { .. }) {
                 return Some((consumer, Vec::new()));
             }
             let own = receipts.iter().enumerate().filter(|(_, r)| r.address == *consumer.address());
             let mut own: Vec<_> = own.map(|(index, receipt)| (index, receipt.delivery)).collect();
-            consumer.change(&mut |held| own.retain(|&(_, delivery)| held.claim(delivery)));
+            consumer.change(&mut |held| own.retain(|&(_, delivery)| held.hand_over(delivery)));
             (!own.is_empty()).then_some((consumer, own))
         };
-        let consumers = self.serving(receipts).into_iter().filter_map(claim).collect();
-        Claim { action: action.clone(), consumers }
+        let consumers = self.serving(receipts).into_iter().filter_map(handover).collect();
+        Handover { action: action.clone(), consumers }
     }
 
     /// Finds the consumer that holds a message, which then leaves the outcome to an `Ack`.
-    pub fn delegate(&self, receipt: &Receipt) -> Result<Option<Arc<dyn Holder>>> {
+    pub fn delegate(&self, receipt: &Receipt) -> Result<Option<Arc<dyn RunningConsumer>>> {
         for consumer in self.serving(std::slice::from_ref(receipt)) {
             let mut is_held = Ok(false);
             consumer.change(&mut |held| is_held = held.delegate(receipt.delivery));
@@ -124,14 +124,14 @@ impl Holders {
     }
 
     pub fn is_lost(&self, receipt: &Receipt) -> bool {
-        let holders = self.serving(std::slice::from_ref(receipt));
+        let consumers = self.serving(std::slice::from_ref(receipt));
         let is_recorded =
             |registry: &Registry| lock(&registry.lost).members.contains(&receipt.delivery);
-        holders.iter().any(|consumer| consumer.has_lapsed(receipt.delivery))
+        consumers.iter().any(|consumer| consumer.has_lapsed(receipt.delivery))
             || self.0.get().is_some_and(is_recorded)
     }
 
-    fn serving(&self, receipts: &[Receipt]) -> Vec<Arc<dyn Holder>> {
+    fn serving(&self, receipts: &[Receipt]) -> Vec<Arc<dyn RunningConsumer>> {
         let Some(registry) = self.0.get() else { return Vec::new() };
         let mut addresses: Vec<_> = receipts.iter().map(|receipt| &receipt.address).collect();
         // Usually there is only one, which leaves nothing to sort.
@@ -143,16 +143,16 @@ impl Holders {
     }
 }
 
-impl Claim {
+impl Handover {
     /// The back end has answered, so the consumers let go. `ours` is asked by receipt's index.
     pub fn settle(mut self, ours: impl Fn(usize) -> bool) {
-        for (consumer, claimed) in self.consumers.drain(..) {
+        for (consumer, own) in self.consumers.drain(..) {
             consumer.change(&mut |held| {
                 // The application may have shortened the leases.
                 if let Action::Extend { visibility } = self.action {
                     held.renew_within(visibility);
                 }
-                for &(index, delivery) in &claimed {
+                for &(index, delivery) in &own {
                     held.settled_by_application(delivery, &self.action, ours(index));
                 }
             });
@@ -160,11 +160,11 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Handover {
     fn drop(&mut self) {
-        for (consumer, claimed) in self.consumers.drain(..) {
+        for (consumer, own) in self.consumers.drain(..) {
             consumer.change(&mut |held| {
-                claimed.iter().for_each(|&(_, delivery)| held.unclaim(delivery));
+                own.iter().for_each(|&(_, delivery)| held.take_back(delivery));
             });
         }
     }

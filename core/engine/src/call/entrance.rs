@@ -12,10 +12,11 @@ use event_listener::{Event, EventListener, Listener};
 
 use super::exit::close_in_background;
 
-/// The most of one client's async calls that use the back end at once.
+/// The most of one client's async calls that use the back end at once. Publishes and settling
+/// calls share commits, and have other threads.
 const CALL_THREADS: usize = 12;
 
-pub struct Gate {
+pub struct Entrance {
     /// Without a [`Permit`], only for the methods that do no I/O.
     pub backend: Arc<dyn Backend>,
     pub timeout: Duration,
@@ -36,17 +37,17 @@ struct Calls {
 
 /// A call that has entered. `close` waits for it, and for its clones.
 pub struct Permit {
-    pub gate: Arc<Gate>,
+    pub entrance: Arc<Entrance>,
     pub deadline: Deadline,
     generation: u64,
 }
 
-impl Gate {
+impl Entrance {
     pub fn new(backend: Arc<dyn Backend>, timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
             backend,
             timeout,
-            threads: Share::awaited(CALL_THREADS),
+            threads: Share::new(CALL_THREADS).awaited(),
             is_closed: AtomicBool::new(false),
             closes_in_background: AtomicBool::new(false),
             calls: PerProcess::new(),
@@ -108,7 +109,7 @@ impl Gate {
 
     fn permit(self: &Arc<Self>, deadline: Deadline) -> Permit {
         self.calls().running.fetch_add(1, Ordering::SeqCst);
-        Permit { gate: self.clone(), deadline, generation: generation() }
+        Permit { entrance: self.clone(), deadline, generation: generation() }
     }
 
     fn calls(&self) -> &Calls {
@@ -116,7 +117,7 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+impl Drop for Entrance {
     fn drop(&mut self) {
         if !self.refuse_new_calls() {
             return;
@@ -130,7 +131,7 @@ impl Drop for Gate {
 
 impl Permit {
     pub fn backend(&self) -> &dyn Backend {
-        &*self.gate.backend
+        &*self.entrance.backend
     }
 
     /// Makes a call that only reads, so that its failure leaves no write in doubt.
@@ -144,7 +145,7 @@ impl Permit {
 
     /// For more work on this call's behalf, which may go on although the client is closing.
     pub fn with_deadline(&self, deadline: Deadline) -> Self {
-        self.gate.permit(deadline)
+        self.entrance.permit(deadline)
     }
 }
 
@@ -159,8 +160,9 @@ impl Drop for Permit {
         if self.generation != generation() {
             return;
         }
-        let calls = self.gate.calls();
-        if calls.running.fetch_sub(1, Ordering::SeqCst) == 1 && self.gate.check_open().is_err() {
+        let calls = self.entrance.calls();
+        if calls.running.fetch_sub(1, Ordering::SeqCst) == 1 && self.entrance.check_open().is_err()
+        {
             calls.all_ended.notify(usize::MAX);
         }
     }
