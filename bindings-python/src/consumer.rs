@@ -12,7 +12,8 @@ use pyo3::types::{PyDict, PyString};
 
 use crate::arguments::{self, Value, optional, seconds, text};
 use crate::connection::Connection;
-use crate::host::{self, exception, relay_logs};
+use crate::host::{self, exception};
+use crate::logs::relay_logs;
 use crate::message::{self, BaseMessage};
 use crate::queue::Queue;
 

@@ -1,6 +1,5 @@
 //! What the binding needs from the Python half of the SDK.
 
-use ackline_bridge::log::{self, Record, Severity};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
@@ -32,7 +31,7 @@ pub static CANCEL: Import = Import::new("ackline._work", "CANCEL");
 pub static END: Import = Import::new("ackline._work", "END");
 pub static REST: Import = Import::new("ackline._work", "REST");
 static ERROR_FOR: Import = Import::new("ackline._errors", "error_for");
-static GET_LOGGER: Import = Import::new("logging", "getLogger");
+pub static GET_LOGGER: Import = Import::new("logging", "getLogger");
 
 /// The `AcklineError` subclass that has this error's code.
 pub fn exception(error: ackline::Error) -> PyErr {
@@ -44,19 +43,4 @@ pub fn exception(error: ackline::Error) -> PyErr {
             .and_then(|make| make.call1(arguments))
             .map_or_else(|e| e, PyErr::from_value)
     })
-}
-
-/// Hands the core's waiting log records to `logging`. Calls do this as they end, and waits as they
-/// go, so that logging needs no thread of its own.
-#[pyfunction]
-pub fn relay_logs(py: Python<'_>) -> PyResult<()> {
-    for Record { severity, message } in log::take() {
-        let method = match severity {
-            Severity::Info => "info",
-            Severity::Warning => "warning",
-            Severity::Error => "error",
-        };
-        GET_LOGGER.get(py)?.call1(("ackline",))?.call_method1(method, ("%s", message))?;
-    }
-    Ok(())
 }

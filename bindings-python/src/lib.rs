@@ -6,6 +6,7 @@ mod command;
 mod connection;
 mod consumer;
 mod host;
+mod logs;
 mod message;
 mod queue;
 mod signals;
@@ -22,7 +23,7 @@ mod _native {
     #[pymodule_export]
     use crate::consumer::{CoreConsumer, Worker, timeout_seconds};
     #[pymodule_export]
-    use crate::host::relay_logs;
+    use crate::logs::{prepare_logs_for_exit, relay_logs};
     #[pymodule_export]
     use crate::message::{AsyncMessage, BaseMessage, DeadLetter, Message};
     #[pymodule_export]

@@ -13,7 +13,8 @@ use pyo3::types::PyTuple;
 
 use crate::arguments::{Value, text};
 use crate::connection::{self, Connection, ReplyShape};
-use crate::host::{exception, relay_logs};
+use crate::host::exception;
+use crate::logs::relay_logs;
 use crate::wake;
 
 /// The core holds a publish while its queue is full, so one of this many bytes releases the GIL.

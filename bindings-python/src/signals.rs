@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use ackline_bridge::Interrupt;
 use pyo3::prelude::*;
 
-use crate::host::relay_logs;
+use crate::logs::relay_logs;
 
 /// Ends one call's wait when a handler raises. The default one runs no handler.
 #[derive(Default)]

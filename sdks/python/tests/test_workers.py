@@ -71,21 +71,27 @@ def test_no_thread_is_left_after_the_last_consumer_and_the_next_one_works(run):
     assert run(program) == "a\nb\n"
 
 
-def test_a_consumer_gets_threads_after_the_main_thread_has_ended(run):
+@pytest.mark.parametrize("python", ["this one", "3.12.1"])
+def test_a_consumer_gets_threads_after_the_main_thread_has_ended(run, python):
     program = """
-        import threading, ackline
+        import sys, threading, ackline
         client = ackline.connect("memory://")
         client.subscribe("t", "s")
         consumer = client.consume("t", "s", lambda m: (print(m.text()), consumer.stop()))
 
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+
         def publish_late():
             threading.main_thread().join()
+            if sys.argv[1] == "3.12.1":
+                threading.Thread.start = refuse
             client.publish("t", "late")
             consumer.join()
 
         threading.Thread(target=publish_late).start()
     """
-    assert run(program) == "late\n"
+    assert run(program, python) == "late\n"
 
 
 def test_a_thread_that_cannot_start_fails_only_its_own_consumer(local, monkeypatch):
@@ -183,3 +189,29 @@ def test_a_log_filter_that_raises_does_not_stop_threads_from_starting(run):
         print(seen.get(timeout=60).text())
     """
     assert run(program) == "ZeroDivisionError\na\n"
+
+
+def test_exit_leaves_no_daemon_thread_in_a_log_handler(run):
+    """Python ends daemon threads at exit, and one that the binding has called into aborts it."""
+    program = """
+        import logging, threading, time, ackline
+        logging_began, stuck = threading.Event(), threading.Event()
+
+        def slow_filter(record):
+            on_main_thread = threading.current_thread() is threading.main_thread()
+            logging_began.set()
+            time.sleep(0 if on_main_thread else 0.3)
+            print(on_main_thread)
+
+        logging.getLogger("ackline").addFilter(slow_filter)
+        client = ackline.connect("memory://")
+        client.subscribe("t", "s")
+        client.publish("t", "a")
+        # Giving this handler up at exit causes the second warning.
+        client.consume("t", "s", lambda message: (stuck.set(), time.sleep(3600)))
+        stuck.wait()
+        # This causes the first, and leaves it for the dispatcher to log.
+        ackline._native.Branch(0).abandon()
+        logging_began.wait()
+    """
+    assert run(program) == "False\nTrue\n"

@@ -131,6 +131,7 @@ def _join(consumer: CoreConsumer, seconds: float) -> bool:
 @atexit.register
 def _give_up_at_exit() -> None:
     """Stores the acks that are due and releases what has not started, without awaiting handlers."""
+    _native.prepare_logs_for_exit()
     consumers = list(_started)
     for consumer in consumers:
         consumer.stop(0)

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from ackline import _native
 from ackline._native import CoreConsumer, Worker
@@ -18,6 +19,17 @@ from ackline._work import describe
 
 # How often the core's warnings are logged while a consumer runs, since it may make no calls.
 _RELAY_SECONDS = 1.0
+
+
+def _start_daemon(name: str, run: Callable[[], None]) -> None:
+    try:
+        threading.Thread(target=run, name=name, daemon=True).start()
+    except RuntimeError as error:
+        if "interpreter shutdown" not in str(error):
+            raise
+        from ackline import _late_threads
+
+        _late_threads.start(run)
 
 
 class _Workers:
@@ -38,8 +50,7 @@ class _Workers:
         try:
             if number not in self._contexts:
                 self._contexts[number] = self._first_context.copy(), threading.Lock()
-            name = f"{self._name}-{number}"
-            threading.Thread(target=self._run, args=[number], name=name, daemon=True).start()
+            _start_daemon(f"{self._name}-{number}", partial(self._run, number))
         except Exception as error:
             self.consumer.abort(f"a worker's thread could not start ({describe(error)})")
 
@@ -88,7 +99,7 @@ class _Dispatcher:
     def _ensure_thread(self) -> None:
         with self._lock:
             if not self._has_thread:
-                threading.Thread(target=self._run, name="ackline-dispatch", daemon=True).start()
+                _start_daemon("ackline-dispatch", self._run)
                 self._has_thread = True
 
     def _run(self) -> None:
