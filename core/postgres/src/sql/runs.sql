@@ -7,18 +7,6 @@ CREATE FUNCTION ackline.unless_cached(
     SELECT CASE WHEN last = cached[2] AND topic_id = cached[1] AND published_at = cached[3] THEN NULL ELSE body END
 $$;
 
--- Takes a claim's three locks, in order, and then reads the time. Each call in the condition waits
--- for its lock and is always true: locks.sql says why they are joined with AND.
-CREATE FUNCTION ackline.lock_for_claim(
-    durable boolean, timeout_ms integer, clock bigint, topic text, subscription text
-) RETURNS bigint LANGUAGE sql AS $$
-    SELECT CASE WHEN ackline.enter(durable, timeout_ms)
-        AND ackline.share(ackline.lock_key('topic', topic))
-        AND ackline.share(ackline.lock_key('subscription', topic, subscription))
-        AND ackline.hold(ackline.lock_key('cursor', topic, subscription))
-    THEN coalesce(clock, ackline.clock()) END
-$$;
-
 -- Leases the next plain messages as one run. Its outcome is one of:
 --
 --   run      one row for each chunk of the new run, which begins at the offset `start`
@@ -26,8 +14,19 @@ $$;
 --   staged   the client must first give offsets to staged messages, and then claim again
 --   rules    the client must run the delivery rules instead
 --
--- Each OFFSET 0 keeps the planner from merging a subquery into the join, so that it stays one
--- index look-up.
+-- It has four steps.
+--
+--   1. Take three locks in order, and then read the time. Each call in the first condition waits
+--      for its lock and is always true; locks.sql says why they are joined with AND.
+--   2. Try the usual case in one query: nothing is due, and a single chunk fills the lease.
+--   3. Otherwise decide the outcome, and for a run collect its chunks.
+--   4. Move the cursor past the run, and store the run with every member open.
+--
+-- _row and _id identify the subscription's row, none of its runs is due before _runs_due, and _end
+-- is the offset after the new run's last. Each OFFSET 0 keeps the planner from merging a subquery
+-- into the join, so that it stays one index look-up.
+--
+-- The body of every function, comments included, is part of the stored format.
 CREATE FUNCTION ackline.claim(
     _durable boolean,      -- whether the commit waits for the disk
     _timeout_ms integer,   -- for locks; null if the session's own setting will do
@@ -46,52 +45,47 @@ CREATE FUNCTION ackline.claim(
     outcome text, now bigint, next_due bigint, start bigint, topic_id bigint
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _subscription_row tid;
-    _subscription_id bigint;
-    _runs_due bigint;  -- no run of the subscription is due before this
+    _row tid;
+    _id bigint;
+    _runs_due bigint;
     _head bigint;
-    _end bigint;       -- the offset after the new run's last
+    _end bigint;
     _bytes bigint := 0;
 BEGIN
-    now := ackline.lock_for_claim(_durable, _timeout_ms, _clock, _topic, _subscription);
+    now := CASE WHEN ackline.enter(_durable, _timeout_ms)
+        AND ackline.share(ackline.lock_key('topic', _topic))
+        AND ackline.share(ackline.lock_key('subscription', _topic, _subscription))
+        AND ackline.hold(ackline.lock_key('cursor', _topic, _subscription))
+    THEN coalesce(_clock, ackline.clock()) END;
 
-    -- The usual case takes one query: nothing is due, and a single chunk fills the lease.
-    SELECT
-        'run', t.id, s.ctid, s.id, s.runs_due, s.cursor, s.cursor + _limit,
-        c.first, c.last, c.count, c.published_at,
-        ackline.unless_cached(_has, t.id, c.last, c.published_at, c.body)
-    INTO
-        outcome, topic_id, _subscription_row, _subscription_id, _runs_due, start, _end,
-        first, last, count, published_at,
-        body
+    -- The short way: nothing is due, and one chunk fills the lease. It must not pass over staged
+    -- messages, or it could take what another lease has just moved, and leave that one empty.
+    -- The long way is still taken every 4,096 offsets, so that applications' acks do not pile up.
+    SELECT 'run', t.id, s.ctid, s.id, s.runs_due, s.cursor, s.cursor + _limit,
+        c.first, c.last, c.count, c.published_at, ackline.unless_cached(_has, t.id, c.last, c.published_at, c.body)
+    INTO outcome, topic_id, _row, _id, _runs_due, start, _end, first, last, count, published_at, body
     FROM ackline.topics t, LATERAL (
         SELECT s.ctid, s.id, s.runs_due, s.cursor FROM ackline.subscriptions s
-        WHERE s.topic_id = t.id AND s.name = _subscription
-            AND s.cursor >= t.plain_from
-            AND least(s.gate, s.runs_due) > now
-            -- Only the general case notices applications' acks, so it runs every 4,096 offsets.
-            AND s.cursor % 4096 + _limit < 4096
+        WHERE s.topic_id = t.id AND s.name = _subscription AND s.cursor >= t.plain_from
+            AND least(s.gate, s.runs_due) > now AND s.cursor % 4096 + _limit < 4096
         OFFSET 0
     ) s, LATERAL (
         SELECT c.first, c.last, c.count, c.published_at, c.body FROM ackline.chunks c
         WHERE c.topic_id = t.id AND c.last >= s.cursor + _limit - 1 ORDER BY c.last LIMIT 1
     ) c
     WHERE t.name = _topic AND c.first <= s.cursor
-        -- Otherwise this could take what another lease has just moved into the log for itself,
-        -- and leave that lease empty although messages are waiting.
         AND NOT (_mind_staged AND EXISTS (SELECT FROM ackline.staged g WHERE g.topic = _topic));
 
     IF FOUND THEN
         RETURN NEXT;
     ELSE
-        -- The general case: decide the outcome, and then collect the run's chunks.
         SELECT t.id, t.head, s.ctid, s.id, s.runs_due, s.cursor, least(s.gate, s.runs_due), CASE
             WHEN least(s.gate, s.runs_due) <= now OR s.cursor < t.plain_from OR s.acked THEN 'rules'
             WHEN _mind_staged AND EXISTS (SELECT FROM ackline.staged g WHERE g.topic = _topic) THEN 'staged'
             WHEN s.cursor >= t.head THEN 'nothing'
             ELSE 'run'
         END
-        INTO topic_id, _head, _subscription_row, _subscription_id, _runs_due, start, next_due, outcome
+        INTO topic_id, _head, _row, _id, _runs_due, start, next_due, outcome
         FROM (SELECT id, head, plain_from FROM ackline.topic_heads WHERE name = _topic OFFSET 0) t, LATERAL (
             SELECT s.ctid, s.id, s.cursor, s.gate, (
                 SELECT r.due FROM ackline.runs r
@@ -99,7 +93,6 @@ BEGIN
             ) AS runs_due, EXISTS (SELECT FROM ackline.acks a WHERE a.subscription_id = s.id) AS acked
             FROM ackline.subscriptions s WHERE s.topic_id = t.id AND s.name = _subscription OFFSET 0
         ) s;
-        -- No row means no such subscription, which the rules report.
         outcome := coalesce(outcome, 'rules');
         IF outcome <> 'run' THEN
             RETURN NEXT;
@@ -123,14 +116,13 @@ BEGIN
         _end := least(_end, last + 1);
     END IF;
 
-    -- Moves the cursor past the run, and stores the run with every member open.
     WITH moved AS (
         UPDATE ackline.subscriptions s SET cursor = _end, runs_due = least(_runs_due, now + _visibility)
-        WHERE s.ctid = _subscription_row
+        WHERE s.ctid = _row
     )
     INSERT INTO ackline.runs (token, subscription_id, first, due, open, holder, topic, subscription)
     VALUES (
-        _token, _subscription_id, start, now + _visibility, repeat('1', (_end - start)::integer)::varbit,
+        _token, _id, start, now + _visibility, repeat('1', (_end - start)::integer)::varbit,
         _holder, _topic, _subscription
     );
 END $$;
