@@ -72,8 +72,8 @@ def check_publishes_during(outage, url, spawn):
     output, errors = process.communicate("\n", timeout=DEADLINE)
     assert process.returncode == 0, errors
     longest_call, growth_mib = map(float, output.split())
-    assert longest_call < 1.5
-    assert growth_mib < 175
+    assert longest_call < 1
+    assert growth_mib < 120
 
 
 def test_queued_publishes_fail_by_their_timeout_while_the_server_is_down(proxy, spawn):
