@@ -53,7 +53,9 @@ class Unprintable(Exception):
     ],
     ids=["plain", "exit", "unprintable", "surrogate", "reject"],
 )
-def test_whatever_a_handler_raises_becomes_the_reason(local, error, reason):
+def test_whatever_a_handler_raises_becomes_the_reason(local, error, reason, caplog):
+    # pytest-xdist cannot send a captured log that holds a lone surrogate.
+    caplog.set_level(logging.CRITICAL, "ackline")
     local.subscribe("t", "s", max_attempts=1)
     local.publish("t", "a")
 
