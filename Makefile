@@ -121,14 +121,8 @@ export ACKLINE_MATRIX := $(MATRIX)
 ifeq ($(MATRIX),sqlite)
 export ACKLINE_TEST_URLS :=
 PYTEST_FLAGS := -m 'not needs_server'
-RUST_TESTS := $(filter-out formats postgres redis,$(patsubst core/tests/%/main.rs,%,$(wildcard core/tests/*/main.rs)))
-define RUST_SUITE
-$(LINTING_CARGO) test $(CARGO_FLAGS) --lib --test axum $(RUST_TESTS:%=--test %)
-$(LINTING_CARGO) test $(CARGO_FLAGS) --test formats -- --skip postgres --skip redis
-$(LINTING_CARGO) test $(CARGO_FLAGS) --doc
-endef
+RUST_TEST_FLAGS := --config 'target."cfg(all())".runner = "scripts/without-servers.sh"'
 else
-RUST_SUITE = $(LINTING_CARGO) test $(CARGO_FLAGS)
 $(SUITES:%=test-%): start-servers
 endif
 
@@ -137,7 +131,7 @@ start-servers: kafka-jars
 	$(SERVERS) start
 
 test-rust: native
-	$(RUST_SUITE)
+	$(LINTING_CARGO) test $(CARGO_FLAGS) $(RUST_TEST_FLAGS)
 
 $(SDKS:%=test-%) test-parity: test-%: sdks
 	$(MAKE) -C sdks/$* test PROFILE=$(PROFILE)
