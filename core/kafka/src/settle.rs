@@ -9,7 +9,7 @@ use ackline_rules::{Error, Result};
 use crate::group::Group;
 use crate::owned::Ticket;
 use crate::partition;
-use crate::state::State;
+use crate::state::{Applied, State};
 
 /// A settlement that is applied in memory, and not yet known to be stored.
 struct Unconfirmed {
@@ -25,12 +25,11 @@ pub fn settle(
     settlements: &[Settlement],
     deadline: &Deadline,
 ) -> Vec<Result<Settled>> {
-    let (mut state, now) = (group.lock(), group.now());
-    let apply = |settlement: &Settlement| {
-        let (settled, tickets) = state.settle(now, &settlement.deliveries, &settlement.action)?;
-        Ok(Unconfirmed::new(&mut state, settlement, settled, tickets))
-    };
-    let applied: Vec<Result<_>> = settlements.iter().map(apply).collect();
+    let mut state = group.lock();
+    let applied = state.settle_all(group.now(), settlements);
+    let applied: Vec<Result<_>> = (applied.into_iter().zip(settlements))
+        .map(|(applied, settlement)| Ok(Unconfirmed::new(&mut state, settlement, applied?)))
+        .collect();
     drop(state);
     group.notifier.notify();
     // The member keeps the change and goes on trying to store it, whatever the caller is told.
@@ -44,12 +43,7 @@ pub fn settle(
 }
 
 impl Unconfirmed {
-    fn new(
-        state: &mut State,
-        settlement: &Settlement,
-        settled: Settled,
-        mut tickets: Vec<Ticket>,
-    ) -> Self {
+    fn new(state: &mut State, settlement: &Settlement, (settled, mut tickets): Applied) -> Self {
         // The end of a lease is not stored, so an extend needs no commit. Every other call waits
         // even if it changed nothing, because it may repeat an ack that is not stored yet.
         if matches!(settlement.action, Action::Extend { .. }) {

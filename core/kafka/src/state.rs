@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use ackline_backend::Leased;
+use ackline_backend::{Leased, Settled, Settlement};
 use ackline_rules::delivery::lease::Request;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
@@ -56,6 +56,9 @@ pub struct Taken {
     /// When there may next be something.
     pub next_work: Micros,
 }
+
+/// A settlement's answer, which holds once its tickets are confirmed.
+pub type Applied = (Settled, Vec<Ticket>);
 
 impl State {
     pub fn new(settings: SubscriptionState) -> Self {
@@ -130,13 +133,31 @@ impl State {
         Ok(Taken { leased: all, tickets, next_work })
     }
 
-    /// Returns when each live delivery ends, which holds once its partition's ticket is confirmed.
+    /// One settlement, as [`settle_all`](Self::settle_all) does it.
     pub fn settle(
         &mut self,
         now: Micros,
         deliveries: &[Delivery],
         action: &Action,
-    ) -> Result<(Vec<Option<Micros>>, Vec<Ticket>)> {
+    ) -> Result<Applied> {
+        let settlement = Settlement { action: action.clone(), deliveries: deliveries.to_vec() };
+        self.settle_all(now, &[settlement]).remove(0)
+    }
+
+    pub fn settle_all(&mut self, now: Micros, settlements: &[Settlement]) -> Vec<Result<Applied>> {
+        let applied: Vec<_> = settlements.iter().map(|each| self.apply(now, each)).collect();
+        let has_acked = settlements.iter().zip(&applied).any(|(settlement, applied)| {
+            settlement.action == Action::Ack
+                && applied.as_ref().is_ok_and(|(ends, _)| ends.iter().any(Option::is_some))
+        });
+        if has_acked {
+            self.advance(now);
+        }
+        applied
+    }
+
+    fn apply(&mut self, now: Micros, settlement: &Settlement) -> Result<Applied> {
+        let Settlement { action, deliveries } = settlement;
         let mut by_partition = BTreeMap::<i32, Vec<usize>>::new();
         for (index, delivery) in deliveries.iter().enumerate() {
             by_partition.entry(partition::number_in(delivery.token)).or_default().push(index);
@@ -148,9 +169,6 @@ impl State {
             let settled = owned.partition.settle(now, &own, action)?;
             indexes.into_iter().zip(settled).for_each(|(index, end)| ends[index] = end);
             tickets.push(owned.ticket());
-        }
-        if *action == Action::Ack && ends.iter().any(Option::is_some) {
-            self.advance(now);
         }
         Ok((ends, tickets))
     }
