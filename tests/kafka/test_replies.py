@@ -27,7 +27,7 @@ def client(topic, proxy):
 
 def with_error(commit_reply, code):
     """The one partition's code comes last, before three empty lists of tagged fields."""
-    assert commit_reply.endswith(bytes(5))
+    assert commit_reply.endswith(bytes(3))
     return commit_reply[:-5] + struct.pack(">h", code) + bytes(3)
 
 

@@ -1,17 +1,27 @@
 import json
+import subprocess
+import sys
+import textwrap
 import time
 
 import ackline
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return result
+
+
+def run(source, *arguments):
+    command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def texts(messages):

@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import re
+import sys
 import threading
 import time
 from collections import Counter, defaultdict
@@ -35,6 +36,10 @@ class Receipt:
     hidden_until: float
 
 
+class Refusal(Exception):
+    """A function in `before` raises it, with a status, a code and a message, to refuse a call."""
+
+
 class StrictSqs(ThreadingHTTPServer):
     request_queue_size = 64
 
@@ -56,10 +61,18 @@ class StrictSqs(ThreadingHTTPServer):
         # Changes the messages of each receive.
         self.tamper = lambda messages: messages
 
+    def handle_error(self, request, address):
+        """A client that has timed out or ended hangs up, which is no fault."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, address)
+
     def answer(self, action, request, headers):
         with self.lock:
             self.calls[action] += 1
-        self.before.get(action, lambda request: None)(request)
+        try:
+            self.before.get(action, lambda request: None)(request)
+        except Refusal as refused:
+            return refusal(*refused.args)
         if action in self.refusals:
             return refusal(*self.refusals[action])
         if broken := list(broken_rules(action, request)):

@@ -1,21 +1,10 @@
 """Limits, options that SQS lacks, refused credentials, outages and forks."""
 
-import subprocess
-import sys
-import textwrap
-
 import pytest
-from sqs_support import PATIENCE, texts, until
+from sqs_support import run, texts, until
 from strict_sqs import DELETE, MIB, RECEIVE, SEND
 
 import ackline
-
-
-def run(source, *arguments):
-    command = [sys.executable, "-c", textwrap.dedent(source), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_a_batch_with_an_impossible_item_sends_nothing(sqs, queue, fifo):

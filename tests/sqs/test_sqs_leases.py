@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqs_support import PATIENCE, texts, until
+from sqs_support import TIMEOUT, texts, until
 from strict_sqs import DELETE, HIDE, LASTING, PASSING, RECEIVE, SEND, TWELVE_HOURS
 
 import ackline
@@ -64,7 +64,7 @@ def test_both_receipts_of_a_message_that_came_twice_can_share_a_batch(client, qu
 def test_a_message_that_comes_twice_in_one_receive_is_leased_once(sqs, either):
     sqs.tamper = lambda messages: messages * 2
     either.publish(ackline.Outgoing("a", key="k"))
-    [message] = either.lease(wait=PATIENCE)
+    [message] = either.lease(wait=TIMEOUT)
     assert message.ack()
     assert either.lease() == []
 
@@ -96,15 +96,15 @@ def test_receipts_end_with_their_queue(boto, client, queue):
 
 def test_closing_during_a_long_poll_strands_no_message(sqs, client, queue):
     polling, published = threading.Event(), threading.Event()
-    sqs.before[RECEIVE] = lambda request: (polling.set(), published.wait(PATIENCE))
+    sqs.before[RECEIVE] = lambda request: (polling.set(), published.wait(TIMEOUT))
     with ThreadPoolExecutor() as pool:
-        lease = pool.submit(queue.lease, wait=PATIENCE, visibility=600)
-        assert polling.wait(PATIENCE)
+        lease = pool.submit(queue.lease, wait=TIMEOUT, visibility=600)
+        assert polling.wait(TIMEOUT)
         queue.send("late")
         closing = pool.submit(client.close)
-        assert isinstance(lease.exception(PATIENCE), ackline.ClosedError)
+        assert isinstance(lease.exception(TIMEOUT), ackline.ClosedError)
         published.set()
-        closing.result(PATIENCE)
+        closing.result(TIMEOUT)
     [message] = queue.receive()
     assert message["Attributes"]["ApproximateReceiveCount"] == "2"
 
@@ -122,14 +122,14 @@ def test_a_lease_whose_wait_ends_during_a_poll_takes_what_that_brings(sqs, queue
 
 def test_a_lease_does_not_make_do_with_the_smaller_poll_of_another(sqs, queue):
     polling, both_wait = threading.Event(), threading.Event()
-    sqs.before[RECEIVE] = lambda request: (polling.set(), both_wait.wait(PATIENCE))
+    sqs.before[RECEIVE] = lambda request: (polling.set(), both_wait.wait(TIMEOUT))
     for text in "abcde":
         queue.send(text)
     with ThreadPoolExecutor() as pool:
         small = pool.submit(queue.lease, limit=1)
-        assert polling.wait(PATIENCE)
+        assert polling.wait(TIMEOUT)
         threading.Timer(0.5, both_wait.set).start()
-        messages = queue.lease(limit=10) + small.result(PATIENCE)
+        messages = queue.lease(limit=10) + small.result(TIMEOUT)
     assert sorted(message.text() for message in messages) == list("abcde")
 
 
@@ -166,7 +166,7 @@ def test_a_slow_renewal_does_not_undo_a_nack(sqs, queue):
     sqs.before[HIDE] = delay_the_renewal
     with ThreadPoolExecutor() as pool:
         renewal = pool.submit(message.extend, 600)
-        assert renewing.wait(PATIENCE)
+        assert renewing.wait(TIMEOUT)
         assert message.nack(delay=1)
         assert renewal.result()
     assert queue.lease_exactly(1)[0].attempt == 2
