@@ -120,7 +120,7 @@ test-all:
 export ACKLINE_MATRIX := $(MATRIX)
 ifeq ($(MATRIX),sqlite)
 export ACKLINE_TEST_URLS :=
-PYTEST_FLAGS := -m 'not needs_server'
+PYTEST_FLAGS := -o markers=needs_server -m 'not needs_server'
 RUST_TEST_FLAGS := --config 'target."cfg(all())".runner = "scripts/without-servers.sh"'
 else
 $(SUITES:%=test-%): start-servers

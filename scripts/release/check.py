@@ -193,12 +193,23 @@ def cargo_add(user: User) -> None:
     user.expect_quick_start("rust.md", "cargo run --quiet")
 
 
+def beside_sqlx(user: User) -> None:
+    """It only builds the project. `make test-sqlx` runs it."""
+    user.environment["CARGO_TARGET_DIR"] = str(TARGET)
+    user.run("cargo init --vcs none --name shop")
+    shutil.copy(ROOT / "Cargo.lock", user.folder)
+    user.run(install_command("Beside sqlx"))
+    user.run("cargo add tokio --features macros,rt-multi-thread")
+    shutil.copy(ROOT / "examples/sqlx/src/main.rs", user.folder / "src")
+    user.run("cargo build --config profile.dev.debug=false")
+
+
 Way = Callable[[User], None]
 # The lanes run side by side. Each of the last two has a cargo profile to itself.
 LANES: list[list[Way]] = [
     [wheel, npm, maven, c, crates],
     [sdist, pip_git],
-    [cargo_install, cargo_add],
+    [cargo_install, cargo_add, beside_sqlx],
 ]
 
 
