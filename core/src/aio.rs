@@ -26,6 +26,7 @@
 //! A call starts when its future is first polled. Dropping the future afterwards does not undo the
 //! call, except that a lease gives back what it claimed.
 
+#[doc(inline)]
 pub use ackline_engine::aio::{Consumer, Message, Messages, Pipeline};
 use ackline_engine::{ConnectOptions, Result};
 

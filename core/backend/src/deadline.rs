@@ -7,6 +7,8 @@ use ackline_rules::{Error, Result};
 
 use crate::interrupt::{Interrupt, POLL_INTERVAL};
 
+const LAST_ATTEMPT: Duration = Duration::from_millis(100);
+
 /// Made when a call enters the client, and passed to everything that can wait on its behalf.
 #[derive(Clone)]
 pub struct Deadline {
@@ -73,6 +75,15 @@ impl Deadline {
         self.left().min(POLL_INTERVAL)
     }
 
+    /// How long to pause before another attempt, or `None` if there is no time for one. A pause that
+    /// would pass the deadline is shortened, so that a last attempt comes just before it.
+    pub fn before_retry(&self, pause: Duration) -> Option<Duration> {
+        match self.left() {
+            left if pause < left => Some(pause),
+            left => left.checked_sub(LAST_ATTEMPT.min(self.timeout / 10)),
+        }
+    }
+
     /// Sleeps between two attempts, but not past the deadline. Fails if the call is interrupted.
     /// The caller's code may run meanwhile and make calls of its own, so hold no lock.
     pub fn pause(&self, time: Duration) -> Result<()> {
@@ -100,4 +111,19 @@ impl Deadline {
 
 fn interrupted() -> Error {
     Error::unavailable("the call was interrupted while it waited for the back end")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_pause_is_shortened_for_a_last_attempt() {
+        let (minute, second) = (Duration::from_secs(60), Duration::from_secs(1));
+        let deadline = Deadline::after(minute);
+        assert_eq!(deadline.before_retry(second), Some(second));
+        let shortened = deadline.before_retry(2 * minute).unwrap();
+        assert!(shortened > second && shortened <= minute - LAST_ATTEMPT);
+        assert_eq!(deadline.within(LAST_ATTEMPT / 2).before_retry(second), None);
+    }
 }

@@ -118,7 +118,7 @@ fn pack<'a>(
     all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone,
 ) -> Vec<u8> {
     const FIXED_PART: usize = 96;
-    let sizes = all.clone().map(|(message, _)| FIXED_PART + received(message).stored.record.len());
+    let sizes = all.clone().map(|(message, _)| FIXED_PART + received(message).stored.record.size());
     let mut out = Vec::with_capacity(sizes.sum::<usize>() + 256);
     let address = all.clone().next().map(|(message, _)| address(message));
     put_header(&mut out, all.len(), address);

@@ -212,7 +212,7 @@ impl Leasable for Message {
     }
 
     fn size(&self) -> usize {
-        self.received.stored.record.len()
+        self.received.stored.record.size()
     }
 }
 

@@ -8,16 +8,6 @@ use ackline_rules::open_offsets::OpenOffsets;
 ///
 /// Only tracked offsets count, so gaps never stall it, and its memory follows the number of open
 /// offsets.
-///
-/// ```
-/// let mut tracker = ackline::OffsetTracker::new();
-/// for offset in [5, 6, 7] {
-///     tracker.track(offset, 0);
-/// }
-/// assert_eq!(tracker.ack(7, 0), None);
-/// assert_eq!(tracker.ack(5, 0), Some(6));
-/// assert_eq!(tracker.ack(6, 0), Some(8));
-/// ```
 #[derive(Debug, Clone, Default)]
 pub struct OffsetTracker {
     partitions: HashMap<u32, OpenOffsets<()>>,

@@ -114,7 +114,7 @@ impl State {
                 self.turn = number + 1;
             }
             let records = leased.messages.iter().map(|message| &message.stored.record);
-            bytes += records.map(|record| record.len()).sum::<usize>();
+            bytes += records.map(|record| record.size()).sum::<usize>();
             all.messages.extend(leased.messages);
             (all.isolated, all.isolated_waiting) =
                 (leased.isolated, leased.isolated_waiting && all.messages.is_empty());

@@ -123,10 +123,10 @@ impl PostgresStore {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => failure,
             };
-            let pause = backoff.next_pause();
-            if !retried.contains(&failure.kind) || pause >= deadline.left() {
+            let pause = deadline.before_retry(backoff.next_pause());
+            let Some(pause) = pause.filter(|_| retried.contains(&failure.kind)) else {
                 return Err(failure.into_error());
-            }
+            };
             tracing::debug!("trying again after: {}", failure.error);
             deadline.pause(pause)?;
         }

@@ -114,8 +114,9 @@ fn a_dropped_lease_gives_back_what_it_claimed(w: &World) {
     run(w, async |client| {
         {
             let mut dropped = pin!(client.lease_topic(T, S, waiting()));
-            poll_fn(|context| Poll::Ready(assert!(dropped.as_mut().poll(context).is_pending())))
-                .await;
+            assert!(
+                poll_fn(|context| Poll::Ready(dropped.as_mut().poll(context))).await.is_pending()
+            );
             w.fill(1);
             eventually("it has claimed the message", || w.state().leased == 1);
         }
@@ -150,7 +151,10 @@ fn handlers_run_side_by_side(w: &World) {
     let all_four = Arc::new(Barrier::new(4));
     let handler = move |_| {
         let all_four = all_four.clone();
-        async move { Ok(_ = all_four.wait().await) }
+        async move {
+            all_four.wait().await;
+            Ok(())
+        }
     };
     let options = draining().concurrency(4);
     let report =
@@ -226,7 +230,7 @@ fn async_stages_carry_their_messages_acks(w: &World) {
             .pipeline(T, S, draining())
             .concurrency(2)
             .map(async |message| Ok(message.number()))
-            .filter(|&number| async move { Ok(number % 2 == 1) })
+            .filter(async |number| Ok(number % 2 == 1))
             .flat_map(async |number| Ok([number, number]))
             .branch(
                 |each| each.map(async |number| Ok(number.to_string())),
@@ -251,7 +255,10 @@ fn a_handler_can_stop_its_own_consumer(w: &World) {
     let handle = own.clone();
     let handler = move |_| {
         let consumer = handle.get().unwrap().clone();
-        async move { Ok(_ = consumer.stop(HOUR).await?) }
+        async move {
+            consumer.stop(HOUR).await?;
+            Ok(())
+        }
     };
     let report = run(w, async |client| {
         let consumer = client.consume(T, S, options(), handler).await.unwrap();

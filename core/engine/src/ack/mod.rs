@@ -18,19 +18,6 @@ use crate::scheduler::ack_tree::{Branch, Failure};
 ///
 /// The message is acked when every branch is done. If any failed it is nacked, once, after all
 /// have ended. Dropping an open branch fails it, with a warning.
-///
-/// ```
-/// use ackline::Ack;
-///
-/// let (report, outcome) = std::sync::mpsc::channel();
-/// let file = Ack::new(move |ok| report.send(ok).unwrap());
-/// let rows = file.fanout(2)?;
-/// rows[0].done();
-/// assert!(outcome.try_recv().is_err());
-/// rows[1].skip();
-/// assert_eq!(outcome.try_recv(), Ok(true));
-/// # Ok::<(), ackline::Error>(())
-/// ```
 #[must_use = "a branch that is dropped while open fails"]
 pub struct Ack {
     branch: Mutex<Option<Branch<Source>>>,

@@ -74,12 +74,14 @@ impl<T: Clone + Send + Sync + 'static> Pipeline<T> {
     }
 
     /// Keeps the records for which `keep` says so. The others count as written.
-    pub fn filter<F>(self, keep: impl Fn(&T) -> F + Send + Sync + 'static) -> Self
+    ///
+    /// `keep` gets a clone, because its future cannot borrow from its argument.
+    pub fn filter<F>(self, keep: impl Fn(T) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = HandlerResult<bool>> + Send + 'static,
     {
         self.call(move |record, _| {
-            let is_kept = keep(&record);
+            let is_kept = keep(record.clone());
             async { Ok(is_kept.await?.then(|| Value::item(record))) }
         })
     }

@@ -38,9 +38,11 @@ pub trait RunningConsumer: Send + Sync {
 #[derive(Default)]
 pub struct Consumers(PerProcess<Registry>);
 
+type BySubscription = HashMap<Arc<Address>, Vec<Arc<dyn RunningConsumer>>>;
+
 #[derive(Default)]
 struct Registry {
-    consumers: Mutex<HashMap<Arc<Address>, Vec<Arc<dyn RunningConsumer>>>>,
+    consumers: Mutex<BySubscription>,
     /// Kept here because a handler can outlive its consumer.
     lost: Mutex<Losses>,
 }

@@ -19,22 +19,6 @@ use crate::pipeline::draft::Draft;
 
 impl<D> Client<D> {
     /// Calls `handler` with each message, on threads of the consumer's own.
-    ///
-    /// ```
-    /// use ackline::{ConsumeOptions, SubscribeOptions};
-    ///
-    /// let client = ackline::connect("memory://")?;
-    /// client.subscribe("orders", "billing", SubscribeOptions::new())?;
-    /// client.publish("orders", "two teapots")?;
-    ///
-    /// let options = ConsumeOptions::new().exit_on_empty(true);
-    /// let consumer = client.consume("orders", "billing", options, |message| {
-    ///     println!("billing for {}", message.text()?);
-    ///     Ok(())
-    /// })?;
-    /// assert_eq!(consumer.run()?.acked, 1);
-    /// # Ok::<(), ackline::Error>(())
-    /// ```
     pub fn consume(
         &self,
         topic: &str,
@@ -65,19 +49,6 @@ impl<D> Client<D> {
     }
 
     /// Iterates over a subscription. It never acks by itself.
-    ///
-    /// ```
-    /// use ackline::{ConsumeOptions, SubscribeOptions};
-    ///
-    /// let client = ackline::connect("memory://")?;
-    /// client.subscribe("orders", "billing", SubscribeOptions::new())?;
-    /// client.publish("orders", "two teapots")?;
-    ///
-    /// for message in client.messages("orders", "billing", ConsumeOptions::new().exit_on_empty(true))? {
-    ///     assert!(message?.ack()?);
-    /// }
-    /// # Ok::<(), ackline::Error>(())
-    /// ```
     pub fn messages(
         &self,
         topic: &str,

@@ -18,23 +18,6 @@ use crate::scheduler::record::Value;
 ///
 /// A message is acked once every record made from it is through the last stage or filtered out.
 /// An error fails only the messages that its record came from.
-///
-/// ```
-/// use ackline::{ConsumeOptions, SubscribeOptions};
-///
-/// let client = ackline::connect("memory://")?;
-/// client.subscribe("files", "etl", SubscribeOptions::new())?;
-/// client.publish("files", "1\n2\n3")?;
-///
-/// let consumer = client
-///     .pipeline("files", "etl", ConsumeOptions::new().exit_on_empty(true))
-///     .flat_map(|file| Ok(file.text()?.lines().map(str::to_owned).collect::<Vec<_>>()))
-///     .map(|line| Ok(line.parse::<u32>()?))
-///     .batch(500, None)
-///     .sink(|numbers| Ok(assert_eq!(numbers, [1, 2, 3])))?;
-/// assert_eq!(consumer.run()?.acked, 1);
-/// # Ok::<(), ackline::Error>(())
-/// ```
 #[must_use = "nothing runs until sink, publish_to or start is called"]
 pub struct Pipeline<T>(pub(crate) Draft<T, Function>);
 

@@ -279,9 +279,7 @@ fn retry<T>(deadline: &Deadline, mut attempt: impl FnMut() -> Attempt<T>) -> Res
             RedisFailure::Conflict => CONTENTION.clone().next_pause(),
             _ => outage.next_pause(),
         };
-        if pause >= deadline.left() {
-            return Err(failure.into_error());
-        }
+        let Some(pause) = deadline.before_retry(pause) else { return Err(failure.into_error()) };
         deadline.pause(pause)?;
     }
 }

@@ -103,7 +103,7 @@ impl Ledger<'_> {
             end = delayed.map_or(end, |message| end.min(message.offset));
             wanted -= unread.len();
             bytes_left =
-                bytes_left.saturating_sub(unread.iter().map(|message| message.record.len()).sum());
+                bytes_left.saturating_sub(unread.iter().map(|message| message.record.size()).sum());
             messages.extend(unread);
             from = next;
         }

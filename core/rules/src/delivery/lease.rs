@@ -143,7 +143,7 @@ impl Ledger<'_> {
         let offsets = self.parked(Space::Fresh, 0..self.topic.head, limit)?;
         let parked = self.fetch(&offsets, max_bytes)?;
         let is_full = parked.len() < offsets.len();
-        let mut bytes: usize = parked.iter().map(|message| message.record.len()).sum();
+        let mut bytes: usize = parked.iter().map(|message| message.record.size()).sum();
         let mut chosen: Vec<_> =
             parked.into_iter().map(|message| Choice { message, is_parked: true }).collect();
         let (mut passed, mut passed_bytes) = (0, 0);
@@ -168,10 +168,10 @@ impl Ledger<'_> {
                     self.park(message.offset, entry);
                 }
                 if is_leasable {
-                    bytes += message.record.len();
+                    bytes += message.record.size();
                     chosen.push(Choice { message, is_parked });
                 } else {
-                    (passed, passed_bytes) = (passed + 1, passed_bytes + message.record.len());
+                    (passed, passed_bytes) = (passed + 1, passed_bytes + message.record.size());
                 }
             }
         }

@@ -78,7 +78,7 @@ impl Ledger<'_> {
             {
                 return Err(Error::damaged("log"));
             }
-            bytes += found.iter().map(|message| message.record.len()).sum::<usize>();
+            bytes += found.iter().map(|message| message.record.size()).sum::<usize>();
             let is_cut_short = found.len() < stretch.len();
             messages.extend(found);
             if is_cut_short || bytes >= max_bytes {
@@ -197,7 +197,7 @@ impl Ledger<'_> {
 
     /// Parks a message that was settled. It goes before later ones of its key, unless one is out.
     pub(super) fn readmit(&mut self, message: &Stored, is_copy: bool, fronts: &mut Fronts) {
-        let copy_size = is_copy.then_some(message.record.len() as u32);
+        let copy_size = is_copy.then_some(message.record.size() as u32);
         let mut entry = Entry { returned: true, copy_size, ..self.admit(message, fronts) };
         if let Some(line) = entry.line
             && let Some(front) = fronts.get_mut(&line).filter(|front| **front > message.offset)

@@ -94,7 +94,8 @@ impl Record {
         &self.bytes
     }
 
-    pub fn len(&self) -> usize {
+    /// In bytes, as stored.
+    pub fn size(&self) -> usize {
         self.bytes.len()
     }
 
@@ -252,7 +253,7 @@ impl Chunk {
         let mut body = Vec::new();
         for stored in survivors {
             body.put_u8((stored.offset - self.outline.first) as u8);
-            body.put_u32(stored.record.len() as u32);
+            body.put_u32(stored.record.size() as u32);
             body.put_slice(stored.record.as_bytes());
         }
         let outline = Outline { count: survivors.len() as u32, ..self.outline };
