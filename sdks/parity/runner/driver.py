@@ -16,9 +16,7 @@ from .project import JAR, PYTHON, ROOT, TIMEOUT, environment
 
 DRIVERS = ROOT / "sdks/parity/drivers"
 JAVA_CLASSES = ROOT / "sdks/java/target/parity"
-# A driver is short-lived, so the optimising compiler would cost more than it saves.
-JVM = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-JAVA = [*JVM, "-cp", f"{JAR}:{JAVA_CLASSES}:{JAVA_CLASSES}/lib/*", "ParityDriver"]
+JAVA = ["java", "-cp", f"{JAR}:{JAVA_CLASSES}:{JAVA_CLASSES}/lib/*", "ParityDriver"]
 COMMANDS = {
     "python": [PYTHON, str(DRIVERS / "python/driver.py")],
     "python-aio": [PYTHON, str(DRIVERS / "python/driver.py"), "--aio"],
