@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use ackline_bridge::tooling;
 use ackline::{Capability, Client, ConnectOptions, SubscribeOptions};
+use ackline_bridge::tooling;
 
 use crate::arguments::{Address, Shared};
 use crate::failure::{Failure, Kind, Result};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ackline_bridge::tooling;
 use ackline::{Capability, Client, ErrorCode, SubscriptionInfo};
+use ackline_bridge::tooling;
 
 use crate::arguments::{Address, Selection};
 use crate::context::{Context, has, introduce};

@@ -24,7 +24,7 @@ tools: $(TOOLS)
 lint: $(TOOLS)
 	$(BIN)/ruff format --check . $(PROGRAMS)
 	$(BIN)/ruff check . $(PROGRAMS)
-	$(BIN)/mypy src $(PROGRAMS)
+	$(BIN)/mypy src tools $(PROGRAMS)
 
 test: $(TOOLS)
 	$(BIN)/pytest -q

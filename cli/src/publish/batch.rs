@@ -1,7 +1,7 @@
 //! Gathers messages into calls, and keeps count of what was published.
 
-use ackline_bridge::tooling;
 use ackline::{Capability, Client, Error, Outgoing};
+use ackline_bridge::tooling;
 
 use crate::context::has;
 use crate::failure::{Failure, Kind, Result};

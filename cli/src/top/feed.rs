@@ -4,8 +4,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, TryIter, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use ackline_bridge::tooling;
 use ackline::{Capability, Client, DeadLetter, Message, Pending};
+use ackline_bridge::tooling;
 
 use super::state::{Entry, Focus, Tab, Update};
 use crate::arguments::Address;
