@@ -50,7 +50,7 @@ struct KnownEnds {
     offsets: Offsets,
     /// The cluster's count of publishes before it asked.
     publishes: u64,
-    /// When to stop waiting for the records.
+    /// When to stop waiting for the records. It moves on for as long as some keep coming.
     wait_until: Instant,
 }
 
@@ -107,7 +107,7 @@ impl KafkaLease {
                 drop(state);
                 let offsets =
                     cluster.offsets_of(&address.topic, &partitions, Position::Latest, deadline)?;
-                let wait_until = Instant::now() + LONGEST_FETCH_WAIT.min(deadline.left() / 2);
+                let wait_until = fetch_wait_end(deadline);
                 unknown.insert(KnownEnds { offsets, publishes, wait_until })
             }
         };
@@ -116,10 +116,11 @@ impl KafkaLease {
         if has_fetched_to(&state, &ends.offsets) {
             state.publishes_seen = ends.publishes;
             take(false)
+        } else if has_unread(&state, enough) {
+            ends.wait_until = fetch_wait_end(deadline);
+            take(true)
         } else if Instant::now() >= ends.wait_until {
             take(false)
-        } else if has_unread(&state, enough) {
-            take(true)
         } else {
             Ok(Next::WaitUntil(ends.wait_until))
         }
@@ -180,6 +181,11 @@ impl LeaseCall for KafkaLease {
                 LeasePhase::Taking { more_is_coming } => self.take(more_is_coming, deadline)?,
             };
             match next {
+                // This can repeat for a whole backlog, so the client gets to check the time.
+                Next::Phase(phase @ LeasePhase::Fetching { .. }) if self.ends.is_some() => {
+                    self.phase = phase;
+                    return Ok(Look::Again);
+                }
                 Next::Phase(phase) => self.phase = phase,
                 Next::Done(leased) => return Ok(Look::Done(leased)),
                 Next::WaitUntil(time) => {
@@ -208,6 +214,10 @@ pub fn deliveries(leased: &Leased) -> Vec<Delivery> {
     let all = leased.messages.iter();
     all.filter_map(|each| Some(Delivery { token: each.lease?.token, offset: each.stored.offset }))
         .collect()
+}
+
+fn fetch_wait_end(deadline: &Deadline) -> Instant {
+    Instant::now() + LONGEST_FETCH_WAIT.min(deadline.left() / 2)
 }
 
 fn has_unread(state: &State, count: usize) -> bool {
