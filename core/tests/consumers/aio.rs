@@ -15,6 +15,7 @@ use crate::harness::*;
 cases![
     each_settling_call_has_its_effect,
     the_other_calls_reach_the_store[Cursor, Redrive, Seek, AckAndPublish],
+    rejects_too_large_for_one_commit_all_succeed[Cursor],
     a_waiting_lease_leaves_the_thread_to_a_publish,
     a_dropped_lease_gives_back_what_it_claimed[FreeRelease],
     a_dropped_lease_stops_waiting[FreeRelease],
@@ -95,6 +96,21 @@ fn the_other_calls_reach_the_store(w: &World) {
         assert!(client.unsubscribe(T, S).await.unwrap());
         assert!(client.delete_topic(T).await.unwrap());
     });
+}
+
+fn rejects_too_large_for_one_commit_all_succeed(w: &World) {
+    w.fill(0);
+    run(w, async |client| {
+        let mut leased = Vec::new();
+        for _ in 0..7 {
+            client.publish(T, vec![b'x'; 12 << 20]).await.unwrap();
+            leased.extend(client.lease_topic(T, S, waiting()).await.unwrap());
+        }
+        let reject = async |message: aio::Message| message.reject(None).await;
+        let rejects = tokio::task::JoinSet::from_iter(leased.into_iter().map(reject));
+        assert_eq!(rejects.join_all().await, vec![Ok(true); 7]);
+    });
+    assert_eq!((w.state().dead, w.state().lag), (7, 0));
 }
 
 fn a_waiting_lease_leaves_the_thread_to_a_publish(w: &World) {

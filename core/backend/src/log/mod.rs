@@ -248,10 +248,7 @@ impl Backend for LogBackend {
         settlements: &[Settlement],
         deadline: &Deadline,
     ) -> Vec<Result<Settled>> {
-        match settle::settle(&*self.store, address, settlements, deadline) {
-            Ok(settled) => settled.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error); settlements.len()],
-        }
+        settle::settle(&*self.store, address, settlements, deadline)
     }
 
     fn read(&self, address: &Address, limit: usize, deadline: &Deadline) -> Result<Vec<Received>> {

@@ -2,7 +2,7 @@
 
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
-use ackline_rules::limits::CALL_MESSAGES;
+use ackline_rules::limits::{CALL_MESSAGES, READ_BYTES};
 use ackline_rules::receipt::Address;
 use ackline_rules::{ErrorCode, Result};
 
@@ -11,47 +11,70 @@ use crate::backend::{Settled, Settlement};
 use crate::deadline::Deadline;
 use crate::store::{Store, Write};
 
-/// Neighbours that ask for the same become one settlement, so that acks reach `clear` together and
-/// a run whose members are all extended stays one row.
+/// One answer for each call, in one commit unless their dead letters are too large for that.
 pub fn settle(
     store: &dyn Store,
     address: &Address,
     calls: &[Settlement],
     deadline: &Deadline,
-) -> Result<Vec<Settled>> {
-    if calls.len() == 1 {
-        return settle_merged(store, address, calls, deadline);
+) -> Vec<Result<Settled>> {
+    if let [only] = calls {
+        return vec![settle_one(store, address, only, deadline)];
     }
-    let merge = |same: &[Settlement]| Settlement {
-        action: same[0].action.clone(),
-        deliveries: same.iter().flat_map(|call| &call.deliveries).copied().collect(),
-    };
-    let merged: Vec<_> = calls.chunk_by(|a, b| a.action == b.action).map(merge).collect();
-    let mut all = settle_merged(store, address, &merged, deadline)?.into_iter().flatten();
-    Ok(calls.iter().map(|call| all.by_ref().take(call.deliveries.len()).collect()).collect())
+    match settle_shared(store, address, calls, deadline) {
+        Ok(all) => {
+            let mut all = all.into_iter();
+            calls
+                .iter()
+                .map(|call| Ok(all.by_ref().take(call.deliveries.len()).collect()))
+                .collect()
+        }
+        Err(error) if error.code() == ErrorCode::TooLarge => {
+            let halves = calls.chunks(calls.len().div_ceil(2));
+            halves.flat_map(|half| settle(store, address, half, deadline)).collect()
+        }
+        Err(error) => vec![Err(error); calls.len()],
+    }
 }
 
-fn settle_merged(
+/// The client joins calls only up to the number of messages in one, so these fit one transaction.
+///
+/// Neighbours that ask for the same become one settlement, so that acks reach `clear` together and
+/// a run whose members are all extended stays one row.
+fn settle_shared(
     store: &dyn Store,
     address: &Address,
-    settlements: &[Settlement],
+    calls: &[Settlement],
     deadline: &Deadline,
-) -> Result<Vec<Settled>> {
-    let [Settlement { action, deliveries }] = settlements else {
-        // The client joins calls only up to the size of one, so these fit one transaction.
-        let all = settlements.iter().map(|each| (&each.action, &each.deliveries[..]));
-        return by_the_rules(store, address, &Vec::from_iter(all), deadline);
-    };
+) -> Result<Settled> {
+    let groups = calls.chunk_by(|a, b| a.action == b.action);
+    let deliveries =
+        |same: &[Settlement]| same.iter().flat_map(|call| &call.deliveries).copied().collect();
+    let merged: Vec<(_, Vec<_>)> = groups.map(|same| (&same[0].action, deliveries(same))).collect();
+    if let [(Action::Ack, acks)] = &merged[..] {
+        return ack(store, address, acks, deadline);
+    }
+    let merged: Vec<_> =
+        merged.iter().map(|(action, deliveries)| (*action, &deliveries[..])).collect();
+    by_the_rules(store, address, &merged, READ_BYTES, deadline)
+}
+
+fn settle_one(
+    store: &dyn Store,
+    address: &Address,
+    Settlement { action, deliveries }: &Settlement,
+    deadline: &Deadline,
+) -> Result<Settled> {
     let mut settled = Vec::with_capacity(deliveries.len());
     for batch in deliveries.chunks(CALL_MESSAGES) {
         let deadline = if settled.is_empty() { deadline } else { &deadline.renewed() };
         let answers = match action {
             Action::Ack => ack(store, address, batch, deadline),
-            _ => by_the_rules(store, address, &[(action, batch)], deadline).map(|one| one.concat()),
+            _ => by_the_rules(store, address, &[(action, batch)], usize::MAX, deadline),
         };
         settled.extend(answers.map_err(|error| partly_applied(error, !settled.is_empty()))?);
     }
-    Ok(vec![settled])
+    Ok(settled)
 }
 
 fn ack(
@@ -70,9 +93,8 @@ fn ack(
     if !left.is_empty() {
         // An error reaches every caller in the batch, and some of their acks may be stored by now.
         let some_are_stored = left.len() < acks.len();
-        let by_rules = by_the_rules(store, address, &[(&Action::Ack, &left)], deadline);
-        let mut by_rules = by_rules.map_err(|error| partly_applied(error, some_are_stored))?;
-        decided = by_rules.remove(0).into_iter();
+        let by_rules = by_the_rules(store, address, &[(&Action::Ack, &left)], usize::MAX, deadline);
+        decided = by_rules.map_err(|error| partly_applied(error, some_are_stored))?.into_iter();
     }
     let outcome = |cleared| if cleared { Some(0) } else { decided.next().flatten() };
     Ok(cleared.into_iter().map(outcome).collect())
@@ -82,15 +104,16 @@ fn by_the_rules(
     store: &dyn Store,
     address: &Address,
     settlements: &[(&Action, &[Delivery])],
+    max_letter_bytes: usize,
     deadline: &Deadline,
-) -> Result<Vec<Settled>> {
+) -> Result<Settled> {
     let settled = store.with_ledger(address, Write::Repeatable, deadline, |ledger| {
-        ledger.settle_together(settlements)
+        ledger.settle_together(settlements, max_letter_bytes)
     });
     match settled {
         // No delivery of a subscription that is gone is live.
         Err(error) if error.code() == ErrorCode::NotFound => {
-            Ok(settlements.iter().map(|(_, deliveries)| vec![None; deliveries.len()]).collect())
+            Ok(vec![None; settlements.iter().map(|(_, deliveries)| deliveries.len()).sum()])
         }
         settled => settled,
     }

@@ -37,7 +37,7 @@ impl Ledger<'_> {
         for offset in due.map(|(&offset, _)| offset).collect::<Vec<_>>() {
             self.expire(offset, &mut doomed);
         }
-        self.bury(doomed.into_iter().map(|offset| (offset, Some(EXPIRED))).collect())?;
+        self.bury(doomed.into_iter().map(|offset| (offset, Some(EXPIRED))).collect(), usize::MAX)?;
         self.pass_turns()?;
         Ok(next_run_due)
     }

@@ -14,11 +14,11 @@ use super::rows::{Keyspace, Offset};
 use super::settle::shortened;
 use super::{are_possible, encode};
 use crate::time::{CENTURY, Micros, micros};
-use crate::{Error, Result};
+use crate::{Error, ErrorCode, Result};
 
 const REASON_BYTES: usize = 16 << 10;
 
-/// A message with the story of its last attempt. Stored as a [`Header`] followed by the record.
+/// A message with the outcome of its last attempt. Stored as a [`Header`] followed by the record.
 pub struct Letter {
     pub message: Stored,
     pub attempt: u32,
@@ -101,15 +101,22 @@ impl Ledger<'_> {
     }
 
     /// Turns parked messages into dead letters, each with its reason.
-    pub(super) fn bury(&mut self, mut doomed: Vec<(Offset, Option<&str>)>) -> Result<()> {
+    pub(super) fn bury(
+        &mut self,
+        mut doomed: Vec<(Offset, Option<&str>)>,
+        max_bytes: usize,
+    ) -> Result<()> {
         if doomed.is_empty() {
             return Ok(());
         }
         doomed.sort_unstable();
         let (offsets, reasons): (Vec<_>, Vec<_>) = doomed.into_iter().unzip();
-        let messages = self.fetch(&offsets, usize::MAX)?;
+        let messages = self.fetch(&offsets, max_bytes)?;
         if messages.len() < offsets.len() {
-            return Err(Error::damaged("log"));
+            return Err(match max_bytes {
+                usize::MAX => Error::damaged("log"),
+                _ => Error::new(ErrorCode::TooLarge, "these dead letters do not fit one commit"),
+            });
         }
         let keys: Vec<_> = messages.iter().map(|message| letter_key(message.record.id())).collect();
         // After a seek a message can die twice, and its newer letter replaces the older.

@@ -38,14 +38,16 @@ impl Ledger<'_> {
         deliveries: &[Delivery],
         action: &Action,
     ) -> Result<Vec<Option<Micros>>> {
-        Ok(self.settle_together(&[(action, deliveries)])?.remove(0))
+        self.settle_together(&[(action, deliveries)], usize::MAX)
     }
 
-    /// Like [`settle`](Self::settle) for each in turn, but with the reads of one.
+    /// Like [`settle`](Self::settle) for each in turn, but with the reads of one. It fails as
+    /// `too_large` if the messages that become dead letters come to more than `max_letter_bytes`.
     pub fn settle_together(
         &mut self,
         settlements: &[(&Action, &[Delivery])],
-    ) -> Result<Vec<Vec<Option<Micros>>>> {
+        max_letter_bytes: usize,
+    ) -> Result<Vec<Option<Micros>>> {
         let all = || settlements.iter().flat_map(|(_, deliveries)| deliveries.iter());
         self.load_runs(all().filter(|d| d.began_in_run()).map(|d| d.token))?;
         if settlements.len() > 1 {
@@ -54,12 +56,12 @@ impl Ledger<'_> {
         let (mut outcomes, mut letters) = (Vec::new(), Vec::new());
         for &(action, deliveries) in settlements {
             let mut doomed = Vec::new();
-            outcomes.push(self.apply(deliveries, action, &mut doomed)?);
+            outcomes.extend(self.apply(deliveries, action, &mut doomed)?);
             if let Action::Nack { reason, .. } | Action::Reject { reason, .. } = action {
                 letters.extend(doomed.into_iter().map(|offset| (offset, reason.as_deref())));
             }
         }
-        self.bury(letters)?;
+        self.bury(letters, max_letter_bytes)?;
         Ok(outcomes)
     }
 
