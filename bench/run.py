@@ -24,11 +24,12 @@ def main() -> None:
     import compare
     import growth
     import on_kafka
+    import traffic
 
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"# Ackline, {settings.profile} build, on {machine}")
     began = time.monotonic()
-    for part in (compare, on_kafka, across_languages, growth):
+    for part in (compare, on_kafka, traffic, across_languages, growth):
         part.run(settings)
     if not settings.matched:
         parser.error(f"no row matches {' '.join(settings.words)}; bench/README.md lists them")
