@@ -15,6 +15,15 @@ pub fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+/// For work on a shared thread, which has no caller to give an error to.
+pub fn log_panic(work: impl FnOnce()) {
+    let worked = guard(|| {
+        work();
+        Ok(())
+    });
+    worked.unwrap_or_else(|error| tracing::error!("{error}"));
+}
+
 pub fn panic_text(panic: &(dyn Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no details")

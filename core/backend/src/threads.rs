@@ -10,7 +10,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::pace::{Pace, can_spin, spin_until};
-use crate::panic::guard;
+use crate::panic::log_panic;
 use crate::process::PerProcess;
 use crate::sync::{lock, wait_while};
 
@@ -171,12 +171,7 @@ impl Pool {
                 return;
             };
             drop(state);
-            if let Err(error) = guard(|| {
-                work();
-                Ok(())
-            }) {
-                tracing::error!("{error}");
-            }
+            log_panic(work);
             state = lock(&self.state);
             state.idle += 1;
             // This thread takes the first job that becomes ready. Any others need their own.

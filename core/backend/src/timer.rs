@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use event_listener::Event;
 
-use crate::panic::guard;
+use crate::panic::log_panic;
 use crate::process::{PerProcess, generation};
 use crate::sync::lock;
 
@@ -98,12 +98,7 @@ impl Timer {
             if let Some(due) = state.callbacks.first_entry().filter(|first| first.key().0 <= now) {
                 let callback = due.remove();
                 drop(state);
-                if let Err(error) = guard(|| {
-                    callback();
-                    Ok(())
-                }) {
-                    tracing::error!("{error}");
-                }
+                log_panic(callback);
                 state = lock(&self.state);
                 continue;
             }

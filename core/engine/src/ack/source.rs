@@ -1,13 +1,13 @@
 //! What happens when the last branch of a source ends.
 
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ackline_backend::process::{self, PerProcess};
-use ackline_backend::sync::{lock, wait_while};
+use ackline_backend::process;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::{Receipt, Result};
 
+use crate::call::background::Background;
 use crate::call::connection::Connection;
 use crate::call::consumers::RunningConsumer;
 use crate::scheduler::ack_tree::Failure;
@@ -69,31 +69,19 @@ impl LeasedSource {
     }
 }
 
-/// Counts the messages that other threads are settling for acks.
-#[derive(Default)]
-struct Background {
-    running: Mutex<usize>,
-    idle: Condvar,
-}
-
-fn background() -> &'static Background {
-    static BACKGROUND: PerProcess<Background> = PerProcess::new();
-    BACKGROUND.get_or_init(Background::default)
-}
+/// The messages that other threads are settling for acks.
+static SETTLING: Background = Background::new();
 
 /// Waits for the messages that acks have left to other threads.
 pub fn wait_for_background(timeout: Duration) {
-    let Background { running, idle } = background();
-    drop(wait_while(idle, lock(running), timeout, |running| *running > 0));
+    SETTLING.wait(timeout);
 }
 
 fn report_later<T: 'static>() -> impl FnOnce(Result<T>) + Send + 'static {
-    let Background { running, idle } = background();
-    *lock(running) += 1;
+    let underway = SETTLING.begin();
     move |settled| {
         report(settled);
-        *lock(running) -= 1;
-        idle.notify_all();
+        drop(underway);
     }
 }
 

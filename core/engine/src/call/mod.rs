@@ -4,6 +4,7 @@
 //! any other on the process's capped threads. Methods named `*_later` return at once, and answer
 //! through a callback that must not block.
 
+pub mod background;
 pub mod budget;
 mod combiner;
 pub mod connection;
