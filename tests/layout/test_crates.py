@@ -20,7 +20,7 @@ LAYERS = [
     {"ackline-bench", "ackline-examples", "ackline-fuzzing", "ackline-released-api"},
 ]
 # Each of these only computes. Add no crate that can reach a clock, thread, file or socket.
-PURE = {"bytes", "hex", "postcard", "serde", "xxhash-rust"}
+PURE = {"bytes", "foldhash", "hex", "postcard", "prost", "serde", "sha2", "xxhash-rust"}
 CLIENT_LIBRARIES = {
     "postgres": "tokio-postgres",
     "redis": "redis",

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ackline_rules::delivery::followers::Followers;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::subscription;
@@ -215,7 +216,7 @@ fn not_offered(name: &str) -> Error {
     ))
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct LeaseRequest {
     pub limit: usize,
     pub visibility: Micros,
@@ -223,6 +224,8 @@ pub struct LeaseRequest {
     pub wait: Duration,
     /// The caller is working on other messages, so it cannot take an isolated retry.
     pub is_busy: bool,
+    /// Asks an ordered subscription for more than one message of a key. A back end may ignore it.
+    pub followers: Option<Followers>,
 }
 
 /// One lease, from its start to its answer.
@@ -248,6 +251,9 @@ pub enum Look {
 pub struct Settlement {
     pub action: Action,
     pub deliveries: Vec<Delivery>,
+    /// It gives other workers nothing to do, so they need no wake-up: it is a consumer's renewal,
+    /// or it acks messages whose keys go on in the same consumer.
+    pub is_quiet: bool,
 }
 
 /// For each delivery that was still live, the time at which it ended or will end.

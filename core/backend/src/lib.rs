@@ -34,5 +34,7 @@ pub use log::LogBackend;
 pub use notifier::{LocalNotifier, Notifier, Wait};
 pub use panic::{guard, panic_text};
 pub use received::{Dead, Lease, Leased, Native, Provenance, RawHeader, Received};
-pub use store::{Claim, Claimed, Decide, Scope, Store, Write};
+pub use store::{
+    Appended, Claim, Claimed, Decide, DecideLease, Found, Scope, Settle, Store, Write,
+};
 pub use subscriptions::LocalSubscriptions;

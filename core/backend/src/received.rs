@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::record::Stored;
 use ackline_rules::delivery::rows::Token;
 use ackline_rules::time::Micros;
@@ -27,6 +28,7 @@ impl Received {
 pub struct Lease {
     pub token: Token,
     pub deadline: Micros,
+    pub turn: Turn,
 }
 
 /// A header as a broker holds it: any bytes for a name, and maybe no value.
@@ -55,6 +57,8 @@ pub struct Leased {
     pub isolated: bool,
     /// Nothing was leased, because an isolated retry is next and the caller is busy.
     pub isolated_waiting: bool,
+    /// Other consumers have lately asked this ordered subscription for messages.
+    pub is_shared: bool,
 }
 
 pub struct Dead {

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use ackline_rules::delivery::rows::{Chunk, Delivery, NewChunk, Offset, Token};
+use ackline_rules::delivery::rows::{Append, Chunk, Members, Offset, RunSettlement, Token};
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::report::log_store_capabilities;
 use ackline_rules::time::Micros;
-use ackline_rules::{Capabilities, Durability, Result};
+use ackline_rules::{Capabilities, Durability, MessageId, Result};
 
 use crate::deadline::Deadline;
 use crate::notifier::Notifier;
 
-/// [`transact`](Self::transact) is enough for every call. `append`, `claim` and `clear` repeat the
-/// rules' plainest cases inside the store, where they take one round trip.
+/// `append`, `settle` and a plain `lease` are simple enough to happen inside the store, in one round
+/// trip each. All else is decided by the rules, over a [`View`].
+///
+/// Every write first checks that the store's format still lets this release write, and otherwise
+/// fails as `incompatible`.
 ///
 /// Methods block until their deadline at most, may be called from many threads at once, and go on
 /// working in the child of a fork. An error means that nothing changed, unless it has
@@ -25,22 +28,48 @@ pub trait Store: Send + Sync + 'static {
         log_store_capabilities()
     }
 
-    /// Adds plain messages at the head, all or none, and notifies the topic's waiting leases.
-    /// Returns `false`, having done nothing, if there is no such topic.
-    fn append(&self, topic: &str, chunks: &[NewChunk], deadline: &Deadline) -> Result<bool>;
+    /// Adds the messages at the head, all or none, and notifies the topic's waiting leases. It
+    /// creates a missing topic as [`TopicRow::initial`](ackline_rules::delivery::rows::TopicRow::initial).
+    fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended>;
 
-    /// Leases the next plain messages as one new run, if nothing calls for the rules.
-    fn claim(&self, claim: &Claim, deadline: &Deadline) -> Result<Claimed>;
+    /// Leases the next messages of the log as one new run, if nothing calls for the rules. They
+    /// are needed when any of these is true:
+    ///
+    /// - the subscription is missing, or has a note
+    /// - its gate or one of its runs is due (`<= now`)
+    /// - its cursor is below `plain_from`, or the topic's `delays` reach it
+    /// - the topic has a `max_age`, and the claim has not `checked_max_age`
+    ///
+    /// It then works as [`transact`](Self::transact) on the subscription, with one difference:
+    /// `settle` calls may come in between, and are no conflict unless the changes have
+    /// `takes_from_runs`. The view's runs are then never older than its notes.
+    fn lease(
+        &self,
+        claim: &Claim,
+        deadline: &Deadline,
+        decide: &mut DecideLease,
+    ) -> Result<Claimed>;
 
-    /// Acks members of runs. Each answer says whether that delivery was open in its run and is
-    /// now cleared. The rules get a second look at every `false`, so it is always a safe answer.
-    fn clear(
+    /// Clears members of runs and leaves notes, all or none. Tokens ascend.
+    fn settle(&self, call: &Settle, deadline: &Deadline) -> Result<Found>;
+
+    /// Calls `look` with a view of one subscription at one moment, and writes nothing. It may
+    /// be called again after a conflict.
+    fn inspect(
         &self,
         topic: &str,
         subscription: &str,
-        acks: &[Delivery],
         deadline: &Deadline,
-    ) -> Result<Vec<bool>>;
+        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
+    ) -> Result<()> {
+        let scopes = [Scope::Subscription { topic, subscription }];
+        let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
+        self.transact(&scopes, Write::Repeatable, deadline, &mut decide)
+    }
+
+    /// One short step of the store's own upkeep, such as forgetting `dedup_id`s that have left the
+    /// window. It holds up no other call for long. Returns whether there is more to do now.
+    fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool>;
 
     /// Calls `decide` and applies its changes, atomically and as if nothing else touched `scopes`
     /// meanwhile. `decide` may be called again after a conflict, and only its last answer counts.
@@ -64,6 +93,36 @@ pub trait Store: Send + Sync + 'static {
 }
 
 pub type Decide<'a> = dyn FnMut(&mut dyn View) -> Result<Changes> + 'a;
+
+/// Also answers with the offsets, ascending, whose messages the store is to pick.
+pub type DecideLease<'a> = dyn FnMut(&mut dyn View) -> Result<(Changes, Vec<Offset>)> + 'a;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Appended {
+    Done,
+    /// Nothing was added, because some `dedup_id` was used less than the topic's window ago. For
+    /// each of them, the message that used it. Those messages are as safe as a new one would be.
+    Repeats(Vec<Option<MessageId>>),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Settle<'a> {
+    pub topic: &'a str,
+    pub subscription: &'a str,
+    pub runs: &'a [RunSettlement],
+    /// Waiting leases should look again.
+    pub wake: bool,
+}
+
+/// The answer to a [`Settle`].
+#[derive(Debug, Default)]
+pub struct Found {
+    /// The time of its notes. Any value will do if it has none.
+    pub now: Micros,
+    /// The members that each run had before the call. The rules get a second look at every
+    /// delivery that is not among them, so a store may leave any out, if it does not clear them.
+    pub runs: Vec<Option<Members>>,
+}
 
 /// What a transaction may touch. The topic or subscription need not exist.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,13 +165,15 @@ pub struct Claim<'a> {
     pub visibility: Micros,
     pub token: Token,
     pub holder: &'a str,
+    /// The client knows that nothing is past the topic's `max_age`.
+    pub checked_max_age: bool,
 }
 
 #[derive(Debug)]
 pub enum Claimed {
-    /// The subscription is missing, its gate or a run is due (`<= now`), or its cursor is below
-    /// `plain_from`. Nothing changed. This is always a safe answer.
-    NeedsRules,
+    /// The rules decided. `chunks` are what [`View::pick`] gives for the offsets that they named,
+    /// up to the claim's `max_bytes`.
+    Decided { chunks: Vec<Chunk> },
     /// The cursor is at the head. `next_due` is the sooner of the gate and the first run's due time.
     Nothing { now: Micros, next_due: Micros },
     /// The cursor moved from `first` by `count`, and the run is due at `now + visibility`.

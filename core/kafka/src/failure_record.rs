@@ -72,7 +72,7 @@ pub fn read(
     let fetched =
         Fetched { offset: failure.offset, published_at: failure.published_at_us, body, native };
     let mut unpacked = Vec::new();
-    fetched.chunk().unpack(|_| true, &mut unpacked)?;
+    fetched.chunk().unpack(|_| true, &mut unpacked);
     let stored = unpacked.pop().ok_or_else(|| Error::damaged("dead letter"))?;
     let provenance = Provenance { partition: failure.partition as u32, native: fetched.native };
     Ok(Dead {

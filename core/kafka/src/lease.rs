@@ -146,7 +146,7 @@ impl KafkaLease {
     fn lease_and_commit(&self, deadline: &Deadline) -> Result<(Leased, Micros)> {
         let LeaseRequest { limit, visibility, is_busy, .. } = self.request;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
-        let request = Request { limit, visibility, token, holder, is_busy };
+        let request = Request { limit, visibility, token, holder, is_busy, followers: None };
         let group = &self.group;
         let mut state = group.lock();
         membership::ensure_started(group, &mut state)?;

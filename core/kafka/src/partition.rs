@@ -196,7 +196,7 @@ impl Partition {
     pub fn lease(&mut self, now: Micros, request: &Request) -> Result<(Leased, u64)> {
         let token = with_number(request.token, self.number);
         let result = self.decide(now, |ledger| ledger.lease(&Request { token, ..*request }))?;
-        let offsets = result.granted.iter().map(|granted| granted.message.offset);
+        let offsets = result.granted.iter().map(|granted| granted.delivery.offset);
         let are_untouched = offsets.clone().all(|offset| offset >= self.untouched_from);
         let last = offsets.max().filter(|_| are_untouched);
         let version =
@@ -204,7 +204,8 @@ impl Partition {
                 self.version += u64::from(!result.granted.is_empty());
                 self.version
             });
-        let hand_out = |Granted { message, attempt, token }| {
+        let hand_out = |Granted { delivery, attempt, turn, message }| {
+            let message = message.expect("a table leaves no message unread");
             self.untouched_from = self.untouched_from.max(message.offset + 1);
             let held = self.table.log.open.get_mut(&message.offset);
             let native = held.and_then(|held| {
@@ -212,7 +213,8 @@ impl Partition {
                 held.record.native.clone()
             });
             let provenance = Provenance { partition: self.number as u32, native };
-            let lease = Some(Lease { token, deadline: now + request.visibility });
+            let lease =
+                Some(Lease { token: delivery.token, deadline: now + request.visibility, turn });
             Received { stored: message, provenance, attempt, lease }
         };
         let messages = result.granted.into_iter().map(hand_out).collect();
@@ -221,6 +223,7 @@ impl Partition {
                 messages,
                 isolated: result.isolated,
                 isolated_waiting: result.isolated_waiting,
+                is_shared: result.is_shared,
             },
             version,
         ))
@@ -343,7 +346,14 @@ mod tests {
 
     fn lease(partition: &mut Partition, token: u64) -> Vec<(Delivery, u32)> {
         let token = Token::from_bits(token);
-        let request = Request { limit: 100, visibility: 1000, token, holder: "", is_busy: false };
+        let request = Request {
+            limit: 100,
+            visibility: 1000,
+            token,
+            holder: "",
+            is_busy: false,
+            followers: None,
+        };
         let (leased, _) = partition.lease(1, &request).unwrap();
         let attempts = leased.messages.iter().map(|message| message.attempt);
         crate::lease::deliveries(&leased).into_iter().zip(attempts).collect()

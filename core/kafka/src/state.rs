@@ -140,7 +140,8 @@ impl State {
         deliveries: &[Delivery],
         action: &Action,
     ) -> Result<Applied> {
-        let settlement = Settlement { action: action.clone(), deliveries: deliveries.to_vec() };
+        let settlement =
+            Settlement { action: action.clone(), deliveries: deliveries.to_vec(), is_quiet: false };
         self.settle_all(now, &[settlement]).remove(0)
     }
 
@@ -157,7 +158,7 @@ impl State {
     }
 
     fn apply(&mut self, now: Micros, settlement: &Settlement) -> Result<Applied> {
-        let Settlement { action, deliveries } = settlement;
+        let Settlement { action, deliveries, .. } = settlement;
         let mut by_partition = BTreeMap::<i32, Vec<usize>>::new();
         for (index, delivery) in deliveries.iter().enumerate() {
             by_partition.entry(partition::number_in(delivery.token)).or_default().push(index);

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use ackline_rules::Result;
 use ackline_rules::delivery::ledger::Ledger;
 use ackline_rules::delivery::letters::Letter;
 use ackline_rules::delivery::rows::{
-    Chunk, Keyspace, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
+    Chunk, Delays, Keyspace, Note, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
 };
 use ackline_rules::delivery::subscription::SubscriptionState;
 use ackline_rules::delivery::topic::TopicState;
 use ackline_rules::delivery::view::{Scan, SubscriptionChanges, View};
 use ackline_rules::open_offsets::OpenOffsets;
 use ackline_rules::time::{Micros, NEVER};
+use ackline_rules::{MessageId, Result};
 use bytes::Bytes;
 
 use crate::record::Fetched;
@@ -28,7 +28,7 @@ pub struct Table {
     /// Settled records are removed, so this is also what the commit must not pass.
     pub log: OpenOffsets<OpenRecord>,
     pub subscription: SubscriptionRow,
-    topic_state: Bytes,
+    topic: TopicRow,
     runs: BTreeMap<Token, Run>,
     runs_by_due: BTreeSet<(Micros, Token)>,
     pairs: BTreeMap<Vec<u8>, Bytes>,
@@ -40,7 +40,8 @@ impl Table {
         Self {
             log: OpenOffsets { open: BTreeMap::new(), end: start },
             subscription: settings.row(start),
-            topic_state: TopicState { dense_from: Offset::MAX, ..TopicState::default() }.encode(),
+            topic: TopicState { dense_from: Offset::MAX, ..TopicState::initial() }
+                .row(start, Delays::default()),
             runs: BTreeMap::new(),
             runs_by_due: BTreeSet::new(),
             pairs: BTreeMap::new(),
@@ -75,15 +76,15 @@ impl Table {
         if let Some(row) = changes.row {
             self.subscription = row;
         }
-        for token in
-            changes.delete_runs.into_iter().chain(changes.put_runs.iter().map(|run| run.token))
-        {
+        // Nothing can have settled a run since the rules read it, so a renewed one is put whole.
+        let runs = [changes.put_runs, changes.renew_runs].concat();
+        for token in changes.delete_runs.into_iter().chain(runs.iter().map(|run| run.token)) {
             if let Some(run) = self.runs.remove(&token) {
                 self.runs_by_due.remove(&(run.due, token));
             }
         }
-        self.runs_by_due.extend(changes.put_runs.iter().map(|run| (run.due, run.token)));
-        self.runs.extend(changes.put_runs.into_iter().map(|run| (run.token, run)));
+        self.runs_by_due.extend(runs.iter().map(|run| (run.due, run.token)));
+        self.runs.extend(runs.into_iter().map(|run| (run.token, run)));
         changes.open.delete.iter().for_each(|key| drop(self.pairs.remove(key)));
         self.pairs.extend(changes.open.put);
         changes.kept.put.iter().map(|(_, letter)| Letter::parse(letter)).collect()
@@ -110,11 +111,7 @@ impl View for Table {
     }
 
     fn topic(&mut self, _: &str) -> Result<Option<TopicRow>> {
-        Ok(Some(TopicRow {
-            head: self.log.end,
-            plain_from: self.log.end,
-            state: self.topic_state.clone(),
-        }))
+        Ok(Some(TopicRow { head: self.log.end, ..self.topic.clone() }))
     }
 
     fn subscription(&mut self, _: &str, _: &str) -> Result<Option<SubscriptionRow>> {
@@ -133,12 +130,21 @@ impl View for Table {
         Ok(self.runs_by_due.iter().take(limit).map(|(_, token)| self.runs[token].clone()).collect())
     }
 
+    fn notes(&mut self, _: &str, _: &str) -> Result<Vec<Note>> {
+        Ok(Vec::new())
+    }
+
+    fn first_uses(&mut self, _: &str, dedup_ids: &[&str]) -> Result<Vec<Option<MessageId>>> {
+        Ok(vec![None; dedup_ids.len()])
+    }
+
     // The keys of different keyspaces have different prefixes, so one map serves them all.
     fn get(&mut self, _: &str, _: Keyspace, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
         Ok(keys.iter().map(|key| self.pairs.get(key).cloned()).collect())
     }
 
-    fn scan(&mut self, _: &str, _: Keyspace, scans: &[Scan]) -> Result<Vec<Vec<Pair>>> {
+    // Only dead letters are read up to a size, and a table keeps none.
+    fn scan(&mut self, _: &str, _: Keyspace, scans: &[Scan], _: usize) -> Result<Vec<Vec<Pair>>> {
         let scan = |Scan { from, until, limit }: &Scan| {
             let pairs = self.pairs.range::<Vec<u8>, _>(from..).take_while(|(key, _)| *key < until);
             pairs.take(*limit).map(|(key, value)| (key.clone(), value.clone())).collect()

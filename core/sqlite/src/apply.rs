@@ -2,11 +2,12 @@
 
 use rusqlite::{Connection, OptionalExtension};
 
+use crate::dedup;
 use crate::error::{SqliteResult, storage};
 use crate::log::{Log, MAX_SLOT};
 use crate::schema::PairTable;
 use crate::view::{find_slot, find_subscription_id, known};
-use ackline_rules::delivery::rows::{Offset, Run, SubscriptionRow, Token, TopicRow};
+use ackline_rules::delivery::rows::{Append, Offset, Run, SubscriptionRow, Token, TopicRow};
 use ackline_rules::delivery::view::{PairChanges, SubscriptionChanges, TopicChanges};
 use ackline_rules::time::Micros;
 
@@ -21,8 +22,7 @@ pub fn topic(sql: &Connection, changes: &TopicChanges, now: Micros) -> SqliteRes
     };
     let log = Log { sql, slot };
     if let Some(row) = &changes.row {
-        let added: Offset = changes.append.iter().map(|chunk| Offset::from(chunk.count)).sum();
-        log.append(row.head - added, &changes.append, now)?;
+        append(sql, slot, row.head - changes.append.count(), &changes.append, now)?;
     }
     changes.rewrite.iter().try_for_each(|chunk| log.rewrite(chunk))?;
     log.delete(&changes.delete_chunks)?;
@@ -30,17 +30,47 @@ pub fn topic(sql: &Connection, changes: &TopicChanges, now: Micros) -> SqliteRes
     changes.subscriptions.iter().try_for_each(|one| subscription(sql, &changes.topic, slot, one))
 }
 
-fn put_topic(
+pub fn append(
+    sql: &Connection,
+    slot: i64,
+    head: Offset,
+    append: &Append,
+    now: Micros,
+) -> SqliteResult<()> {
+    Log { sql, slot }.append(head, &append.chunks, now)?;
+    if append.longest_delay > 0 {
+        let mut raise = sql.prepare_cached(
+            "UPDATE topics SET delayed_end = max(delayed_end, ?2 + 256),
+                 delayed_until = max(delayed_until, ?3 + 1000000)
+             WHERE slot = ?1 AND (delayed_end < ?2 OR delayed_until < ?3)",
+        )?;
+        raise.execute((slot, (head + append.count()) as i64, now + append.longest_delay))?;
+    }
+    dedup::remember(sql, slot, &append.dedup_ids, now)
+}
+
+pub fn put_topic(
     sql: &Connection,
     found: Option<i64>,
     name: &str,
     row: &TopicRow,
 ) -> SqliteResult<i64> {
     let (slot, statement) = match found {
-        Some(slot) => (slot, "UPDATE topics SET plain_from = ?3, state = ?4 WHERE name = ?1"),
-        None => (free_slot(sql)?, "INSERT INTO topics VALUES (?1, ?2, ?3, ?4)"),
+        Some(slot) => (
+            slot,
+            "UPDATE topics SET plain_from = ?3, state = ?4, dedup_window = ?5, has_max_age = ?6
+             WHERE name = ?1",
+        ),
+        None => (free_slot(sql)?, "INSERT INTO topics VALUES (?1, ?2, ?3, ?4, 0, 0, ?5, ?6)"),
     };
-    sql.prepare_cached(statement)?.execute((name, slot, row.plain_from as i64, &*row.state))?;
+    sql.prepare_cached(statement)?.execute((
+        name,
+        slot,
+        row.plain_from as i64,
+        &*row.state,
+        row.dedup_window,
+        row.has_max_age,
+    ))?;
     Ok(slot)
 }
 
@@ -70,7 +100,15 @@ fn delete_topic(sql: &Connection, slot: i64) -> SqliteResult<()> {
         .collect::<Result<_, _>>()?;
     subscriptions.into_iter().try_for_each(|id| delete_subscription(sql, id))?;
     Log { sql, slot }.delete_all()?;
-    delete_each(sql, [PairTable::TOPIC.empty, "DELETE FROM topics WHERE slot = ?"], slot)
+    delete_each(
+        sql,
+        [
+            PairTable::TOPIC.empty,
+            "DELETE FROM dedup_ids WHERE topic = ?",
+            "DELETE FROM topics WHERE slot = ?",
+        ],
+        slot,
+    )
 }
 
 fn subscription(
@@ -92,6 +130,16 @@ fn subscription(
     }
     changes.delete_runs.iter().try_for_each(|&token| delete_run(sql, id, token))?;
     changes.put_runs.iter().try_for_each(|run| put_run(sql, id, run))?;
+    for Run { token, due, state, .. } in &changes.renew_runs {
+        sql.prepare_cached(
+            "UPDATE runs SET due = ?, state = ? WHERE subscription = ? AND token = ?",
+        )?
+        .execute((due, &**state, id, token.bits() as i64))?;
+    }
+    for &note in &changes.delete_notes {
+        sql.prepare_cached("DELETE FROM notes WHERE subscription = ? AND id = ?")?
+            .execute((id, note as i64))?;
+    }
     pairs(sql, &PairTable::OPEN, id, &changes.open)?;
     pairs(sql, &PairTable::KEPT, id, &changes.kept)
 }
@@ -121,7 +169,15 @@ fn put_subscription(
 }
 
 fn reset_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
-    delete_each(sql, ["DELETE FROM runs WHERE subscription = ?", PairTable::OPEN.empty], id)
+    delete_each(
+        sql,
+        [
+            "DELETE FROM runs WHERE subscription = ?",
+            "DELETE FROM notes WHERE subscription = ?",
+            PairTable::OPEN.empty,
+        ],
+        id,
+    )
 }
 
 fn delete_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
@@ -129,7 +185,11 @@ fn delete_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
     delete_each(sql, [PairTable::KEPT.empty, "DELETE FROM subscriptions WHERE id = ?"], id)
 }
 
-fn delete_each(sql: &Connection, statements: [&str; 2], owner: i64) -> SqliteResult<()> {
+fn delete_each<const N: usize>(
+    sql: &Connection,
+    statements: [&str; N],
+    owner: i64,
+) -> SqliteResult<()> {
     for statement in statements {
         sql.prepare_cached(statement)?.execute([owner])?;
     }
@@ -137,9 +197,18 @@ fn delete_each(sql: &Connection, statements: [&str; 2], owner: i64) -> SqliteRes
 }
 
 pub fn put_run(sql: &Connection, subscription: i64, run: &Run) -> SqliteResult<()> {
-    let values =
-        (subscription, run.token.bits() as i64, run.first as i64, run.due, &run.holder, &run.open);
-    sql.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)")?.execute(values)?;
+    let Run { token, members, due, holder, state } = run;
+    let values = (
+        subscription,
+        token.bits() as i64,
+        members.first as i64,
+        due,
+        holder,
+        &members.open,
+        &**state,
+    );
+    sql.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)")?
+        .execute(values)?;
     Ok(())
 }
 

@@ -1,67 +1,75 @@
-//! Append, claim and clear: the three operations that need no rules.
+//! Append, claim and settle: the three operations that need no rules.
 
+use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension};
 
-use crate::apply;
 use crate::error::SqliteResult;
 use crate::log::{Log, unsigned};
-use crate::view::{find_run, find_subscription_id};
-use ackline_backend::{Claim, Claimed};
-use ackline_rules::delivery::rows::{Delivery, NewChunk, Offset, Run};
+use crate::view::{find_run, find_subscription_id, find_topic};
+use crate::{apply, dedup};
+use ackline_backend::{Appended, Claim, Claimed, Found, Settle};
+use ackline_rules::delivery::rows::{Append, Members, Offset, Run, RunSettlement, TopicRow};
 use ackline_rules::time::{Micros, NEVER};
 
 pub fn append(
     sql: &Connection,
     topic: &str,
-    chunks: &[NewChunk],
+    append: &Append,
     now: Micros,
-) -> SqliteResult<bool> {
-    let found = sql
-        .prepare_cached("SELECT slot, plain_from FROM topics WHERE name = ?")?
-        .query_row([topic], |row| Ok((row.get(0)?, unsigned(row, 1)?)))
-        .optional()?;
-    let Some((slot, plain_from)) = found else { return Ok(false) };
-    let log = Log { sql, slot };
-    log.append(log.head(plain_from)?, chunks, now)?;
-    Ok(true)
+) -> SqliteResult<Appended> {
+    let (slot, row) = match find_topic(sql, topic)? {
+        Some(found) => found,
+        None => (apply::put_topic(sql, None, topic, &TopicRow::initial())?, TopicRow::initial()),
+    };
+    let dedup_ids = append.dedup_ids.iter().map(|(dedup_id, _)| dedup_id.as_str());
+    let earlier = dedup::first_uses(sql, slot, dedup_ids, now - row.dedup_window)?;
+    if earlier.iter().any(Option::is_some) {
+        return Ok(Appended::Repeats(earlier));
+    }
+    apply::append(sql, slot, row.head, append, now)?;
+    Ok(Appended::Done)
 }
 
 /// What a claim needs to know of a subscription.
 struct CursorState {
     slot: i64,
-    plain_from: Offset,
+
     id: i64,
     cursor: Offset,
     next_due: Micros,
 }
 
-fn cursor_state(sql: &Connection, claim: &Claim) -> SqliteResult<Option<CursorState>> {
+/// `None` if anything but a due time calls for the rules.
+fn cursor_state(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Option<CursorState>> {
     let mut select = sql.prepare_cached(
-        "SELECT t.slot, t.plain_from, s.id, s.cursor, s.gate,
-                (SELECT min(due) FROM runs WHERE subscription = s.id)
-         FROM topics t JOIN subscriptions s ON s.topic = t.slot WHERE t.name = ? AND s.name = ?",
+        "SELECT t.slot, s.id, s.cursor, s.gate, (SELECT min(due) FROM runs WHERE subscription = s.id)
+         FROM topics t JOIN subscriptions s ON s.topic = t.slot
+         WHERE t.name = ? AND s.name = ? AND s.cursor >= t.plain_from
+             AND (s.cursor >= t.delayed_end OR t.delayed_until <= ?) AND (? OR NOT t.has_max_age)
+             AND NOT EXISTS (SELECT 1 FROM notes WHERE subscription = s.id)",
     )?;
-    let found = select.query_row((claim.topic, claim.subscription), |row| {
-        let (gate, first_run): (Micros, Option<Micros>) = (row.get(4)?, row.get(5)?);
-        Ok(CursorState {
-            slot: row.get(0)?,
-            plain_from: unsigned(row, 1)?,
-            id: row.get(2)?,
-            cursor: unsigned(row, 3)?,
-            next_due: gate.min(first_run.unwrap_or(NEVER)),
-        })
-    });
+    let found =
+        select.query_row((claim.topic, claim.subscription, now, claim.checked_max_age), |row| {
+            let (gate, first_run): (Micros, Option<Micros>) = (row.get(3)?, row.get(4)?);
+            Ok(CursorState {
+                slot: row.get(0)?,
+                id: row.get(1)?,
+                cursor: unsigned(row, 2)?,
+                next_due: gate.min(first_run.unwrap_or(NEVER)),
+            })
+        });
     Ok(found.optional()?)
 }
 
-pub fn claim(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Claimed> {
-    let plain = cursor_state(sql, claim)?.filter(|s| s.next_due > now && s.cursor >= s.plain_from);
-    let Some(CursorState { slot, id, cursor: first, next_due, .. }) = plain else {
-        return Ok(Claimed::NeedsRules);
-    };
+/// `None` if the lease needs the rules.
+pub fn claim(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Option<Claimed>> {
+    let plain = cursor_state(sql, claim, now)?.filter(|state| state.next_due > now);
+    let Some(CursorState { slot, id, cursor: first, next_due }) = plain else { return Ok(None) };
     let wanted = first..first + Offset::from(claim.limit);
     let chunks = Log { sql, slot }.read(std::slice::from_ref(&wanted), claim.max_bytes)?;
-    let Some(final_chunk) = chunks.last() else { return Ok(Claimed::Nothing { now, next_due }) };
+    let Some(final_chunk) = chunks.last() else {
+        return Ok(Some(Claimed::Nothing { now, next_due }));
+    };
     let end = wanted.end.min(final_chunk.outline.last + 1);
     let count = (end - first) as u32;
 
@@ -69,38 +77,59 @@ pub fn claim(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Claim
         .execute((end as i64, slot, claim.subscription))?;
     let run = Run {
         token: claim.token,
-        first,
-        open: Run::all_open(count),
+        members: Members::consecutive(first, count),
+        state: Bytes::new(),
         due: now + claim.visibility,
         holder: claim.holder.to_owned(),
     };
     apply::put_run(sql, id, &run)?;
-    Ok(Claimed::Run { now, first, count, chunks })
+    Ok(Some(Claimed::Run { now, first, count, chunks }))
 }
 
-pub fn clear(
-    sql: &Connection,
-    topic: &str,
-    subscription: &str,
-    acks: &[Delivery],
-) -> SqliteResult<Vec<bool>> {
-    let mut cleared = vec![false; acks.len()];
-    let Some(id) = find_subscription_id(sql, topic, subscription)? else { return Ok(cleared) };
-    let mut by_token: Vec<usize> = (0..acks.len()).collect();
-    by_token.sort_by_key(|&index| acks[index].token);
+pub fn settle(sql: &Connection, call: &Settle, now: Micros) -> SqliteResult<Found> {
+    let runs = match find_subscription_id(sql, call.topic, call.subscription)? {
+        Some(id) => call
+            .runs
+            .iter()
+            .map(|run| settle_run(sql, id, run, now))
+            .collect::<SqliteResult<_>>()?,
+        None => Vec::new(),
+    };
+    Ok(Found { now, runs })
+}
 
-    for members in by_token.chunk_by(|&a, &b| acks[a].token == acks[b].token) {
-        let Some(mut run) = find_run(sql, id, acks[members[0]].token)? else { continue };
-        for &index in members {
-            cleared[index] = run.clear(acks[index].offset);
-        }
-        if run.is_settled() {
-            apply::delete_run(sql, id, run.token)?;
-        } else {
-            // Naming only this column leaves the index's page clean.
-            sql.prepare_cached("UPDATE runs SET open = ? WHERE subscription = ? AND token = ?")?
-                .execute((&run.open, id, run.token.bits() as i64))?;
-        }
+/// Returns the members that the run had.
+fn settle_run(
+    sql: &Connection,
+    id: i64,
+    asked: &RunSettlement,
+    now: Micros,
+) -> SqliteResult<Option<Members>> {
+    let Some(Run { token, members: before, .. }) = find_run(sql, id, asked.token)? else {
+        return Ok(None);
+    };
+    let mut members = before.clone();
+    asked.clear.iter().for_each(|&offset| _ = members.clear(offset));
+    if members.is_empty() {
+        apply::delete_run(sql, id, token)?;
+    } else if members != before {
+        // Naming only this column leaves the index's page clean.
+        sql.prepare_cached("UPDATE runs SET open = ? WHERE subscription = ? AND token = ?")?
+            .execute((&members.open, id, token.bits() as i64))?;
     }
-    Ok(cleared)
+    if let Some(body) = &asked.note {
+        let mut insert = sql.prepare_cached(
+            "INSERT INTO notes VALUES
+                 (?1, (SELECT coalesce(max(id), 0) + 1 FROM notes WHERE subscription = ?1), ?, ?, ?, ?, ?)",
+        )?;
+        insert.execute((
+            id,
+            now,
+            token.bits() as i64,
+            before.first as i64,
+            &before.open,
+            &**body,
+        ))?;
+    }
+    Ok(Some(before))
 }

@@ -3,6 +3,7 @@
 mod apply;
 mod connection;
 mod database;
+mod dedup;
 mod error;
 mod file_check;
 mod futex;
@@ -24,11 +25,12 @@ use std::sync::Arc;
 
 use ackline_backend::clock::now_on;
 use ackline_backend::{
-    Backend, Claim, Claimed, Deadline, Decide, Driver, LogBackend, Notifier, Scope, Settings,
-    Store, Write,
+    Appended, Backend, Claim, Claimed, Deadline, Decide, DecideLease, Driver, Found, LogBackend,
+    Notifier, Scope, Settings, Settle, Store, Write,
 };
 use ackline_rules::Result;
-use ackline_rules::delivery::rows::{Delivery, NewChunk};
+use ackline_rules::delivery::rows::Append;
+use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::time::Micros;
 use rusqlite::Connection;
 
@@ -71,6 +73,14 @@ impl SqliteStore {
     ) -> Result<T> {
         self.database.transaction(self.settings.durability, write, deadline, work)
     }
+
+    fn notify(&self, changes: &Changes) {
+        for changes in changes {
+            if changes.wake || changes.delete || !changes.append.is_empty() {
+                self.database.notifications().notify(&changes.topic);
+            }
+        }
+    }
 }
 
 impl Store for SqliteStore {
@@ -78,27 +88,51 @@ impl Store for SqliteStore {
         "SQLite"
     }
 
-    fn append(&self, topic: &str, chunks: &[NewChunk], deadline: &Deadline) -> Result<bool> {
-        let append = |sql: &Connection| hot::append(sql, topic, chunks, self.now());
-        let found = self.write(Write::Durable, deadline, append)?;
-        if found {
+    fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended> {
+        let append = |sql: &Connection| hot::append(sql, topic, append, self.now());
+        let appended = self.write(Write::Durable, deadline, append)?;
+        if appended == Appended::Done {
             self.database.notifications().notify(topic);
+        }
+        Ok(appended)
+    }
+
+    fn lease(
+        &self,
+        claim: &Claim,
+        deadline: &Deadline,
+        decide: &mut DecideLease,
+    ) -> Result<Claimed> {
+        let (claimed, changes) = self.write(Write::Repeatable, deadline, |sql| {
+            let now = self.now();
+            if let Some(claimed) = hot::claim(sql, claim, now)? {
+                return Ok((claimed, Changes::new()));
+            }
+            let mut view = SqliteView::new(sql, self.database.name(), now);
+            let (changes, unread) = decide(&mut view)?;
+            let chunks = if unread.is_empty() {
+                Vec::new()
+            } else {
+                view.pick(claim.topic, &unread, claim.max_bytes)?
+            };
+            changes.iter().try_for_each(|changes| apply::topic(sql, changes, now))?;
+            Ok((Claimed::Decided { chunks }, changes))
+        })?;
+        self.notify(&changes);
+        Ok(claimed)
+    }
+
+    fn settle(&self, call: &Settle, deadline: &Deadline) -> Result<Found> {
+        let found =
+            self.write(Write::Repeatable, deadline, |sql| hot::settle(sql, call, self.now()))?;
+        if call.wake {
+            self.database.notifications().notify(call.topic);
         }
         Ok(found)
     }
 
-    fn claim(&self, claim: &Claim, deadline: &Deadline) -> Result<Claimed> {
-        self.write(Write::Repeatable, deadline, |sql| hot::claim(sql, claim, self.now()))
-    }
-
-    fn clear(
-        &self,
-        topic: &str,
-        subscription: &str,
-        acks: &[Delivery],
-        deadline: &Deadline,
-    ) -> Result<Vec<bool>> {
-        self.write(Write::Repeatable, deadline, |sql| hot::clear(sql, topic, subscription, acks))
+    fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
+        self.write(Write::Repeatable, deadline, |sql| dedup::forget_lapsed(sql, topic, self.now()))
     }
 
     // SQLite has one writer at a time, so every scope is covered and nothing can conflict.
@@ -115,11 +149,7 @@ impl Store for SqliteStore {
             changes.iter().try_for_each(|changes| apply::topic(sql, changes, now))?;
             Ok(changes)
         })?;
-        for changes in &changes {
-            if changes.wake || changes.delete || !changes.append.is_empty() {
-                self.database.notifications().notify(&changes.topic);
-            }
-        }
+        self.notify(&changes);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use ackline_rules::{Error, ErrorCode};
 
 /// "Ackl", in the file's header.
 const APPLICATION_ID: i32 = 0x4163_6b6c;
-const FORMAT: i32 = 1;
+const FORMAT: i32 = 2;
 
 // A table without rowids saves a page per write, but SQLite loads its rows whole to compare their
 // keys. So the two tables that hold payloads keep their rowids.
@@ -17,7 +17,11 @@ CREATE TABLE topics (
     name TEXT PRIMARY KEY,
     slot INTEGER NOT NULL UNIQUE,
     plain_from INTEGER NOT NULL,
-    state BLOB NOT NULL
+    state BLOB NOT NULL,
+    delayed_end INTEGER NOT NULL DEFAULT 0,
+    delayed_until INTEGER NOT NULL DEFAULT 0,
+    dedup_window INTEGER NOT NULL DEFAULT 0,
+    has_max_age INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
 CREATE TABLE chunks (
     id INTEGER PRIMARY KEY, -- topics.slot << 46 | last offset
@@ -42,9 +46,28 @@ CREATE TABLE runs (
     due INTEGER NOT NULL,
     holder TEXT NOT NULL,
     open BLOB NOT NULL,
+    state BLOB NOT NULL DEFAULT x'',
     PRIMARY KEY (subscription, token)
 ) WITHOUT ROWID;
 CREATE INDEX runs_by_due ON runs (subscription, due);
+CREATE TABLE notes (
+    subscription INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    token INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    open BLOB NOT NULL,
+    body BLOB NOT NULL,
+    PRIMARY KEY (subscription, id)
+) WITHOUT ROWID;
+CREATE TABLE dedup_ids (
+    topic INTEGER NOT NULL, -- topics.slot
+    dedup_id TEXT NOT NULL,
+    message BLOB NOT NULL,
+    at INTEGER NOT NULL,
+    PRIMARY KEY (topic, dedup_id)
+) WITHOUT ROWID;
+CREATE INDEX dedup_ids_by_age ON dedup_ids (topic, at);
 CREATE TABLE topic_cells (
     owner INTEGER NOT NULL, -- topics.slot
     key BLOB NOT NULL,

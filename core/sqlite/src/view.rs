@@ -5,15 +5,17 @@ use std::ops::Range;
 use bytes::Bytes;
 use rusqlite::{Connection, OptionalExtension, Row};
 
+use crate::dedup;
 use crate::error::SqliteResult;
 use crate::log::{Log, unsigned};
 use crate::schema::PairTable;
 use ackline_rules::delivery::rows::{
-    Chunk, Keyspace, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
+    Chunk, Delays, Keyspace, Members, Note, Offset, Outline, Pair, Run, SubscriptionRow, Token,
+    TopicRow,
 };
 use ackline_rules::delivery::view::{Scan, View};
 use ackline_rules::time::Micros;
-use ackline_rules::{Error, ErrorCode, Result};
+use ackline_rules::{Error, ErrorCode, MessageId, Result};
 
 pub struct SqliteView<'a> {
     sql: &'a Connection,
@@ -37,14 +39,7 @@ impl View for SqliteView<'_> {
     }
 
     fn topic(&mut self, topic: &str) -> Result<Option<TopicRow>> {
-        self.read(|sql| {
-            let found = sql
-                .prepare_cached("SELECT slot, plain_from, state FROM topics WHERE name = ?")?
-                .query_row([topic], |row| Ok((row.get(0)?, unsigned(row, 1)?, bytes(row, 2)?)))
-                .optional()?;
-            let Some((slot, plain_from, state)) = found else { return Ok(None) };
-            Ok(Some(TopicRow { head: Log { sql, slot }.head(plain_from)?, plain_from, state }))
-        })
+        self.read(|sql| Ok(find_topic(sql, topic)?.map(|(_, row)| row)))
     }
 
     fn subscription(&mut self, topic: &str, name: &str) -> Result<Option<SubscriptionRow>> {
@@ -82,10 +77,27 @@ impl View for SqliteView<'_> {
         self.read(|sql| {
             let id = subscription_id(sql, topic, subscription)?;
             let mut select = sql.prepare_cached(
-                "SELECT token, first, open, due, holder FROM runs INDEXED BY runs_by_due
+                "SELECT token, first, open, due, holder, state FROM runs INDEXED BY runs_by_due
                  WHERE subscription = ? ORDER BY due",
             )?;
             Ok(select.query_map([id], run)?.take(limit).collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn notes(&mut self, topic: &str, subscription: &str) -> Result<Vec<Note>> {
+        self.read(|sql| {
+            let id = subscription_id(sql, topic, subscription)?;
+            let mut select = sql.prepare_cached(
+                "SELECT token, first, open, id, at, body FROM notes WHERE subscription = ? ORDER BY id",
+            )?;
+            Ok(select.query_map([id], note)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    fn first_uses(&mut self, topic: &str, dedup_ids: &[&str]) -> Result<Vec<Option<MessageId>>> {
+        self.read(|sql| {
+            let (slot, row) = known(find_topic(sql, topic)?)?;
+            dedup::first_uses(sql, slot, dedup_ids.iter().copied(), self.now - row.dedup_window)
         })
     }
 
@@ -103,15 +115,28 @@ impl View for SqliteView<'_> {
         })
     }
 
-    fn scan(&mut self, topic: &str, keyspace: Keyspace, scans: &[Scan]) -> Result<Vec<Vec<Pair>>> {
+    fn scan(
+        &mut self,
+        topic: &str,
+        keyspace: Keyspace,
+        scans: &[Scan],
+        max_bytes: usize,
+    ) -> Result<Vec<Vec<Pair>>> {
         self.read(|sql| {
             let owner = owner(sql, topic, keyspace)?;
             let mut select = sql.prepare_cached(PairTable::of(keyspace).scan)?;
-            let pairs = |scan: &Scan| {
-                let rows = select.query_map((owner, &scan.from, &scan.until), pair)?;
-                Ok(rows.take(scan.limit).collect::<Result<_, _>>()?)
-            };
-            scans.iter().map(pairs).collect()
+            let (mut answers, mut bytes) = (vec![Vec::new(); scans.len()], 0);
+            for (scan, pairs) in scans.iter().zip(&mut answers) {
+                let mut rows = select.query_map((owner, &scan.from, &scan.until), pair)?;
+                while pairs.len() < scan.limit
+                    && bytes < max_bytes
+                    && let Some((key, value)) = rows.next().transpose()?
+                {
+                    bytes += value.len();
+                    pairs.push((key, value));
+                }
+            }
+            Ok(answers)
         })
     }
 
@@ -127,6 +152,27 @@ impl View for SqliteView<'_> {
     fn outline_log(&mut self, topic: &str, from: Offset, limit: usize) -> Result<Vec<Outline>> {
         self.read(|sql| Log { sql, slot: slot(sql, topic)? }.outlines(from, limit))
     }
+}
+
+/// The topic's slot and row.
+pub fn find_topic(sql: &Connection, topic: &str) -> SqliteResult<Option<(i64, TopicRow)>> {
+    let mut select = sql.prepare_cached(
+        "SELECT slot, plain_from, state, delayed_end, delayed_until, dedup_window, has_max_age
+         FROM topics WHERE name = ?",
+    )?;
+    let read = |row: &Row| {
+        let topic = TopicRow {
+            head: 0,
+            plain_from: unsigned(row, 1)?,
+            state: bytes(row, 2)?,
+            delays: Delays { end: unsigned(row, 3)?, until: row.get(4)? },
+            dedup_window: row.get(5)?,
+            has_max_age: row.get(6)?,
+        };
+        Ok((row.get(0)?, topic))
+    };
+    let Some((slot, row)) = select.query_row([topic], read).optional()? else { return Ok(None) };
+    Ok(Some((slot, TopicRow { head: Log { sql, slot }.head(row.plain_from)?, ..row })))
 }
 
 pub fn find_slot(sql: &Connection, topic: &str) -> SqliteResult<Option<i64>> {
@@ -148,13 +194,13 @@ pub fn find_subscription_id(
 
 pub fn find_run(sql: &Connection, subscription: i64, token: Token) -> SqliteResult<Option<Run>> {
     let mut select = sql.prepare_cached(
-        "SELECT token, first, open, due, holder FROM runs WHERE subscription = ? AND token = ?",
+        "SELECT token, first, open, due, holder, state FROM runs WHERE subscription = ? AND token = ?",
     )?;
     Ok(select.query_row((subscription, token.bits() as i64), run).optional()?)
 }
 
 /// For a row that the rules have already found.
-pub fn known(id: Option<i64>) -> SqliteResult<i64> {
+pub fn known<T>(id: Option<T>) -> SqliteResult<T> {
     let message = "a missing topic or subscription was used; please report this";
     id.ok_or_else(|| Error::new(ErrorCode::Internal, message).into())
 }
@@ -182,12 +228,19 @@ fn pair(row: &Row) -> rusqlite::Result<Pair> {
     Ok((row.get(0)?, bytes(row, 1)?))
 }
 
+fn members(row: &Row) -> rusqlite::Result<(Token, Members)> {
+    Ok((
+        Token::from_bits(unsigned(row, 0)?),
+        Members { first: unsigned(row, 1)?, open: row.get(2)? },
+    ))
+}
+
 fn run(row: &Row) -> rusqlite::Result<Run> {
-    Ok(Run {
-        token: Token::from_bits(unsigned(row, 0)?),
-        first: unsigned(row, 1)?,
-        open: row.get(2)?,
-        due: row.get(3)?,
-        holder: row.get(4)?,
-    })
+    let (token, members) = members(row)?;
+    Ok(Run { token, members, due: row.get(3)?, holder: row.get(4)?, state: bytes(row, 5)? })
+}
+
+fn note(row: &Row) -> rusqlite::Result<Note> {
+    let (token, members) = members(row)?;
+    Ok(Note { token, members, id: unsigned(row, 3)?, at: row.get(4)?, body: bytes(row, 5)? })
 }

@@ -343,7 +343,7 @@ impl LeaseCall for LazyLease {
             Some(lease) => lease,
             none => none.insert(SqsLease::new(
                 self.backend.receiver(&self.address, deadline)?,
-                self.request,
+                self.request.clone(),
             )),
         };
         lease.look(deadline)

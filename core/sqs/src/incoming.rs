@@ -107,7 +107,7 @@ impl Incoming {
         });
         let record =
             Parts { delay: 0, key: key.as_deref(), headers: headers.iter().copied(), payload }
-                .into_record(self.id)?;
+                .into_record(self.id);
         let stored = Stored { offset: 0, published_at: self.published_at, record };
         Ok(Received {
             stored,

@@ -1,23 +1,30 @@
-//! Leasing from a log store: its own `claim` where that is enough, and the rules otherwise.
+//! Leasing from a log store: the store's own claim where that is enough, and the rules otherwise.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::lease::{Granted, LeaseResult, Request};
-use ackline_rules::delivery::rows::Token;
-use ackline_rules::limits::READ_BYTES;
+use ackline_rules::delivery::ledger::Ledger;
+use ackline_rules::delivery::record::Stored;
+use ackline_rules::delivery::rows::{Chunk, Delivery, Offset, Token};
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::delivery::view::{Changes, View};
+use ackline_rules::limits::{CALL_BYTES, READ_BYTES};
 use ackline_rules::receipt::Address;
 use ackline_rules::time::{CENTURY, duration};
 use ackline_rules::{Error, Result};
 
 use super::listening::Listening;
+use super::settle;
 use super::upkeep::Upkeep;
-use crate::backend::{LeaseCall, LeaseRequest, Look};
+use crate::backend::{LeaseCall, LeaseRequest, Look, Settlement};
 use crate::deadline::Deadline;
 use crate::notifier::Wait;
 use crate::process;
 use crate::received::{Lease, Leased, Received};
-use crate::store::{Claim, Claimed, Store, Write};
+use crate::store::{Claim, Claimed, Store};
 
 pub struct LogLease {
     store: Arc<dyn Store>,
@@ -42,52 +49,99 @@ impl LogLease {
     }
 
     fn take(&self, deadline: &Deadline) -> Result<LeaseResult> {
-        let LeaseRequest { limit, visibility, is_busy, .. } = self.request;
+        let topic = &self.address.topic;
+        let mut checked_max_age = self.upkeep.check_max_age(topic, deadline)?;
+        loop {
+            if let Some(result) = self.take_once(checked_max_age, deadline)? {
+                return Ok(result);
+            }
+            self.upkeep.enforce_max_age(topic, deadline)?;
+            checked_max_age = true;
+        }
+    }
+
+    /// `None`, with nothing leased, if the topic has a `max_age` that has not been checked.
+    fn take_once(&self, checked_max_age: bool, deadline: &Deadline) -> Result<Option<LeaseResult>> {
+        let LeaseRequest { limit, visibility, is_busy, ref followers, .. } = self.request;
+        let Address { topic, subscription } = &*self.address;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
+        let request =
+            Request { limit, visibility, token, holder, is_busy, followers: followers.as_ref() };
         let claim = Claim {
-            topic: &self.address.topic,
-            subscription: &self.address.subscription,
+            topic,
+            subscription,
             limit: limit as u32,
             max_bytes: READ_BYTES,
             visibility,
             token,
             holder,
+            checked_max_age,
         };
-        match self.store.claim(&claim, deadline)? {
-            Claimed::NeedsRules => {
-                let request = Request { limit, visibility, token, holder, is_busy };
-                self.store.with_ledger(&self.address, Write::Repeatable, deadline, |ledger| {
-                    ledger.lease(&request)
-                })
+        let mut decided = None;
+        let mut decide = |view: &mut dyn View| {
+            let mut ledger = Ledger::open(view, topic, subscription)?;
+            if ledger.has_max_age() && !checked_max_age {
+                decided = None;
+                return Ok((Changes::new(), Vec::new()));
+            }
+            let unread = decided.insert(ledger.lease(&request)?).unread();
+            Ok((ledger.finish()?.into_changes(), unread))
+        };
+        Ok(match self.store.lease(&claim, deadline, &mut decide)? {
+            Claimed::Decided { chunks } => {
+                decided.iter_mut().try_for_each(|result| result.complete(&chunks))?;
+                decided
             }
             Claimed::Nothing { now, next_due } => {
-                Ok(LeaseResult { now, next_due, ..LeaseResult::default() })
+                Some(LeaseResult { now, next_due, ..LeaseResult::default() })
             }
             Claimed::Run { now, first, count, chunks } => {
-                let offsets = first..first + u64::from(count);
-                let mut messages = Vec::with_capacity(count as usize);
-                for chunk in chunks {
-                    chunk.unpack(|offset| offsets.contains(&offset), &mut messages)?;
-                }
-                if messages.len() != count as usize {
-                    return Err(Error::damaged("log"));
-                }
-                let grant = |message| Granted { message, attempt: 1, token };
-                let granted = messages.into_iter().map(grant).collect();
-                Ok(LeaseResult { now, granted, ..LeaseResult::default() })
+                let granted = members_of_run(token, first..first + u64::from(count), &chunks)?;
+                Some(LeaseResult { now, granted, ..LeaseResult::default() })
             }
-        }
+        })
     }
 
-    fn hand_out(&self, result: LeaseResult) -> Leased {
-        let LeaseResult { now, granted, isolated, isolated_waiting, .. } = result;
-        let deadline = now + self.request.visibility;
-        let received = |Granted { message, attempt, token }| Received {
-            lease: Some(Lease { token, deadline }),
-            ..Received::unleased(message, attempt)
-        };
-        Leased { messages: granted.into_iter().map(received).collect(), isolated, isolated_waiting }
+    /// Keeps back the messages that are damaged, and those that the call has no room for.
+    fn hand_out(&self, result: LeaseResult, deadline: &Deadline) -> Leased {
+        let LeaseResult { now, granted, isolated, isolated_waiting, is_shared, .. } = result;
+        let (mut messages, mut kept_back) = (Vec::with_capacity(granted.len()), Vec::new());
+        let (until, mut bytes) = (now + self.request.visibility, 0);
+        for Granted { delivery, attempt, turn, message } in granted {
+            bytes += message.as_ref().map_or(0, |message| message.record.payload().len());
+            let action = match message.map(|message| (message.record.damage(), message)) {
+                Some((Some(damage), _)) => {
+                    Action::Reject { reason: Some(damage.reason().into()), together: false }
+                }
+                Some((None, message)) if bytes <= CALL_BYTES => {
+                    let lease = Some(Lease { token: delivery.token, deadline: until, turn });
+                    messages.push(Received { lease, ..Received::unleased(message, attempt) });
+                    continue;
+                }
+                _ => Action::Release,
+            };
+            kept_back.push(Settlement { action, deliveries: vec![delivery], is_quiet: false });
+        }
+        if !kept_back.is_empty() {
+            // If this fails, they come back when their leases end.
+            settle::settle(&*self.store, &self.address, &kept_back, deadline);
+        }
+        let isolated = isolated && !messages.is_empty();
+        Leased { messages, isolated, isolated_waiting, is_shared }
     }
+}
+
+fn members_of_run(token: Token, offsets: Range<Offset>, chunks: &[Chunk]) -> Result<Vec<Granted>> {
+    let mut messages = Vec::with_capacity(offsets.clone().count());
+    chunks.iter().for_each(|chunk| chunk.unpack(|offset| offsets.contains(&offset), &mut messages));
+    if messages.len() != offsets.count() {
+        return Err(Error::damaged("log"));
+    }
+    let grant = |message: Stored| {
+        let delivery = Delivery { token, offset: message.offset };
+        Granted { delivery, attempt: 1, turn: Turn::Unordered, message: Some(message) }
+    };
+    Ok(messages.into_iter().map(grant).collect())
 }
 
 impl LeaseCall for LogLease {
@@ -100,11 +154,13 @@ impl LeaseCall for LogLease {
             (false, true) => Some(self.listening.start(&*self.store, topic, deadline)?),
         };
         let listening = notifier.map(|notifier| (notifier.count(), notifier));
-        self.upkeep.expire(&self.address, deadline)?;
+
         let result = self.take(deadline)?;
         self.upkeep.note_call(topic, 0);
         if !result.granted.is_empty() || result.isolated_waiting {
-            return Ok(Look::Done(self.hand_out(result)));
+            let leased = self.hand_out(result, deadline);
+            let is_answer = !leased.messages.is_empty() || leased.isolated_waiting;
+            return Ok(if is_answer { Look::Done(leased) } else { Look::Again });
         }
         self.has_looked = true;
         let due_in = duration(result.next_due - result.now);

@@ -1,17 +1,39 @@
-//! Redriving and discarding dead letters, a step at a time.
+//! Listing, redriving and discarding dead letters, in steps that are bounded in count and bytes.
 
 use ackline_rules::delivery::ledger::Ledger;
-use ackline_rules::delivery::letters::Letter;
+use ackline_rules::delivery::letters::{Letter, LetterBatch};
 use ackline_rules::receipt::Address;
 use ackline_rules::{MessageId, Result};
 
 use super::transaction::{in_steps, partly_applied};
 use crate::backend::Fate;
 use crate::deadline::Deadline;
+use crate::received::{Dead, Received};
 use crate::store::{Store, Write};
 
-/// Letters read in one transaction. Each may be as large as a message.
-const STEP: usize = 128;
+/// The most letters that one transaction takes.
+const STEP: usize = 512;
+
+pub fn list(
+    store: &dyn Store,
+    address: &Address,
+    limit: usize,
+    mut after: Option<MessageId>,
+    deadline: &Deadline,
+) -> Result<Vec<Dead>> {
+    let mut listed = Vec::new();
+    in_steps(deadline, |deadline| {
+        let read = |ledger: &mut Ledger| ledger.letters(after, limit - listed.len());
+        let LetterBatch { letters, ids, is_cut_short } =
+            store.with_ledger(address, Write::Repeatable, deadline, read)?;
+        after = ids.last().copied();
+        listed.extend(letters.into_iter().map(|Letter { message, attempt, reason, dead_at }| {
+            Dead { message: Received::unleased(message, attempt), reason, dead_at }
+        }));
+        Ok((!is_cut_short || listed.len() == limit).then_some(()))
+    })?;
+    Ok(listed)
+}
 
 pub fn take(
     store: &dyn Store,
@@ -20,33 +42,35 @@ pub fn take(
     fate: Fate,
     deadline: &Deadline,
 ) -> Result<u64> {
-    let step = |deadline: &Deadline, find: &dyn Fn(&mut Ledger) -> Result<Vec<Letter>>| {
-        store.with_ledger(address, Write::Durable, deadline, |ledger| {
-            let letters = find(ledger)?;
-            let found = (letters.len(), letters.last().map(|letter| letter.message.record.id()));
-            match fate {
-                Fate::Redrive => ledger.redrive(letters)?,
-                Fate::Discard => ledger.discard(&letters),
-            }
-            Ok(found)
-        })
-    };
-    let mut total = 0;
-    if let Some(ids) = ids {
-        let mut parts = ids.chunks(STEP);
-        let taken = in_steps(deadline, |deadline| {
-            let Some(ids) = parts.next() else { return Ok(Some(total)) };
-            total += step(deadline, &|ledger| ledger.letters_by_id(ids))?.0 as u64;
-            Ok(None)
-        });
-        return taken.map_err(|error| partly_applied(error, total > 0));
+    let mut ids = ids.map(<[_]>::to_vec);
+    if let Some(ids) = &mut ids {
+        ids.sort_unstable();
+        ids.dedup();
     }
     // Going on by id ends even if the messages die again as fast as they return.
-    let mut after = None;
+    let (mut total, mut after) = (0, None);
     in_steps(deadline, |deadline| {
-        let (count, last) = step(deadline, &|ledger| ledger.letters(after, STEP))?;
-        (total, after) = (total + count as u64, last);
-        Ok((count < STEP).then_some(total))
+        let wanted = ids.as_deref().map(|ids| {
+            let rest = &ids[ids.partition_point(|&id| Some(id) <= after)..];
+            &rest[..rest.len().min(STEP)]
+        });
+        let (taken, is_cut_short) =
+            store.with_ledger(address, Write::Durable, deadline, |ledger| {
+                let batch = match wanted {
+                    Some(ids) => ledger.letters_by_id(ids)?,
+                    None => ledger.letters(after, STEP)?,
+                };
+                let found = (batch.ids.clone(), batch.is_cut_short);
+                match fate {
+                    Fate::Redrive => ledger.redrive(batch)?,
+                    Fate::Discard => ledger.discard(&batch.ids),
+                }
+                Ok(found)
+            })?;
+        total += taken.len() as u64;
+        let looked_at = wanted.filter(|_| !is_cut_short).unwrap_or(&taken);
+        after = looked_at.last().copied();
+        Ok((!is_cut_short && looked_at.len() < STEP).then_some(total))
     })
     .map_err(|error| partly_applied(error, total > 0))
 }

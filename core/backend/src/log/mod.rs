@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use ackline_rules::delivery::clean_up::Sweep;
 use ackline_rules::delivery::ledger::Ledger;
-use ackline_rules::delivery::letters::Letter;
+
 use ackline_rules::delivery::subscription::{self, SubscriptionState};
 use ackline_rules::delivery::topic::Topic;
 use ackline_rules::delivery::view::{Changes, SubscriptionChanges, TopicChanges, View};
@@ -64,15 +64,40 @@ impl LogBackend {
         deadline: &Deadline,
         mut look: impl FnMut(&mut Ledger) -> Result<Option<T>>,
     ) -> Result<T> {
-        self.upkeep.expire(address, deadline)?;
+        let topic = &address.topic;
+        let mut checked_max_age = self.upkeep.check_max_age(topic, deadline)?;
         let answer = in_steps(deadline, |deadline| {
-            self.store.with_ledger(address, Write::Repeatable, deadline, |ledger| {
-                if ledger.is_caught_up()? { look(ledger) } else { Ok(None) }
-            })
+            let mut needs_check = false;
+            let answer =
+                self.store.with_ledger(address, Write::Repeatable, deadline, |ledger| {
+                    needs_check = ledger.has_max_age() && !checked_max_age;
+                    if !needs_check && ledger.is_caught_up()? { look(ledger) } else { Ok(None) }
+                })?;
+            if needs_check {
+                self.upkeep.enforce_max_age(topic, deadline)?;
+                checked_max_age = true;
+            }
+            Ok(answer)
         });
         // What these steps write was due anyway, and is no effect of the caller's.
         let answer = answer.map_err(|error| error.with_maybe_applied(false))?;
-        self.upkeep.note_call(&address.topic, 0);
+        self.upkeep.note_call(topic, 0);
+        Ok(answer)
+    }
+
+    /// The counts, if reading is all that they take.
+    fn read_stats(&self, address: &Address, deadline: &Deadline) -> Result<Option<(Stats, u64)>> {
+        let Address { topic, subscription } = address;
+        let (checked_max_age, mut answer) = (self.upkeep.check_max_age(topic, deadline)?, None);
+        self.store.inspect(topic, subscription, deadline, &mut |view| {
+            let mut ledger = Ledger::open(view, topic, subscription)?;
+            let is_exact = (checked_max_age || !ledger.has_max_age())
+                && ledger.counts_all_delays()
+                && ledger.has_nothing_due()?;
+            answer =
+                is_exact.then(|| ledger.stats()).transpose()?.map(|it| (it, ledger.next_offset()));
+            Ok(())
+        })?;
         Ok(answer)
     }
 
@@ -138,6 +163,11 @@ impl Backend for LogBackend {
             from = progress.resume_at.unwrap_or(from);
             Ok(progress.resume_at.is_none().then_some(deleted))
         })
+        .and_then(|deleted| {
+            in_steps(deadline, |deadline| {
+                Ok((!self.store.tidy(topic, deadline)?).then_some(deleted))
+            })
+        })
         .map_err(|error| partly_applied(error, deleted > 0))
     }
 
@@ -200,7 +230,10 @@ impl Backend for LogBackend {
     }
 
     fn seek(&self, address: &Address, to: Position, deadline: &Deadline) -> Result<()> {
-        self.store.with_ledger(address, Write::Durable, deadline, |ledger| ledger.seek(to))
+        in_steps(deadline, |deadline| {
+            let seek = |ledger: &mut Ledger| Ok(ledger.seek(to)?.then_some(()));
+            self.store.with_ledger(address, Write::Durable, deadline, seek)
+        })
     }
 
     fn publish(
@@ -252,7 +285,7 @@ impl Backend for LogBackend {
     }
 
     fn read(&self, address: &Address, limit: usize, deadline: &Deadline) -> Result<Vec<Received>> {
-        let read = self.inspect(address, deadline, |ledger| ledger.read(limit).map(Some))?;
+        let read = self.inspect(address, deadline, |ledger| ledger.read(limit))?;
         Ok(read.into_iter().map(|(attempt, stored)| Received::unleased(stored, attempt)).collect())
     }
 
@@ -278,6 +311,10 @@ impl Backend for LogBackend {
         address: &Address,
         deadline: &Deadline,
     ) -> Result<(Stats, Option<u64>)> {
+        if let Some((stats, next_offset)) = self.read_stats(address, deadline)? {
+            self.upkeep.note_call(&address.topic, 0);
+            return Ok((stats, Some(next_offset)));
+        }
         self.inspect(address, deadline, |ledger| {
             let stats = ledger.has_counted_delays()?.then(|| ledger.stats()).transpose()?;
             Ok(stats.map(|stats| (stats, Some(ledger.next_offset()))))
@@ -312,16 +349,7 @@ impl Backend for LogBackend {
         deadline: &Deadline,
     ) -> Result<Vec<Dead>> {
         self.catch_up(address, deadline)?;
-        let letters =
-            self.store.with_ledger(address, Write::Repeatable, &deadline.renewed(), |ledger| {
-                ledger.letters(after, limit)
-            })?;
-        let dead = |Letter { message, attempt, reason, dead_at }| Dead {
-            message: Received::unleased(message, attempt),
-            reason,
-            dead_at,
-        };
-        Ok(letters.into_iter().map(dead).collect())
+        letters::list(&*self.store, address, limit, after, &deadline.renewed())
     }
 
     fn take_dead_letters(

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use ackline_rules::delivery::ledger::Ledger;
-use ackline_rules::delivery::publish::{is_plain, publish};
-use ackline_rules::delivery::record::pack;
+use ackline_rules::delivery::publish::Publication;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::view::TopicChanges;
@@ -13,7 +12,7 @@ use ackline_rules::receipt::Address;
 use ackline_rules::{Error, ErrorCode, MessageId, Outgoing, Receipt, Result};
 
 use crate::deadline::Deadline;
-use crate::store::{Scope, Store, Write};
+use crate::store::{Appended, Scope, Store, Write};
 use crate::{clock, process};
 
 pub fn append(
@@ -23,15 +22,18 @@ pub fn append(
     deadline: &Deadline,
 ) -> Result<Vec<MessageId>> {
     let ids = new_ids(items.len());
-    if items.iter().all(is_plain)
-        && store.append(topic, &pack(ids.iter().copied().zip(items)), deadline)?
+    let mut publication = Publication::new(items, &ids);
+    // A batch that is partly new is sent again without its repeats.
+    while let append = publication.append()
+        && !append.is_empty()
+        && let Appended::Repeats(earlier) = store.append(topic, &append, deadline)?
     {
-        return Ok(ids);
+        if earlier.iter().all(Option::is_none) {
+            return Err(Error::damaged("dedup_id"));
+        }
+        publication.learn(earlier);
     }
-    store.decide(Scope::Log { topic }, Write::Durable, deadline, |view| {
-        let (changes, reported) = publish(view, topic, items, &ids)?;
-        Ok((changes.into_changes(), reported))
-    })
+    Ok(publication.reported_ids())
 }
 
 pub fn ack_and_publish(
@@ -51,7 +53,7 @@ pub fn ack_and_publish(
     let scopes: Vec<_> = [Scope::Log { topic }].into_iter().chain(sources).collect();
     let ids = new_ids(items.len());
     let outcome = store.transact(&scopes, Write::Durable, deadline, &mut |view| {
-        let mut all = vec![publish(view, topic, items, &ids)?.0];
+        let mut all = vec![Publication::new(items, &ids).decide(view, topic)?];
         for (address, deliveries) in &groups {
             let mut ledger = Ledger::open(view, &address.topic, &address.subscription)?;
             if ledger

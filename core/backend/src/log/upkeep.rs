@@ -6,9 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ackline_rules::delivery::clean_up::{self, Sweep, SweepProgress};
-use ackline_rules::delivery::topic::Topic;
-use ackline_rules::delivery::view::Changes;
-use ackline_rules::receipt::Address;
+
 use ackline_rules::time::{CENTURY, Micros, NEVER, SECOND};
 use ackline_rules::{ErrorCode, Result};
 
@@ -27,8 +25,6 @@ use crate::threads::Share;
 const FIRST_PAUSE: Micros = SECOND;
 const LONGEST_PAUSE: Micros = 5 * SECOND;
 const SHORTEST_PAUSE: Micros = SECOND / 10;
-/// Steps keep a busy client up to date. An idle one reads `max_age` again after this long.
-const SETTINGS_TRUSTED_FOR: Micros = 2 * LONGEST_PAUSE;
 /// A step is also due after this much traffic: 256 calls, or about 8,000 published messages.
 const TRAFFIC_PER_STEP: usize = 8192;
 const TRAFFIC_PER_CALL: usize = 32;
@@ -108,30 +104,21 @@ impl Upkeep {
         }
     }
 
+    /// Whether the topic is known to have a `max_age`, which has then been enforced.
+    pub fn check_max_age(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
+        let (has_max_age, is_due) = self.schedule(topic, |schedule, now| {
+            (schedule.has_max_age, !schedule.nothing_expires.contains(&now))
+        });
+        if has_max_age && is_due {
+            self.enforce_max_age(topic, deadline)?;
+        }
+        Ok(has_max_age)
+    }
+
     /// Deletes what `max_age` has made too old, ahead of a call that would hand it out or count it.
     /// This much of clean-up changes the call's answer, so it cannot be left to the background.
-    pub fn expire(&self, address: &Address, deadline: &Deadline) -> Result<()> {
-        let Address { topic, subscription } = address;
-        let (is_due, has_max_age) = self.schedule(topic, |schedule, now| {
-            (!schedule.nothing_expires.contains(&now), schedule.has_max_age)
-        });
-        if !is_due {
-            return Ok(());
-        }
-        let read_max_age = || {
-            let scope = Scope::Subscription { topic, subscription };
-            self.store.decide(scope, Write::Repeatable, deadline, |view| {
-                let max_age = Topic::find(view, topic)?.and_then(|topic| topic.info().max_age);
-                Ok((Changes::new(), max_age.is_some()))
-            })
-        };
-        if has_max_age || read_max_age()? {
-            return self.routine_step(topic, deadline).map(drop);
-        }
-        self.schedule(topic, |schedule, now| {
-            schedule.nothing_expires = now..now + SETTINGS_TRUSTED_FOR;
-        });
-        Ok(())
+    pub fn enforce_max_age(&self, topic: &str, deadline: &Deadline) -> Result<()> {
+        self.routine_step(topic, deadline).map(drop)
     }
 
     /// Starts the topic's schedule anew, because its settings have changed.
@@ -194,7 +181,8 @@ impl Upkeep {
         let upkeep = self.clone();
         let closed = Interrupt::polling(move || upkeep.is_closed());
         let deadline = Deadline::interruptible(self.settings.timeout, closed);
-        !self.is_closed() && guard(|| self.routine_step(topic, &deadline)) == Ok(true)
+        let step = || Ok(self.routine_step(topic, &deadline)? | self.store.tidy(topic, &deadline)?);
+        !self.is_closed() && guard(step) == Ok(true)
     }
 
     /// Returns whether there is more to delete now. It fails only if the store is out of reach.
@@ -222,11 +210,7 @@ impl Upkeep {
             }
             schedule.pause = progress.expiry_in.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             schedule.has_max_age = progress.expiry_in != NEVER;
-            let quiet_for = match schedule.has_max_age {
-                true if progress.expiry_in <= 0 => 0,
-                true => schedule.pause,
-                false => SETTINGS_TRUSTED_FOR,
-            };
+            let quiet_for = if progress.expiry_in > 0 { schedule.pause } else { 0 };
             schedule.nothing_expires = began_at..began_at + quiet_for;
         });
         Ok(has_more)
@@ -258,12 +242,12 @@ mod tests {
     use std::sync::mpsc;
     use std::thread::{self, ThreadId};
 
-    use ackline_rules::delivery::rows::{Delivery, NewChunk};
+    use ackline_rules::delivery::rows::Append;
     use ackline_rules::{Durability, Error};
 
     use super::*;
     use crate::notifier::Notifier;
-    use crate::store::{Claim, Claimed, Decide};
+    use crate::store::{Appended, Claim, Claimed, Decide, DecideLease, Found, Settle};
 
     /// Tells on which thread each transaction runs, and then holds it up until it is interrupted.
     struct Stalled(mpsc::Sender<ThreadId>);
@@ -305,15 +289,19 @@ mod tests {
 
         fn close(&self) {}
 
-        fn append(&self, _: &str, _: &[NewChunk], _: &Deadline) -> Result<bool> {
+        fn append(&self, _: &str, _: &Append, _: &Deadline) -> Result<Appended> {
             unreachable!()
         }
 
-        fn claim(&self, _: &Claim, _: &Deadline) -> Result<Claimed> {
+        fn lease(&self, _: &Claim, _: &Deadline, _: &mut DecideLease) -> Result<Claimed> {
             unreachable!()
         }
 
-        fn clear(&self, _: &str, _: &str, _: &[Delivery], _: &Deadline) -> Result<Vec<bool>> {
+        fn settle(&self, _: &Settle, _: &Deadline) -> Result<Found> {
+            unreachable!()
+        }
+
+        fn tidy(&self, _: &str, _: &Deadline) -> Result<bool> {
             unreachable!()
         }
 

@@ -31,6 +31,7 @@ pub fn request(options: &LeaseOptions) -> Result<LeaseRequest> {
         visibility: micros(options.visibility),
         wait: options.wait.min(CENTURY),
         is_busy: false,
+        followers: None,
     })
 }
 
@@ -44,8 +45,8 @@ impl Leasing {
     ) -> Result<Self> {
         entrance.check_open()?;
         let look_ends_at = Instant::now() + entrance.timeout;
-        let call = entrance.backend.clone().lease(address, request)?;
         let ends_at = look_ends_at + request.wait;
+        let call = entrance.backend.clone().lease(address, request)?;
         Ok(Self { entrance: entrance.clone(), call, interrupt, ends_at, look_ends_at })
     }
 

@@ -178,7 +178,7 @@ fn only_address(receipts: &[Receipt]) -> Option<&Arc<Address>> {
 
 fn settlement(receipts: &[Receipt], action: &Action) -> Settlement {
     let deliveries = receipts.iter().map(|receipt| receipt.delivery).collect();
-    Settlement { action: action.clone(), deliveries }
+    Settlement { action: action.clone(), deliveries, is_quiet: false }
 }
 
 fn parts(receipts: &[Receipt], action: &Action) -> impl Iterator<Item = Part> {

@@ -171,7 +171,7 @@ impl Backend for Stalling {
             .lock()
             .unwrap()
             .push(settlements.iter().map(|each| each.action.clone()).collect());
-        let answer = |Settlement { action, deliveries }: &Settlement| match *action
+        let answer = |Settlement { action, deliveries, .. }: &Settlement| match *action
             == nack("refused")
             || address.subscription == "down"
         {

@@ -75,9 +75,10 @@ async fn lease(
         visibility: runner.settings.visibility,
         wait: duration(fetch.wait),
         is_busy,
+        followers: None,
     };
     let leasing = Leasing::begin(entrance, address, request, interrupt.clone())?;
-    let Leased { messages, isolated, isolated_waiting } = leasing.run_in_task().await?.0;
+    let Leased { messages, isolated, isolated_waiting, .. } = leasing.run_in_task().await?.0;
     let mut backlog = None;
     if fetch.probe && messages.is_empty() && !interrupt.has_fired() {
         let stats = enter()?.read(|backend, deadline| backend.stats(address, deadline))?;
@@ -119,7 +120,7 @@ async fn send(runner: &Runner, job: &Job) -> Result<Vec<bool>> {
         _ => 0.0,
     };
     let action = job.verdict.action(&runner.settings, chance);
-    let settlement = Settlement { action, deliveries: job.deliveries.clone() };
+    let settlement = Settlement { action, deliveries: job.deliveries.clone(), is_quiet: false };
     let (permit, settlements) = (runner.connection.enter()?, runner.connection.settlements());
     settlements.settle_in_task(&permit, &runner.address, settlement).await.map(confirmed)
 }

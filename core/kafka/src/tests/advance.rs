@@ -44,6 +44,7 @@ impl Worker {
         let round = |_: &usize| {
             self.now += pause;
             let request = Request {
+                followers: None,
                 limit,
                 visibility: SECOND,
                 token: Token::for_run(0),

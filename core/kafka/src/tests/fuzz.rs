@@ -36,8 +36,14 @@ use crate::state::State;
 
 const COMMITTED: Offset = 7;
 const SECRET: &str = "Hunter2";
-const REQUEST: Request =
-    Request { limit: 4, visibility: 9, token: Token::from_bits(7), holder: "", is_busy: false };
+const REQUEST: Request = Request {
+    limit: 4,
+    visibility: 9,
+    token: Token::from_bits(7),
+    holder: "",
+    is_busy: false,
+    followers: None,
+};
 
 fn seeded() -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(setting("ACKLINE_SEED").unwrap_or(1));
@@ -298,7 +304,7 @@ proptest! {
         let (body, native) = original.convert(record::id("t", partition, offset));
         let fetched = record::Fetched { offset, published_at, body, native };
         let mut messages = Vec::new();
-        fetched.chunk().unpack(|_| true, &mut messages).unwrap();
+        fetched.chunk().unpack(|_| true, &mut messages);
         let letter = Letter { message: messages.remove(0), attempt, reason, dead_at: 0 };
         let failure = failure_record::encode(partition, &letter);
         let mut sent = KafkaRecord::restore(&letter.message, fetched.native.as_deref());

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::STEP;
 use super::ledger::Ledger;
 use super::rows::{Offset, Outline};
 use super::topic::Topic;
@@ -56,20 +55,13 @@ pub fn step(
     let topic = Topic::require(view, topic)?;
     let mut sweeper = Sweeper { changes: topic.changes(), view, topic, deleted: 0 };
     let (expired, expiry_in) = sweeper.past_max_age()?;
-    let mut resume_at = if expired.is_empty() {
+    let resume_at = if expired.is_empty() {
         sweeper.sweep(sweep)?
     } else {
         sweeper.expire(&expired)?;
         Some(0)
     };
-    let Sweeper { view, mut topic, mut changes, deleted } = sweeper;
-    changes.pairs.delete = topic.lapsed_dedup_keys(view, STEP)?;
-    if changes.pairs.delete.len() >= 2 * STEP {
-        resume_at = resume_at.or(Some(topic.head));
-    }
-    if topic.state.delayed_until <= view.now() {
-        topic.state.delayed_end = 0;
-    }
+    let Sweeper { topic, mut changes, deleted, .. } = sweeper;
     changes.row = topic.changes().row;
     Ok((changes, SweepProgress { deleted, resume_at, expiry_in }))
 }
@@ -89,8 +81,16 @@ impl Sweeper<'_> {
     }
 
     fn expire(&mut self, chunks: &[Outline]) -> Result<()> {
-        self.each_subscription(|ledger| ledger.expire_range(span(chunks)))?;
-        chunks.iter().for_each(|chunk| self.delete(chunk));
+        // A dead letter that is still to be made needs its message, so those come first.
+        let mut is_done = true;
+        self.each_subscription(|ledger| {
+            match ledger.has_buried_all()? {
+                true => ledger.expire_range(span(chunks))?,
+                false => is_done = false,
+            }
+            Ok(())
+        })?;
+        chunks.iter().filter(|_| is_done).for_each(|chunk| self.delete(chunk));
         Ok(())
     }
 
@@ -165,6 +165,7 @@ impl Sweeper<'_> {
         }
         let mut needs = Needs { lowest_cursor: Offset::MAX, open: BTreeSet::new() };
         self.each_subscription(|ledger| {
+            ledger.bury()?;
             needs.lowest_cursor = needs.lowest_cursor.min(ledger.cursor);
             for stretch in stretches.iter().filter(|stretch| !stretch.is_empty()) {
                 needs.open.extend(ledger.open_offsets(stretch.clone())?);
@@ -205,7 +206,7 @@ impl Sweeper<'_> {
         };
         for chunk in &read {
             let mut survivors = Vec::new();
-            chunk.unpack(is_needed, &mut survivors)?;
+            chunk.unpack(is_needed, &mut survivors);
             if survivors.is_empty() {
                 self.delete(&chunk.outline);
             } else if survivors.len() < chunk.outline.count as usize {

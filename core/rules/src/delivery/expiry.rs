@@ -3,6 +3,7 @@
 use super::STEP;
 use super::keys::{Space, page_number};
 use super::ledger::Ledger;
+use super::lines::ByLine;
 use super::page::{PAGE_SIZE, Phase};
 use super::rows::{Delivery, Offset};
 use super::settle::FailedAttempt;
@@ -18,28 +19,39 @@ impl Ledger<'_> {
     /// Handles a bounded share of what is due, soonest first. Returns when the next run falls due.
     pub(super) fn catch_up(&mut self) -> Result<Micros> {
         let next_run_due = self.split_due_runs()?;
-        if self.state.next_timer <= self.now {
-            let scan = Space::Timers.between(0, self.now as u64 + 1, STEP / PAGE_SIZE as usize);
-            let numbers = self
-                .scan_open(scan)?
-                .iter()
-                .map(|(key, _)| page_number(key, 1))
-                .collect::<Result<Vec<_>>>()?;
-            self.load_entries(numbers.iter().map(|number| number * PAGE_SIZE))?;
-            // Callers go on until nothing is due, which would be for ever.
-            if self.pages.values().all(|page| page.stored_summary.next_timer > self.now) {
-                return Err(Error::damaged("subscription"));
-            }
-        }
+        self.load_timers_until(self.now)?;
         let entries = self.pages.values().flat_map(|page| &page.entries);
         let due = entries.filter(|(_, entry)| entry.due().is_some_and(|due| due <= self.now));
-        let mut doomed = Vec::new();
         for offset in due.map(|(&offset, _)| offset).collect::<Vec<_>>() {
-            self.expire(offset, &mut doomed);
+            self.expire(offset);
         }
-        self.bury(doomed.into_iter().map(|offset| (offset, Some(EXPIRED))).collect(), usize::MAX)?;
+        self.bury()?;
         self.pass_turns()?;
         Ok(next_run_due)
+    }
+
+    /// Loads a bounded share of the pages that hold something due by `time`, soonest first.
+    pub(super) fn load_timers_until(&mut self, time: Micros) -> Result<()> {
+        if self.state.next_timer > time {
+            return Ok(());
+        }
+        let scan = Space::Timers.between(0, time as u64 + 1, STEP / PAGE_SIZE as usize);
+        let timers = self.scan_open(scan)?;
+        let numbers: Vec<_> =
+            timers.iter().map(|(key, _)| page_number(key, 1)).collect::<Result<_>>()?;
+        self.load_entries(numbers.iter().map(|number| number * PAGE_SIZE))?;
+        // Callers go on until nothing is due, which would be for ever.
+        match self.pages.values().all(|page| page.stored_summary.next_timer > time) {
+            true => Err(Error::damaged("subscription")),
+            false => Ok(()),
+        }
+    }
+
+    /// Whether nothing is due, so that catching up would change nothing.
+    pub fn has_nothing_due(&mut self) -> Result<bool> {
+        let horizon = self.load_earliest_runs(usize::MAX)?;
+        let next_run_due = self.runs.values().map(|run| run.due()).fold(horizon, Micros::min);
+        Ok(next_run_due.min(self.next_timer()?) > self.now)
     }
 
     /// Like [`catch_up`](Self::catch_up), but says whether that left nothing due.
@@ -53,33 +65,54 @@ impl Ledger<'_> {
         if horizon <= self.now {
             horizon = self.load_earliest_runs(256)?;
         }
-        let mut due: Vec<_> = self.runs.values().filter(|run| run.due <= self.now).collect();
-        due.sort_by_key(|run| (run.due, run.first));
+        let mut due: Vec<_> = self.runs.iter().filter(|(_, run)| run.due() <= self.now).collect();
+        due.sort_by_cached_key(|(_, run)| (run.due(), run.members.first));
         let mut members = Vec::new();
-        for run in due {
+        for (&token, run) in due {
             if members.len() < STEP {
-                members.extend(run.members().map(|offset| Delivery { token: run.token, offset }));
+                let expired = run.members.iter().filter(|&offset| run.until(offset) <= self.now);
+                members.extend(expired.map(|offset| (Delivery { token, offset }, run.key_batch())));
             }
         }
-        self.load_entries(members.iter().map(|member| member.offset))?;
-        members.into_iter().for_each(|member| self.split_off(member));
-        let open = self.runs.values().filter(|run| !run.is_settled());
-        Ok(open.map(|run| run.due).fold(horizon, Micros::min))
+        members.sort_unstable_by_key(|(member, _)| member.offset);
+        self.load_entries(members.iter().map(|(member, _)| member.offset))?;
+        let mut ahead_in_line = ByLine::<u32>::default();
+        for (member, key_batch) in members {
+            self.split_off(member);
+            let entry = self.entry(member.offset);
+            let Some((line, is_follower)) = entry.and_then(|it| Some((it.line?, it.blocked)))
+            else {
+                continue;
+            };
+            let ahead = ahead_in_line.entry(line).or_default();
+            let may_have_started = !is_follower || (key_batch > 1 && *ahead < key_batch);
+            *ahead += 1;
+            if !may_have_started && !self.pinned.contains(&member.pin()) {
+                self.give_back(member.offset);
+            }
+        }
+        Ok(self.runs.values().map(|run| run.due()).fold(horizon, Micros::min))
     }
 
-    fn expire(&mut self, offset: Offset, doomed: &mut Vec<Offset>) {
+    fn expire(&mut self, offset: Offset) {
         let token = self.entry(offset).and_then(|entry| entry.token);
         let is_pinned =
             token.is_some_and(|token| self.pinned.contains(&Delivery { token, offset }.pin()));
-        let until = self.now + PINNED_RECHECK;
-        match self.entry_mut(offset) {
-            Some(entry) if is_pinned => entry.phase = Phase::Leased { until },
-            Some(entry) if !entry.is_leased() => entry.phase = Phase::Ready,
-            _ => self.fail(
-                offset,
-                &FailedAttempt { reason: Some(EXPIRED), delay: 0, rejected: false, shared: true },
-                doomed,
-            ),
+        let now = self.now;
+        let Some(entry) = self.entry_mut(offset) else { return };
+        match entry.phase {
+            Phase::Dying { .. } => {}
+            _ if is_pinned => entry.phase = Phase::Leased { until: now + PINNED_RECHECK },
+            Phase::Leased { .. } => {
+                // A late extend must not put two messages of one key out at once.
+                entry.token = entry.token.filter(|_| !entry.blocked);
+                let reason = Some(EXPIRED);
+                self.fail(
+                    offset,
+                    &FailedAttempt { at: now, reason, delay: 0, rejected: false, shared: true },
+                );
+            }
+            _ => entry.phase = Phase::Ready,
         }
     }
 }

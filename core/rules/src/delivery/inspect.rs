@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::STEP;
 use super::keys::Space;
 use super::ledger::Ledger;
+use super::lines::Fronts;
 use super::page::{Entry, Phase};
-use super::record::Stored;
-use super::rows::{Offset, Run};
+use super::record::{Damage, Stored};
+use super::rows::{Delivery, Offset};
 use crate::limits::{HALF_READ_BYTES, READ_BYTES};
 use crate::time::{duration, system_time};
 use crate::{Pending, PendingState, Result, Stats};
@@ -16,10 +17,20 @@ impl Ledger<'_> {
     /// Parks a bounded share of the log, until every message that is still delayed is counted.
     /// Says whether they all are. Each message is parked once, however often `stats` is called.
     pub fn has_counted_delays(&mut self) -> Result<bool> {
-        let until = self.topic.state.delayed_end;
-        if self.topic.state.delayed_until <= self.now || self.cursor >= until {
+        if self.counts_all_delays() {
             return Ok(true);
         }
+        self.park_toward(self.topic.delays.end.min(self.topic.head))?;
+        Ok(self.counts_all_delays() && self.has_buried_all()?)
+    }
+
+    /// Whether no delayed message lies beyond the cursor.
+    pub fn counts_all_delays(&self) -> bool {
+        self.cursor >= self.topic.head || !self.topic.delays.reach(self.cursor, self.now)
+    }
+
+    /// Parks a bounded share of the log from the cursor up to `until`.
+    fn park_toward(&mut self, until: Offset) -> Result<()> {
         let limit = STEP.min((until - self.cursor) as usize);
         let (messages, next) = self.topic.read_on(self.view, self.cursor, limit, READ_BYTES)?;
         let mut fronts = self.prepare_to_admit(&messages)?;
@@ -27,11 +38,12 @@ impl Ledger<'_> {
             self.park(message.offset, self.admit(message, &mut fronts));
         }
         self.cursor = next;
-        Ok(next >= until)
+        Ok(())
     }
 
     /// Exact once nothing is due and delays are counted.
     pub fn stats(&mut self) -> Result<Stats> {
+        self.pass_turns()?;
         let parked = self.tally();
         let unread = self.topic.count(self.view, self.cursor..self.topic.head)?;
         let open = self.oldest_open(1)?.into_keys().next();
@@ -41,7 +53,7 @@ impl Ledger<'_> {
         }
         let oldest = oldest.into_iter().min_by_key(|message| message.offset);
         let ready = parked.retries + parked.fresh + parked.blocked + unread;
-        let leased = parked.leased + self.runs.values().map(Run::open_count).sum::<u64>();
+        let leased = parked.leased + self.runs.values().map(|run| run.members.count()).sum::<u64>();
         Ok(Stats {
             ready,
             leased,
@@ -57,7 +69,7 @@ impl Ledger<'_> {
     pub fn pending(&mut self, limit: usize) -> Result<Vec<Pending>> {
         let mut entries = self.oldest_open(limit)?;
         let mut from = self.cursor;
-        let mut fronts = BTreeMap::new();
+        let mut fronts = Fronts::default();
         while from < self.topic.head && entries.range(..from).count() < limit {
             let wanted = limit - entries.range(..from).count();
             let (messages, next) = self.topic.read_on(self.view, from, wanted, READ_BYTES)?;
@@ -81,8 +93,9 @@ impl Ledger<'_> {
         self.topic.head
     }
 
-    /// The oldest unsettled messages before the first delayed one, each with its attempt.
-    pub fn read(&mut self, limit: usize) -> Result<Vec<(u32, Stored)>> {
+    /// The oldest unsettled messages before the first delayed one, each with its attempt. `None`
+    /// if it met a damaged one, and must be called again once that is a dead letter.
+    pub fn read(&mut self, limit: usize) -> Result<Option<Vec<(u32, Stored)>>> {
         let open = self.oldest_open(limit)?;
         let is_delayed =
             |entry: &Entry| matches!(entry.phase, Phase::Delayed { until } if until > self.now);
@@ -109,34 +122,47 @@ impl Ledger<'_> {
         }
         messages.retain(|message| message.offset < end.min(from));
         messages.sort_by_key(|message| message.offset);
+        messages.truncate(limit);
+        let damaged = messages.iter().filter_map(|it| Some((it.offset, it.record.damage()?)));
+        if let damaged @ [_, ..] = &damaged.collect::<Vec<_>>()[..] {
+            return self.doom_damaged(damaged).map(|()| None);
+        }
         let attempt = |offset| {
             open.get(&offset)
                 .map_or(1, |entry| entry.attempt.saturating_add((!entry.is_leased()).into()))
         };
-        Ok(messages
-            .into_iter()
-            .take(limit)
-            .map(|message| (attempt(message.offset), message))
-            .collect())
+        Ok(Some(messages.into_iter().map(|message| (attempt(message.offset), message)).collect()))
+    }
+
+    /// Every run must be loaded. Offsets ascend.
+    fn doom_damaged(&mut self, damaged: &[(Offset, Damage)]) -> Result<()> {
+        self.load_entries(damaged.iter().map(|&(offset, _)| offset))?;
+        let now = self.now;
+        for &(offset, damage) in damaged {
+            let run = self.runs.iter().find(|(_, run)| run.members.holds(offset));
+            if let Some((&token, _)) = run {
+                self.split_off(Delivery { token, offset });
+            }
+            match self.entry_mut(offset) {
+                Some(entry) => entry.doom(now, Some(damage.reason())),
+                // Parking a damaged message dooms it.
+                None => return self.park_toward(damaged[damaged.len() - 1].0 + 1),
+            }
+        }
+        Ok(())
     }
 
     /// The lowest `limit` offsets in runs and pages. It loads every run.
     fn oldest_open(&mut self, limit: usize) -> Result<BTreeMap<Offset, Entry>> {
         self.load_earliest_runs(usize::MAX)?;
         let parked = self.parked(Space::Pages, 0..self.topic.head, limit)?;
-        let members = self
-            .runs
-            .values()
-            .flat_map(|run| run.members().take(limit).map(|offset| (offset, Some(run.token))));
-        let mut oldest: Vec<_> =
-            parked.into_iter().map(|offset| (offset, None)).chain(members).collect();
-        oldest.sort_unstable();
+        let mut oldest: BTreeMap<_, _> = parked.into_iter().map(|offset| (offset, None)).collect();
+        for (&token, run) in &self.runs {
+            oldest.extend(run.members.iter().take(limit).map(|offset| (offset, Some(token))));
+        }
         let entry = |(offset, run): (Offset, Option<_>)| {
-            Some((
-                offset,
-                run.map(|token| self.member_entry(token))
-                    .or_else(|| self.entry(offset).cloned())?,
-            ))
+            let in_run = run.map(|token| self.member_entry(Delivery { token, offset }));
+            Some((offset, in_run.or_else(|| self.entry(offset).cloned())?))
         };
         Ok(oldest.into_iter().take(limit).filter_map(entry).collect())
     }
@@ -144,8 +170,8 @@ impl Ledger<'_> {
 
 fn describe(offset: Offset, entry: Entry) -> Pending {
     let state = match entry.phase {
-        Phase::Leased { .. } => PendingState::Leased,
-        Phase::Delayed { .. } => PendingState::Delayed,
+        Phase::InRun | Phase::Leased { .. } => PendingState::Leased,
+        Phase::Delayed { .. } | Phase::Dying { .. } => PendingState::Delayed,
         Phase::Ready if entry.blocked => PendingState::Blocked,
         Phase::Ready => PendingState::Ready,
     };

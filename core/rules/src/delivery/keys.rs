@@ -15,16 +15,14 @@ pub enum Space {
     Retries = 3,
     /// The number of a page with a new message to lease.
     Fresh = 4,
-    /// A key's hash, and the offset of an unsettled message with that key.
+    /// A key's hash and an offset → a block of such pairs, one for each unsettled message.
     Lines = 5,
     /// Message id → dead letter. In the kept keyspace.
     Letters = 6,
     /// Offset → a redriven message that the log no longer has. In the kept keyspace.
     Copies = 7,
-    /// `dedup_id` → its first message's id and time. In the topic's keyspace.
-    Dedup = 8,
-    /// That time, and the `dedup_id`.
-    DedupAges = 9,
+    /// Only format 1 has these, in the topic's keyspace: `dedup_id`s, and in space 9 their ages.
+    OldDedupIds = 8,
 }
 
 impl Space {

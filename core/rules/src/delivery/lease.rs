@@ -1,51 +1,28 @@
 //! Choosing what a lease gets, when it is more than the next plain messages.
 
 use super::expiry::PINNED_RECHECK;
+use super::followers::{ASKS_EVERY, Chains, Followers};
+use super::grant::Choice;
+pub use super::grant::{Granted, LeaseResult};
 use super::keys::Space;
 use super::ledger::Ledger;
 use super::lines::Fronts;
 use super::page::{Entry, Phase};
 use super::record::Stored;
-use super::rows::{Delivery, Offset, Run, Token};
+use super::rows::{Delivery, Offset, Token};
 use crate::Result;
 use crate::limits::{CALL_MESSAGES, HALF_READ_BYTES, READ_BYTES};
 use crate::time::{Micros, NEVER};
 
-/// The most offsets that a run's bits cover.
-const RUN_SPAN: u64 = 1 << 15;
-
 pub struct Request<'a> {
     pub limit: usize,
     pub visibility: Micros,
-    /// For members of the run. Other messages get its [`Token::outside_run`].
+    /// For its first run. Others get its [siblings](Token::sibling).
     pub token: Token,
     pub holder: &'a str,
     /// The caller is working on other messages, so it cannot take an isolated retry.
     pub is_busy: bool,
-}
-
-pub struct Granted {
-    pub message: Stored,
-    pub attempt: u32,
-    pub token: Token,
-}
-
-#[derive(Default)]
-pub struct LeaseResult {
-    pub now: Micros,
-    pub granted: Vec<Granted>,
-    /// The one message granted is an isolated retry: nothing may run beside it.
-    pub isolated: bool,
-    /// Nothing was granted, because an isolated retry is next and the caller is busy.
-    pub isolated_waiting: bool,
-    /// When an empty lease is worth trying again. At once, if this step left work undone.
-    pub next_due: Micros,
-}
-
-/// A message chosen for the lease. A new one from the log has no entry yet.
-struct Choice {
-    message: Stored,
-    is_parked: bool,
+    pub followers: Option<&'a Followers>,
 }
 
 /// How much one read may return. Two reads that share a call get half each.
@@ -57,11 +34,12 @@ impl Ledger<'_> {
     /// Hands out due retries and new messages. Each kind gets half of the places, and any that the
     /// other leaves, so neither can starve the other.
     pub fn lease(&mut self, request: &Request) -> Result<LeaseResult> {
-        let empty = LeaseResult { now: self.now, next_due: NEVER, ..LeaseResult::default() };
+        let mut empty = LeaseResult { now: self.now, next_due: NEVER, ..LeaseResult::default() };
         if self.state.paused {
             return Ok(empty);
         }
         let next_run_due = self.catch_up()?;
+        let followers = request.followers.filter(|_| self.state.ordered);
         // One more than the limit shows whether any are left for the next lease.
         let due = self.due_retries(request.limit + 1 + self.pinned.len())?;
         let (retries, limit) = match due.iter().position(|&offset| self.must_be_isolated(offset)) {
@@ -77,7 +55,8 @@ impl Ledger<'_> {
         // A single place cannot be halved, so the two kinds take turns.
         let is_fresh_turn = request.limit == 1 && self.state.fresh_owed_at == Some(self.cursor);
         let retry_places = if is_fresh_turn { 0 } else { limit.div_ceil(2).min(retries.len()) };
-        let fresh = self.choose_fresh(limit - retry_places, read_bytes(!retries.is_empty()))?;
+        let fresh_bytes = read_bytes(!retries.is_empty());
+        let fresh = self.choose_fresh(limit - retry_places, fresh_bytes, followers)?;
         let retries = &retries[..retries.len().min(limit - fresh.len())];
         let mut chosen = self.choose_retries(retries, due.len(), read_bytes(!fresh.is_empty()))?;
 
@@ -85,10 +64,18 @@ impl Ledger<'_> {
         let fresh_lost_turn = fresh_waits && fresh.is_empty() && !chosen.is_empty();
         self.state.fresh_owed_at = fresh_lost_turn.then_some(self.cursor);
         chosen.extend(fresh);
-        match chosen.is_empty() {
-            true => Ok(LeaseResult { next_due: self.next_chance(next_run_due)?, ..empty }),
-            false => Ok(self.grant(chosen, request, empty)),
+        // A consumer that comes away empty is in line only if some key has messages waiting.
+        if let Some(Followers { consumer, .. }) = followers
+            && (!chosen.is_empty() || self.tally().blocked > 0)
+        {
+            empty.is_shared = self.note_asker(*consumer);
+            empty.next_due = self.now + ASKS_EVERY;
         }
+        if chosen.is_empty() {
+            let next_due = self.next_chance(next_run_due)?.min(empty.next_due);
+            return Ok(LeaseResult { next_due, ..empty });
+        }
+        Ok(self.grant(chosen, request, empty))
     }
 
     /// When a lease that got nothing is worth trying again.
@@ -114,7 +101,7 @@ impl Ledger<'_> {
         Ok(offsets)
     }
 
-    fn must_be_isolated(&self, offset: Offset) -> bool {
+    pub(super) fn must_be_isolated(&self, offset: Offset) -> bool {
         self.entry(offset).is_some_and(|entry| entry.isolate || self.state.is_last(entry.attempt))
     }
 
@@ -126,29 +113,70 @@ impl Ledger<'_> {
     ) -> Result<Vec<Choice>> {
         let mut offsets = turns.to_vec();
         offsets.sort_unstable();
-        let messages = self.fetch(&offsets, max_bytes)?;
+        let chosen = self.choose_parked(&offsets, max_bytes)?;
         if let Some(last_turn) = turns.last() {
-            self.state.retry_from = match offsets.get(messages.len()) {
+            self.state.retry_from = match offsets.get(chosen.len()) {
                 Some(&first_left_out) => first_left_out,
                 None if turns.len() == due_count => 0,
                 None => last_turn + 1,
             };
         }
-        Ok(messages.into_iter().map(|message| Choice { message, is_parked: true }).collect())
+        Ok(chosen)
     }
 
-    /// New messages, oldest first: those that were parked, then the log's. What cannot go yet is
-    /// parked on the way, so that no later lease reads it again.
-    fn choose_fresh(&mut self, limit: usize, max_bytes: usize) -> Result<Vec<Choice>> {
-        let offsets = self.parked(Space::Fresh, 0..self.topic.head, limit)?;
-        let parked = self.fetch(&offsets, max_bytes)?;
-        let is_full = parked.len() < offsets.len();
-        let mut bytes: usize = parked.iter().map(|message| message.record.size()).sum();
-        let mut chosen: Vec<_> =
-            parked.into_iter().map(|message| Choice { message, is_parked: true }).collect();
+    /// The first of the parked messages at `offsets`, which ascend, up to about `max_bytes`.
+    fn choose_parked(&mut self, offsets: &[Offset], max_bytes: usize) -> Result<Vec<Choice>> {
+        let choice = |offset, message| Choice { offset, message, is_parked: true, follows: None };
+        let is_in_log =
+            |&offset: &Offset| self.entry(offset).is_some_and(|it| it.copy_size.is_none());
+        if self.view.picks_with_commit() && offsets.iter().all(is_in_log) {
+            return Ok(offsets.iter().map(|&offset| choice(offset, None)).collect());
+        }
+        let messages = self.fetch(offsets, max_bytes)?;
+        Ok(messages.into_iter().map(|message| choice(message.offset, Some(message))).collect())
+    }
+
+    /// New messages, oldest first: those that were parked, then the log's.
+    fn choose_fresh(
+        &mut self,
+        limit: usize,
+        max_bytes: usize,
+        followers: Option<&Followers>,
+    ) -> Result<Vec<Choice>> {
+        let mut offsets = self.parked(Space::Fresh, 0..self.topic.head, limit)?;
+        let mut chains = self.chains_behind(followers.map_or(&[], |it| &it.tails))?;
+        for (offset, entry) in offsets.iter().filter_map(|&it| Some((it, self.entry(it)?))) {
+            chains.start(offset, entry, followers);
+        }
+        let key_batch = followers.map_or(1, |followers| followers.key_batch);
+        let links = self.parked_followers(&mut chains, limit - offsets.len(), key_batch)?;
+        offsets.extend(links.iter().map(|&(offset, _)| offset));
+        offsets.sort_unstable();
+        let mut chosen = self.choose_parked(&offsets, max_bytes)?;
+        for choice in &mut chosen {
+            let link = links.binary_search_by_key(&choice.offset, |&(offset, _)| offset);
+            choice.follows = link.ok().map(|place| links[place].1);
+        }
+        if chosen.len() == offsets.len() {
+            self.choose_from_log(&mut chosen, limit, max_bytes, &mut chains, followers)?;
+        }
+        Ok(chosen)
+    }
+
+    /// Adds messages from the cursor on. What cannot go yet is parked on the way, so that no later
+    /// lease reads it again.
+    fn choose_from_log(
+        &mut self,
+        chosen: &mut Vec<Choice>,
+        limit: usize,
+        max_bytes: usize,
+        chains: &mut Chains,
+        followers: Option<&Followers>,
+    ) -> Result<()> {
+        let mut bytes: usize =
+            chosen.iter().flat_map(|it| &it.message).map(|it| it.record.size()).sum();
         let (mut passed, mut passed_bytes) = (0, 0);
-        while !is_full && chosen.len() < limit && bytes < max_bytes && self.cursor < self.topic.head
-        {
+        while chosen.len() < limit && bytes < max_bytes && self.cursor < self.topic.head {
             if passed >= CALL_MESSAGES || passed_bytes >= READ_BYTES {
                 break;
             }
@@ -162,20 +190,25 @@ impl Ledger<'_> {
                     self.cursor = message.offset;
                     break;
                 }
+                let (offset, size) = (message.offset, message.record.size());
                 let entry = self.admit(&message, &mut fronts);
-                let (is_leasable, is_parked) = (entry.is_fresh(), entry != Entry::default());
-                if is_parked {
-                    self.park(message.offset, entry);
+                let follows = entry.blocked.then(|| chains.offer(offset, &entry)).flatten();
+                let (is_fresh, is_parked) = (entry.is_fresh(), entry != Entry::default());
+                if is_fresh {
+                    chains.start(offset, &entry, followers);
                 }
-                if is_leasable {
-                    bytes += message.record.size();
-                    chosen.push(Choice { message, is_parked });
+                if is_parked {
+                    self.park(offset, entry);
+                }
+                if is_fresh || follows.is_some() {
+                    bytes += size;
+                    chosen.push(Choice { offset, message: Some(message), is_parked, follows });
                 } else {
-                    (passed, passed_bytes) = (passed + 1, passed_bytes + message.record.size());
+                    (passed, passed_bytes) = (passed + 1, passed_bytes + size);
                 }
             }
         }
-        Ok(chosen)
+        Ok(())
     }
 
     /// Reads what admitting and parking `messages` needs.
@@ -191,52 +224,10 @@ impl Ledger<'_> {
             .is_some_and(|line| *fronts.entry(line).or_insert(message.offset) != message.offset);
         let phase =
             message.delayed_until(self.now).map_or(Phase::Ready, |until| Phase::Delayed { until });
-        Entry { phase, line, blocked, ..Entry::default() }
-    }
-
-    fn grant(
-        &mut self,
-        chosen: Vec<Choice>,
-        request: &Request,
-        mut outcome: LeaseResult,
-    ) -> LeaseResult {
-        let until = self.now + request.visibility;
-        let is_by_itself = chosen.len() == 1 && !request.is_busy;
-        let holder = request.holder.to_owned();
-        let first = chosen
-            .iter()
-            .find(|choice| !choice.is_parked)
-            .map_or(0, |choice| choice.message.offset);
-        let mut run = Run { token: request.token, first, open: Vec::new(), due: until, holder };
-        for Choice { message, is_parked } in chosen {
-            let offset = message.offset;
-            let attempt = self.entry(offset).map_or(0, |entry| entry.attempt).saturating_add(1);
-            outcome.isolated =
-                is_by_itself && (self.state.is_last(attempt) || self.must_be_isolated(offset));
-            let joins_run = !is_parked && !outcome.isolated && offset - first < RUN_SPAN;
-            let token = if joins_run { request.token } else { request.token.outside_run() };
-            if joins_run {
-                run.add(offset);
-            } else {
-                let entry = Entry {
-                    phase: Phase::Leased { until },
-                    attempt,
-                    returned: true,
-                    token: Some(token),
-                    holder: Some(run.holder.clone()),
-                    was_isolated: outcome.isolated,
-                    ..self.entry(offset).cloned().unwrap_or_default()
-                };
-                match self.entry_mut(offset) {
-                    Some(parked) => *parked = entry,
-                    None => self.park(offset, entry),
-                }
-            }
-            outcome.granted.push(Granted { message, attempt, token });
+        let mut entry = Entry { phase, line, blocked, ..Entry::default() };
+        if let Some(damage) = message.record.damage() {
+            entry.doom(self.now, Some(damage.reason()));
         }
-        if !run.is_settled() {
-            self.runs.insert(run.token, run);
-        }
-        outcome
+        entry
     }
 }

@@ -7,9 +7,13 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::blocks::BlockSet;
 use super::keys::{Space, field, page_number};
+use super::lines::ByLine;
 use super::page::{Entry, PAGE_SIZE, Page, Tally};
-use super::rows::{Keyspace, Offset, Pair, Run, SubscriptionRow, Token};
+use super::rows::{Keyspace, Offset, Pair, SubscriptionRow, Token};
+use super::runs::OpenRun;
+use super::settle::Action;
 use super::subscription::{SubscriptionState, not_found};
 use super::topic::Topic;
 use super::view::{PairChanges, Scan, SubscriptionChanges, TopicChanges, View};
@@ -28,18 +32,20 @@ pub struct Ledger<'a> {
     /// Its `parked` and `next_timer` stay as they were stored until the end.
     pub(super) state: SubscriptionState,
     pub(super) pages: BTreeMap<u64, Page>,
-    pub(super) runs: BTreeMap<Token, Run>,
-    /// Places in key lines that were added (`true`) or removed.
-    pub(super) lines: BTreeMap<(u64, Offset), bool>,
-    /// Lines whose turn has yet to pass to their next message.
-    pub(super) freed_lines: BTreeSet<u64>,
+    pub(super) runs: BTreeMap<Token, OpenRun>,
+    /// The line and offset of each entry that has a line.
+    pub(super) lines: BlockSet,
+    /// Lines whose turn has yet to pass on, each with the follower of the message that had it.
+    pub(super) freed_lines: ByLine<Option<Offset>>,
+    /// Followers that were settled before their turn, each with its own follower.
+    pub(super) settled_links: Vec<(Offset, Offset)>,
+    pub(super) applied_notes: Vec<u64>,
     pub(super) kept: Edits,
     pub(super) pinned: HashSet<u64>,
     pub(super) wake: bool,
     /// The stored runs and open keyspace are void.
     pub(super) reset: bool,
     stored_row: SubscriptionRow,
-    stored_runs: BTreeMap<Token, Run>,
 }
 
 impl<'a> Ledger<'a> {
@@ -49,25 +55,29 @@ impl<'a> Ledger<'a> {
         let row =
             view.subscription(topic.name, name)?.ok_or_else(|| not_found(topic.name, name))?;
         let outside = view.outside(topic.name, name)?;
+        let state = SubscriptionState::of(&row)?;
+        let in_lines = if state.ordered { state.parked.total() } else { 0 };
         let mut ledger = Self {
             now: view.now(),
             view,
             topic,
             name,
             cursor: row.cursor,
-            state: SubscriptionState::of(&row)?,
+            state,
             pages: BTreeMap::new(),
             runs: BTreeMap::new(),
-            lines: BTreeMap::new(),
-            freed_lines: BTreeSet::new(),
+            lines: BlockSet::new(Space::Lines, in_lines as usize),
+            freed_lines: ByLine::default(),
+            settled_links: Vec::new(),
+            applied_notes: Vec::new(),
             kept: Edits::new(),
             pinned: HashSet::new(),
             wake: false,
             reset: false,
             stored_row: row,
-            stored_runs: BTreeMap::new(),
         };
-        ledger.settle(&outside.acked, &super::settle::Action::Ack)?;
+        ledger.apply_notes()?;
+        ledger.apply(&[(&Action::Ack, &outside.acked)])?;
         ledger.pinned = outside.pinned;
         Ok(ledger)
     }
@@ -76,40 +86,21 @@ impl<'a> Ledger<'a> {
         self.state.info(self.name)
     }
 
+    pub fn has_max_age(&self) -> bool {
+        self.topic.state.max_age.is_some()
+    }
+
     pub fn set_paused(&mut self, paused: bool) {
         self.wake |= self.state.paused && !paused;
         self.state.paused = paused;
     }
 
-    pub(super) fn load_runs(&mut self, tokens: impl Iterator<Item = Token>) -> Result<()> {
-        let missing: BTreeSet<_> = tokens.filter(|token| !self.runs.contains_key(token)).collect();
-        if !missing.is_empty() {
-            let runs = self.view.runs(self.topic.name, self.name, &Vec::from_iter(missing))?;
-            self.adopt_runs(runs);
-        }
-        Ok(())
-    }
-
-    /// Returns a time before which every run that falls due is loaded.
-    pub(super) fn load_earliest_runs(&mut self, limit: usize) -> Result<Micros> {
-        let runs = self.view.earliest_runs(self.topic.name, self.name, limit)?;
-        let horizon = runs.last().filter(|_| runs.len() == limit).map_or(NEVER, |run| run.due);
-        self.adopt_runs(runs);
-        Ok(horizon)
-    }
-
-    fn adopt_runs(&mut self, runs: Vec<Run>) {
-        for run in runs {
-            self.stored_runs.insert(run.token, run.clone());
-            self.runs.entry(run.token).or_insert(run);
-        }
-    }
-
     /// Must come before any use of the entries at `offsets`.
     pub(super) fn load_entries(&mut self, offsets: impl IntoIterator<Item = Offset>) -> Result<()> {
-        let numbers = offsets.into_iter().map(|offset| offset / PAGE_SIZE);
+        let mut numbers: Vec<_> = offsets.into_iter().map(|offset| offset / PAGE_SIZE).collect();
+        numbers.dedup();
         let missing: BTreeSet<_> =
-            numbers.filter(|number| !self.pages.contains_key(number)).collect();
+            numbers.into_iter().filter(|number| !self.pages.contains_key(number)).collect();
         let stored = if missing.is_empty() || self.state.parked.total() == 0 {
             vec![None; missing.len()]
         } else {
@@ -189,8 +180,13 @@ impl<'a> Ledger<'a> {
 
     pub(super) fn park(&mut self, offset: Offset, entry: Entry) {
         if let Some(line) = entry.line {
-            self.lines.insert((line, offset), true);
+            self.lines.insert((line, offset));
         }
+        self.put_entry(offset, entry);
+    }
+
+    /// For an entry that has no line, or is in its line already.
+    pub(super) fn put_entry(&mut self, offset: Offset, entry: Entry) {
         self.entries_mut(offset).insert(offset, entry);
     }
 
@@ -201,9 +197,10 @@ impl<'a> Ledger<'a> {
             self.kept.insert(Space::Copies.key(&[offset]), None);
         }
         if let Some(line) = entry.line {
-            self.lines.insert((line, offset), false);
-            if !entry.blocked {
-                self.freed_lines.insert(line);
+            self.lines.remove((line, offset));
+            match entry.blocked {
+                true => self.settled_links.extend(entry.follower.map(|next| (offset, next))),
+                false => _ = self.freed_lines.insert(line, entry.follower),
             }
         }
     }
@@ -231,10 +228,7 @@ impl<'a> Ledger<'a> {
         if loaded <= stored || timed.iter().all(|page| page.next_timer != stored) {
             return Ok(loaded.min(stored));
         }
-        let timed_entries = |tally: Tally| tally.delayed + tally.leased;
-        if timed.iter().map(|page| timed_entries(page.tally)).sum::<u64>()
-            < timed_entries(self.state.parked)
-        {
+        if timed.iter().map(|page| page.tally.timed()).sum::<u64>() < self.state.parked.timed() {
             for (key, _) in
                 self.scan_open(Space::Timers.between(0, loaded as u64, timed.len() + 1))?
             {
@@ -251,32 +245,29 @@ impl<'a> Ledger<'a> {
         self.pass_turns()?;
         (self.state.next_timer, self.state.parked) = (self.next_timer()?, self.tally());
         let row = self.state.row(self.cursor);
+        let (topic, keyspace, mut open) =
+            (self.topic.name, Keyspace::Open(self.name), self.page_edits());
+        self.lines
+            .finish(&mut open, &mut |scans| self.view.scan(topic, keyspace, scans, usize::MAX))?;
         let mut changes = SubscriptionChanges {
             name: self.name.to_owned(),
             row: (row != self.stored_row).then_some(row),
             reset: self.reset,
-            open: pair_changes(self.open_edits()),
+            delete_notes: self.applied_notes,
+            takes_from_runs: self.reset,
+            open: pair_changes(open),
             kept: pair_changes(self.kept),
             ..SubscriptionChanges::default()
         };
-        for (token, run) in self.runs {
-            if run.is_settled() {
-                changes.delete_runs.push(token);
-            } else if self.stored_runs.get(&token) != Some(&run) {
-                changes.put_runs.push(run);
-            }
-        }
+        self.runs.into_iter().for_each(|(token, run)| run.finish(token, &mut changes));
         let mut all = TopicChanges { wake: self.wake, ..self.topic.changes() };
         all.subscriptions.extend((!changes.is_empty()).then_some(changes));
         Ok(all)
     }
 
-    fn open_edits(&self) -> Edits {
+    fn page_edits(&self) -> Edits {
         let mark = |present: bool| present.then(Bytes::new);
-        let lines = self.lines.iter();
-        let mut edits: Edits = lines
-            .map(|(&(line, offset), &added)| (Space::Lines.key(&[line, offset]), mark(added)))
-            .collect();
+        let mut edits = Edits::new();
         for (&number, page) in self.pages.iter().filter(|(_, page)| page.touched) {
             let bytes = page.encode();
             if bytes != page.stored {
@@ -301,7 +292,7 @@ impl<'a> Ledger<'a> {
     }
 }
 
-pub(super) fn pair_changes(edits: Edits) -> PairChanges {
+fn pair_changes(edits: Edits) -> PairChanges {
     let mut changes = PairChanges::default();
     for (key, value) in edits {
         match value {

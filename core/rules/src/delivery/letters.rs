@@ -1,22 +1,18 @@
 //! Dead letters, and the copies that stand in for the log once they are redriven.
 
-use std::collections::BTreeSet;
-
 use bytes::{BufMut, Bytes};
-use serde::{Deserialize, Serialize};
 
+use super::chunk::{expected, spare_id};
 use super::keys::Space;
 use super::ledger::Ledger;
 use super::lines::Fronts;
 use super::page::{Entry, Phase};
 use super::record::{MessageId, Record, Stored};
 use super::rows::{Keyspace, Offset};
-use super::settle::shortened;
-use super::{are_possible, encode};
+use super::view::Scan;
+use super::{STEP_BYTES, are_possible, format, format1};
 use crate::time::{CENTURY, Micros, micros};
-use crate::{Error, ErrorCode, Result};
-
-const REASON_BYTES: usize = 16 << 10;
+use crate::{Error, Result};
 
 /// A message with the outcome of its last attempt. Stored as a [`Header`] followed by the record.
 pub struct Letter {
@@ -26,34 +22,52 @@ pub struct Letter {
     pub dead_at: Micros,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    offset: Offset,
-    published_at: Micros,
-    attempt: u32,
-    reason: Option<String>,
-    dead_at: Micros,
+#[derive(prost::Message)]
+pub(super) struct Header {
+    #[prost(uint64, tag = "1")]
+    pub offset: Offset,
+    #[prost(int64, tag = "2")]
+    pub published_at: Micros,
+    #[prost(uint32, tag = "3")]
+    pub attempt: u32,
+    #[prost(string, optional, tag = "4")]
+    pub reason: Option<String>,
+    #[prost(int64, tag = "5")]
+    pub dead_at: Micros,
 }
 
 impl Letter {
     pub fn parse(bytes: &Bytes) -> Result<Self> {
-        let (header, record) =
-            postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("dead letter"))?;
+        let mut record = &bytes[..];
+        let header = match format::is_tagged(record) {
+            true => format::take("dead letter", &mut record)?,
+            false => format1::take_letter_header(&mut record)?,
+        };
         let Header { offset, published_at, attempt, reason, dead_at } = header;
         if !(are_possible([offset]) && are_possible([published_at, dead_at])) {
             return Err(Error::damaged("dead letter"));
         }
-        let record = Record::parse(bytes.slice_ref(record))?;
+        let record = Record::read(bytes.slice_ref(record), || spare_id(published_at, offset));
         Ok(Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at })
     }
 
     fn encode(self) -> Bytes {
         let Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at } =
             self;
-        let mut out = Vec::from(encode(&Header { offset, published_at, attempt, reason, dead_at }));
+        let mut out = Vec::new();
+        format::encode_into(&mut out, &Header { offset, published_at, attempt, reason, dead_at });
         out.put_slice(record.as_bytes());
         out.into()
     }
+}
+
+/// Letters that were read together.
+pub struct LetterBatch {
+    pub letters: Vec<Letter>,
+    /// The ids that they are stored under, which a damaged record may not tell.
+    pub ids: Vec<MessageId>,
+    /// Their size ended the batch, so more may follow.
+    pub is_cut_short: bool,
 }
 
 fn letter_key(id: MessageId) -> Vec<u8> {
@@ -71,7 +85,10 @@ impl Ledger<'_> {
         for stretch in stretches {
             let found = match copy_size(self, stretch[0]) {
                 Some(_) => self.copies(stretch, max_bytes - bytes)?,
-                None => self.topic.pick(self.view, stretch, max_bytes - bytes)?,
+                None => expected(
+                    &self.view.pick(self.topic.name, stretch, max_bytes - bytes)?,
+                    stretch,
+                )?,
             };
             if found.is_empty()
                 || found.iter().zip(stretch).any(|(message, &offset)| message.offset != offset)
@@ -100,46 +117,51 @@ impl Ledger<'_> {
         copies.iter().flatten().map(|bytes| Ok(Letter::parse(bytes)?.message)).collect()
     }
 
-    /// Turns parked messages into dead letters, each with its reason.
-    pub(super) fn bury(
-        &mut self,
-        mut doomed: Vec<(Offset, Option<&str>)>,
-        max_bytes: usize,
-    ) -> Result<()> {
-        if doomed.is_empty() {
+    /// Makes the dead letters of a bounded share of the dying messages.
+    pub(super) fn bury(&mut self) -> Result<()> {
+        if self.tally().dying == 0 {
             return Ok(());
         }
-        doomed.sort_unstable();
-        let (offsets, reasons): (Vec<_>, Vec<_>) = doomed.into_iter().unzip();
-        let messages = self.fetch(&offsets, max_bytes)?;
-        if messages.len() < offsets.len() {
-            return Err(match max_bytes {
-                usize::MAX => Error::damaged("log"),
-                _ => Error::new(ErrorCode::TooLarge, "these dead letters do not fit one commit"),
-            });
-        }
+        self.load_timers_until(0)?;
+        let entries = self.pages.values().flat_map(|page| &page.entries);
+        let dying = entries.filter(|(_, entry)| matches!(entry.phase, Phase::Dying { .. }));
+        let offsets: Vec<_> = dying.map(|(&offset, _)| offset).collect();
+        let is_later = self.view.stores_letters_later();
+        let messages = self.fetch(&offsets, if is_later { usize::MAX } else { STEP_BYTES })?;
         let keys: Vec<_> = messages.iter().map(|message| letter_key(message.record.id())).collect();
         // After a seek a message can die twice, and its newer letter replaces the older.
         let earlier = self.view.get(self.topic.name, Keyspace::Kept(self.name), &keys)?;
-        self.state.dead += earlier.iter().filter(|letter| letter.is_none()).count() as u64;
-        for ((key, message), reason) in keys.into_iter().zip(messages).zip(reasons) {
-            let attempt = self.entry(message.offset).map_or(0, |entry| entry.attempt);
-            match self.view.stores_letters_later() {
-                true => self.set_aside(message.offset),
-                false => self.remove(message.offset),
+        for ((key, message), earlier) in keys.into_iter().zip(messages).zip(earlier) {
+            let offset = message.offset;
+            let Some(Entry { phase: Phase::Dying { at }, attempt, reason, .. }) =
+                self.entry(offset).cloned()
+            else {
+                continue;
+            };
+            if is_later {
+                self.set_aside(offset)
+            } else {
+                self.remove(offset)
             }
-            let reason = reason.map(|reason| shortened(reason, REASON_BYTES));
-            self.kept
-                .insert(key, Some(Letter { message, attempt, reason, dead_at: self.now }.encode()));
+            let letter = Letter { message, attempt, reason, dead_at: at }.encode();
+            let is_new = self.kept.insert(key, Some(letter)).unwrap_or(earlier).is_none();
+            self.state.dead += u64::from(is_new);
         }
         Ok(())
+    }
+
+    /// Makes some of the dead letters that are owed, and says whether that was all of them.
+    /// Whatever forgets messages wholesale must wait until it is.
+    pub(super) fn has_buried_all(&mut self) -> Result<bool> {
+        self.bury()?;
+        Ok(self.tally().dying == 0)
     }
 
     /// Puts a message beyond the reach of every lease and receipt.
     fn set_aside(&mut self, offset: Offset) {
         let until = self.now + micros(CENTURY);
         if let Some(entry) = self.entry_mut(offset) {
-            (entry.phase, entry.token, entry.holder) = (Phase::Delayed { until }, None, None);
+            (entry.phase, entry.reason) = (Phase::Delayed { until }, None);
         }
     }
 
@@ -150,34 +172,42 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    /// The stored letters in the order of their ids.
-    pub fn letters(&mut self, after: Option<MessageId>, limit: usize) -> Result<Vec<Letter>> {
+    /// The next stored letters in the order of their ids: `limit`, or fewer if they are large.
+    pub fn letters(&mut self, after: Option<MessageId>, limit: usize) -> Result<LetterBatch> {
         let from = after.map_or(Space::Letters.key(&[]), |id| [letter_key(id), vec![0]].concat());
-        let pairs = self.topic.scan(
-            self.view,
-            Keyspace::Kept(self.name),
-            Space::Letters.onward(from, limit),
-        )?;
-        pairs.iter().map(|(_, bytes)| Letter::parse(bytes)).collect()
+        self.scan_letters(&[Space::Letters.onward(from, limit)])
     }
 
-    /// The stored letters that have these ids.
-    pub fn letters_by_id(&mut self, ids: &[MessageId]) -> Result<Vec<Letter>> {
-        let keys: BTreeSet<_> = ids.iter().map(|&id| letter_key(id)).collect();
+    /// The stored letters that have these ids, which ascend: all, or the first if they are large.
+    pub fn letters_by_id(&mut self, ids: &[MessageId]) -> Result<LetterBatch> {
+        let only = |&id| Scan {
+            from: letter_key(id),
+            until: [letter_key(id), vec![0]].concat(),
+            limit: 1,
+        };
+        self.scan_letters(&ids.iter().map(only).collect::<Vec<_>>())
+    }
+
+    fn scan_letters(&mut self, scans: &[Scan]) -> Result<LetterBatch> {
         let found =
-            self.view.get(self.topic.name, Keyspace::Kept(self.name), &Vec::from_iter(keys))?;
-        found.iter().flatten().map(Letter::parse).collect()
+            self.view.scan(self.topic.name, Keyspace::Kept(self.name), scans, STEP_BYTES)?;
+        let values = || found.iter().flatten().map(|(_, value)| value);
+        let id_in = |key: &[u8]| Some(MessageId(*key.last_chunk()?));
+        Ok(LetterBatch {
+            letters: values().map(Letter::parse).collect::<Result<_>>()?,
+            ids: found.iter().flatten().filter_map(|(key, _)| id_in(key)).collect(),
+            is_cut_short: values().map(Bytes::len).sum::<usize>() >= STEP_BYTES,
+        })
     }
 
-    pub fn discard(&mut self, letters: &[Letter]) {
-        self.kept
-            .extend(letters.iter().map(|letter| (letter_key(letter.message.record.id()), None)));
-        self.state.dead = self.state.dead.saturating_sub(letters.len() as u64);
+    pub fn discard(&mut self, ids: &[MessageId]) {
+        self.kept.extend(ids.iter().map(|&id| (letter_key(id), None)));
+        self.state.dead = self.state.dead.saturating_sub(ids.len() as u64);
     }
 
     /// Makes each letter's message unsettled again, with no attempt spent.
-    pub fn redrive(&mut self, mut letters: Vec<Letter>) -> Result<()> {
-        self.discard(&letters);
+    pub fn redrive(&mut self, LetterBatch { mut letters, ids, .. }: LetterBatch) -> Result<()> {
+        self.discard(&ids);
         letters.sort_by_key(|letter| letter.message.offset);
         let messages: Vec<_> = letters.iter().map(|letter| letter.message.clone()).collect();
         let offsets: Vec<_> = messages.iter().map(|message| message.offset).collect();
@@ -189,8 +219,8 @@ impl Ledger<'_> {
             let offset = letter.message.offset;
             let is_in_log = in_log.binary_search_by_key(&offset, |message| message.offset).is_ok();
             // A seek may have made it unsettled already.
-            let is_open =
-                self.entry(offset).is_some() || self.runs.values().any(|run| run.holds(offset));
+            let is_open = self.entry(offset).is_some()
+                || self.runs.values().any(|run| run.members.holds(offset));
             if is_open || (is_in_log && offset >= self.cursor) {
                 continue;
             }

@@ -1,36 +1,42 @@
 //! Pages: the unsettled messages that need more said about them than a run can say.
 //!
-//! A page covers 128 offsets. It starts with its live deliveries, in a form that SQL can read:
-//! `n:u8`, then `n` times a big-endian token and a 16-byte mask of the page's offsets, lowest bit
-//! first. The entries follow in postcard's encoding.
+//! A page covers 128 offsets. It starts with the live deliveries that are in no run, in a form that
+//! SQL can read: `n:u8`, then `n` times a big-endian token and a 16-byte mask of the page's offsets,
+//! lowest bit first. The entries follow.
 
 use std::collections::BTreeMap;
 
 use bytes::{BufMut, Bytes};
-use serde::{Deserialize, Serialize};
 
 use super::rows::{Offset, Token};
-use super::{are_possible, decode, encode};
+use super::{are_possible, format, format1};
 use crate::time::{Micros, NEVER};
 use crate::{Error, Result};
 
 pub const PAGE_SIZE: u64 = 128;
 const LIVE_ITEM_BYTES: usize = 24;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Phase {
     #[default]
     Ready,
     Delayed {
         until: Micros,
     },
+    /// Leased, and a member of the run that its token names. The run knows until when.
+    InRun,
+    /// Leased without a run: it was extended after its run had ended, or format 1 stored it.
     Leased {
         until: Micros,
+    },
+    /// It failed for good at this time, and its dead letter has yet to be made.
+    Dying {
+        at: Micros,
     },
 }
 
 /// One unsettled message.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Entry {
     pub phase: Phase,
     /// Attempts so far, a running one included.
@@ -49,6 +55,8 @@ pub struct Entry {
     pub line: Option<u64>,
     /// Another message has the turn in that line.
     pub blocked: bool,
+    /// The next message of its line, if that was leased to follow this lease.
+    pub follower: Option<Offset>,
     /// The size of the subscription's own copy, if the log no longer has the message.
     pub copy_size: Option<u32>,
 }
@@ -56,13 +64,14 @@ pub struct Entry {
 impl Entry {
     pub fn due(&self) -> Option<Micros> {
         match self.phase {
-            Phase::Ready => None,
+            Phase::Ready | Phase::InRun => None,
+            Phase::Dying { .. } => Some(0),
             Phase::Delayed { until } | Phase::Leased { until } => Some(until),
         }
     }
 
     pub fn is_leased(&self) -> bool {
-        matches!(self.phase, Phase::Leased { .. })
+        matches!(self.phase, Phase::InRun | Phase::Leased { .. })
     }
 
     pub fn is_retry(&self) -> bool {
@@ -75,18 +84,37 @@ impl Entry {
 }
 
 /// Entries counted by what they wait for.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, prost::Message)]
 pub struct Tally {
+    #[prost(uint64, tag = "1")]
     pub retries: u64,
+    #[prost(uint64, tag = "2")]
     pub fresh: u64,
+    #[prost(uint64, tag = "3")]
     pub blocked: u64,
+    #[prost(uint64, tag = "4")]
     pub delayed: u64,
+    #[prost(uint64, tag = "5")]
     pub leased: u64,
+    #[prost(uint64, tag = "6")]
+    pub in_runs: u64,
+    #[prost(uint64, tag = "7")]
+    pub dying: u64,
 }
 
 impl Tally {
+    pub fn counts(&self) -> [u64; 7] {
+        let Self { retries, fresh, blocked, delayed, leased, in_runs, dying } = *self;
+        [retries, fresh, blocked, delayed, leased, in_runs, dying]
+    }
+
     pub fn total(&self) -> u64 {
-        self.retries + self.fresh + self.blocked + self.delayed + self.leased
+        self.counts().iter().sum()
+    }
+
+    /// Those that have a due time.
+    pub fn timed(&self) -> u64 {
+        self.delayed + self.leased + self.dying
     }
 
     /// Accounts for a page that counted as `before` and now counts as `after`.
@@ -99,6 +127,8 @@ impl Tally {
         shift(&mut self.blocked, before.blocked, after.blocked);
         shift(&mut self.delayed, before.delayed, after.delayed);
         shift(&mut self.leased, before.leased, after.leased);
+        shift(&mut self.in_runs, before.in_runs, after.in_runs);
+        shift(&mut self.dying, before.dying, after.dying);
     }
 }
 
@@ -119,22 +149,10 @@ pub struct Page {
 
 impl Page {
     pub fn parse(number: u64, stored: Option<Bytes>) -> Result<Self> {
-        let mut entries = BTreeMap::new();
-        if let Some(bytes) = &stored {
-            let rest = bytes
-                .first()
-                .and_then(|&live| bytes.get(1 + usize::from(live) * LIVE_ITEM_BYTES..));
-            let is_sound = |slots: &Vec<(u8, Entry)>| {
-                slots
-                    .iter()
-                    .all(|(slot, entry)| u64::from(*slot) < PAGE_SIZE && are_possible(entry.due()))
-            };
-            let slots = decode("page", rest.ok_or_else(|| Error::damaged("page"))?, is_sound)?;
-            entries = slots
-                .into_iter()
-                .map(|(slot, entry)| (number * PAGE_SIZE + u64::from(slot), entry))
-                .collect();
-        }
+        let first = number * PAGE_SIZE;
+        let slots = stored.as_deref().map_or(Ok(Vec::new()), |bytes| decode_slots(first, bytes))?;
+        let placed = |(slot, entry): (u8, Entry)| (first + u64::from(slot), entry);
+        let entries = slots.into_iter().map(placed).collect();
         Ok(Self { stored_summary: summarize(&entries), entries, stored, touched: false })
     }
 
@@ -147,15 +165,10 @@ impl Page {
         if self.entries.is_empty() {
             return None;
         }
-        let slots: Vec<_> = self
-            .entries
-            .iter()
-            .map(|(offset, entry)| ((offset % PAGE_SIZE) as u8, entry))
-            .collect();
         let mut live = BTreeMap::<Token, u128>::new();
-        for (slot, entry) in &slots {
-            if let Some(token) = entry.token {
-                *live.entry(token).or_default() |= 1 << slot;
+        for (offset, entry) in &self.entries {
+            if let Some(token) = entry.token.filter(|_| entry.phase != Phase::InRun) {
+                *live.entry(token).or_default() |= 1 << (offset % PAGE_SIZE);
             }
         }
         let mut out = vec![live.len() as u8];
@@ -163,7 +176,8 @@ impl Page {
             out.put_u64(token.bits());
             out.put_u128_le(mask);
         }
-        out.put(encode(&slots));
+        let entries = self.entries.iter().map(|(&offset, entry)| StoredEntry::new(offset, entry));
+        format::encode_into(&mut out, &StoredPage { entries: entries.collect() });
         Some(out.into())
     }
 }
@@ -172,6 +186,8 @@ fn summarize(entries: &BTreeMap<Offset, Entry>) -> Summary {
     let mut tally = Tally::default();
     for entry in entries.values() {
         *match entry.phase {
+            Phase::InRun => &mut tally.in_runs,
+            Phase::Dying { .. } => &mut tally.dying,
             Phase::Leased { .. } => &mut tally.leased,
             Phase::Delayed { .. } => &mut tally.delayed,
             Phase::Ready if entry.blocked => &mut tally.blocked,
@@ -180,4 +196,115 @@ fn summarize(entries: &BTreeMap<Offset, Entry>) -> Summary {
         } += 1;
     }
     Summary { tally, next_timer: entries.values().filter_map(Entry::due).min().unwrap_or(NEVER) }
+}
+
+fn decode_slots(first: Offset, bytes: &[u8]) -> Result<Vec<(u8, Entry)>> {
+    let rest = bytes.first().and_then(|&live| bytes.get(1 + usize::from(live) * LIVE_ITEM_BYTES..));
+    let rest = rest.ok_or_else(|| Error::damaged("page"))?;
+    let slots = match format::is_tagged(rest) {
+        true => {
+            let page: StoredPage = format::decode("page", rest, |_| true)?;
+            page.entries.into_iter().map(|entry| entry.into_slot(first)).collect()
+        }
+        false => format1::page(rest),
+    };
+    let is_sound =
+        |(slot, entry): &(u8, Entry)| u64::from(*slot) < PAGE_SIZE && are_possible(entry.due());
+    slots.filter(|slots| slots.iter().all(is_sound)).ok_or_else(|| Error::damaged("page"))
+}
+
+#[derive(prost::Message)]
+struct StoredPage {
+    #[prost(message, repeated, tag = "1")]
+    entries: Vec<StoredEntry>,
+}
+
+/// An [`Entry`] with its place in the page.
+#[derive(prost::Message)]
+struct StoredEntry {
+    #[prost(uint32, tag = "1")]
+    slot: u32,
+    #[prost(uint32, tag = "2")]
+    phase: u32,
+    #[prost(int64, tag = "3")]
+    phase_time: Micros,
+    #[prost(uint32, tag = "4")]
+    attempt: u32,
+    #[prost(bool, tag = "5")]
+    returned: bool,
+    #[prost(fixed64, optional, tag = "6")]
+    token: Option<u64>,
+    #[prost(string, optional, tag = "7")]
+    holder: Option<String>,
+    #[prost(bool, tag = "8")]
+    was_isolated: bool,
+    #[prost(bool, tag = "9")]
+    isolate: bool,
+    #[prost(string, optional, tag = "10")]
+    reason: Option<String>,
+    #[prost(fixed64, optional, tag = "11")]
+    line: Option<u64>,
+    #[prost(bool, tag = "12")]
+    blocked: bool,
+    #[prost(uint32, optional, tag = "13")]
+    copy_size: Option<u32>,
+    /// How many offsets later the follower is, or 0.
+    #[prost(uint64, tag = "14")]
+    follower_gap: u64,
+}
+
+impl StoredEntry {
+    fn new(offset: Offset, entry: &Entry) -> Self {
+        let (phase, phase_time) = match entry.phase {
+            Phase::Ready => (0, 0),
+            Phase::Delayed { until } => (1, until),
+            Phase::Leased { until } => (2, until),
+            Phase::InRun => (3, 0),
+            Phase::Dying { at } => (4, at),
+        };
+        Self {
+            slot: (offset % PAGE_SIZE) as u32,
+            phase,
+            phase_time,
+            attempt: entry.attempt,
+            returned: entry.returned,
+            token: entry.token.map(Token::bits),
+            holder: entry.holder.clone(),
+            was_isolated: entry.was_isolated,
+            isolate: entry.isolate,
+            reason: entry.reason.clone(),
+            line: entry.line,
+            blocked: entry.blocked,
+            copy_size: entry.copy_size,
+            follower_gap: entry.follower.map_or(0, |follower| follower - offset),
+        }
+    }
+
+    /// `first` is the page's first offset.
+    fn into_slot(self, first: Offset) -> Option<(u8, Entry)> {
+        let follower = (first + u64::from(self.slot)).checked_add(self.follower_gap)?;
+        let phase = match (self.phase, self.phase_time) {
+            (0, _) => Phase::Ready,
+            (1, until) => Phase::Delayed { until },
+            (2, until) => Phase::Leased { until },
+            (3, _) => Phase::InRun,
+            (4, at) => Phase::Dying { at },
+            _ => return None,
+        };
+        let entry = Entry {
+            phase,
+            attempt: self.attempt,
+            returned: self.returned,
+            token: self.token.map(Token::from_bits),
+            holder: self.holder,
+            was_isolated: self.was_isolated,
+            isolate: self.isolate,
+            reason: self.reason,
+            line: self.line,
+            blocked: self.blocked,
+            follower: (self.follower_gap > 0).then_some(follower),
+            copy_size: self.copy_size,
+        };
+        Some((self.slot.try_into().ok()?, entry))
+    }
 }

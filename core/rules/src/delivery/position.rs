@@ -3,24 +3,31 @@
 use std::ops::Range;
 
 use super::STEP;
+use super::blocks::BlockSet;
 use super::keys::Space;
 use super::ledger::Ledger;
 use super::letters::Letter;
 use super::page::Tally;
-use super::rows::{Keyspace, Offset};
+use super::rows::{Delivery, Keyspace, Offset, RunKind};
 use crate::time::NEVER;
 use crate::{Position, Result};
 
 impl Ledger<'_> {
-    /// Voids every delivery, and makes exactly the messages from `to` on unsettled.
-    pub fn seek(&mut self, to: Position) -> Result<()> {
-        self.cursor = self.topic.offset_of(self.view, to)?;
+    /// Voids every delivery, and makes exactly the messages from `to` on unsettled. Returns
+    /// `false` if it only made dead letters that were owed, and must be called again.
+    pub fn seek(&mut self, to: Position) -> Result<bool> {
+        let cursor = self.topic.offset_of(self.view, to)?;
+        if !self.has_buried_all()? {
+            return Ok(false);
+        }
+        self.cursor = cursor;
         (self.reset, self.wake) = (true, true);
         (self.state.parked, self.state.next_timer) = (Tally::default(), NEVER);
         (self.state.retry_from, self.state.fresh_owed_at) = (0, None);
         self.pages.clear();
         self.runs.clear();
-        self.lines.clear();
+        self.lines = BlockSet::new(Space::Lines, 0);
+        self.applied_notes.clear();
         self.freed_lines.clear();
 
         // The log cannot replay a redriven copy, so one that the seek does not pass stays.
@@ -40,7 +47,7 @@ impl Ledger<'_> {
         }
         let mut fronts = self.prepare_to_admit(&staying)?;
         staying.iter().for_each(|message| self.readmit(message, true, &mut fronts));
-        Ok(())
+        Ok(true)
     }
 
     /// Takes over the attempts that a partition's former owner recorded, as leases that ran out.
@@ -68,6 +75,9 @@ impl Ledger<'_> {
         if offset >= self.topic.head {
             return Err(self.topic.past_the_end(offset));
         }
+        if !self.has_buried_all()? {
+            return Ok((0, false));
+        }
         let parked = self.parked(Space::Pages, 0..offset + 1, STEP)?;
         Ok((self.settle_all(0..offset + 1, &parked)?, parked.len() < STEP))
     }
@@ -83,13 +93,17 @@ impl Ledger<'_> {
     pub(super) fn open_offsets(&mut self, range: Range<Offset>) -> Result<Vec<Offset>> {
         let mut offsets = self.parked_in_log(range.clone())?;
         self.load_earliest_runs(usize::MAX)?;
-        offsets.extend(
-            self.runs
-                .values()
-                .flat_map(|run| run.members())
-                .filter(|offset| range.contains(offset)),
-        );
+        offsets.extend(self.plain_members(&range).into_iter().map(|member| member.offset));
         Ok(offsets)
+    }
+
+    /// The members of loaded runs that are in `range` and have no entry.
+    fn plain_members(&self, range: &Range<Offset>) -> Vec<Delivery> {
+        let plain = self.runs.iter().filter(|(token, _)| token.kind() == Some(RunKind::Plain));
+        let members = plain.flat_map(|(&token, run)| {
+            run.members.iter().map(move |offset| Delivery { token, offset })
+        });
+        members.filter(|member| range.contains(&member.offset)).collect()
     }
 
     fn parked_in_log(&mut self, range: Range<Offset>) -> Result<Vec<Offset>> {
@@ -99,16 +113,18 @@ impl Ledger<'_> {
     }
 
     fn settle_all(&mut self, range: Range<Offset>, parked: &[Offset]) -> Result<u64> {
-        let mut count =
-            parked.len() as u64 + self.topic.count(self.view, self.cursor..range.end)?;
-        parked.iter().for_each(|&offset| self.remove(offset));
         self.load_earliest_runs(usize::MAX)?;
-        for run in self.runs.values_mut() {
-            for offset in run.members().filter(|offset| range.contains(offset)).collect::<Vec<_>>()
-            {
-                count += u64::from(run.clear(offset));
+        let plain = self.plain_members(&range);
+        let unread = self.topic.count(self.view, self.cursor..range.end)?;
+        let count = (parked.len() + plain.len()) as u64 + unread;
+        plain.into_iter().for_each(|member| _ = self.clear_member(member));
+        for &offset in parked {
+            if let Some(token) = self.entry(offset).and_then(|entry| entry.token) {
+                self.clear_member(Delivery { token, offset });
             }
+            self.remove(offset);
         }
+        self.wake |= !self.freed_lines.is_empty();
         self.cursor = self.cursor.max(range.end);
         Ok(count)
     }

@@ -1,97 +1,85 @@
-//! Publishing that a plain append cannot do: with delays, with `dedup_id`s, or to a new topic.
+//! Publishing: which messages are new, and which repeat a `dedup_id`.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
-use super::keys::Space;
-use super::ledger::{Edits, pair_changes};
-use super::record::{MessageId, pack};
-use super::rows::Keyspace;
+use sha2::{Digest, Sha256};
+
+use super::chunk::pack;
+use super::record::MessageId;
+use super::rows::Append;
 use super::topic::Topic;
 use super::view::{TopicChanges, View};
-use super::{are_possible, decode, encode};
-use crate::time::{Micros, micros};
+use crate::time::micros;
 use crate::{Outgoing, Result};
 
-pub fn is_plain(item: &Outgoing) -> bool {
-    item.delay.is_zero() && item.dedup_id.is_none()
+/// Stands for a `dedup_id` in a store that wants keys of one size. SQL can compute it too, and
+/// nobody can choose an id that collides with another's.
+pub fn dedup_digest(dedup_id: &str) -> [u8; 16] {
+    *Sha256::digest(dedup_id).first_chunk().expect("SHA-256 has 32 bytes")
 }
 
-/// Appends `items` under `ids`. Returns the ids to report: a repeat has its first message's.
-pub fn publish(
-    view: &mut dyn View,
-    topic: &str,
-    items: &[Outgoing],
-    ids: &[MessageId],
-) -> Result<(TopicChanges, Vec<MessageId>)> {
-    let mut topic = Topic::find_or_new(view, topic)?;
-    let now = view.now();
-    let mut dedup = Dedup::load(view, &topic, items)?;
-    let (mut reported, mut new) = (Vec::new(), Vec::new());
-    for (item, &id) in items.iter().zip(ids) {
-        let first = item.dedup_id.as_ref().and_then(|dedup_id| dedup.first_use(dedup_id, id));
-        reported.push(first.unwrap_or(id));
-        if first.is_none() {
-            new.push((id, item));
-            topic.head += 1;
-            if !item.delay.is_zero() {
-                topic.state.delayed_end = topic.head;
-                topic.state.delayed_until = topic.state.delayed_until.max(now + micros(item.delay));
-            }
-        }
-    }
-    let mut changes = TopicChanges { pairs: pair_changes(dedup.edits), ..topic.changes() };
-    if !new.is_empty() {
-        (changes.row, changes.append, changes.wake) =
-            (Some(topic.row()), pack(new.into_iter()), true);
-    }
-    Ok((changes, reported))
+/// The items of one publish, and what is known so far of their `dedup_id`s.
+pub struct Publication<'a> {
+    items: &'a [Outgoing],
+    ids: &'a [MessageId],
+    /// For each `dedup_id`, the message that has it: an earlier one, or else the first item.
+    first_uses: HashMap<&'a str, MessageId>,
 }
 
-/// The `dedup_id`s of one publish, each with its first message's id and time.
-struct Dedup<'a> {
-    seen: BTreeMap<&'a str, ([u8; 16], Micros)>,
-    edits: Edits,
-    now: Micros,
-    window: Micros,
-}
-
-impl<'a> Dedup<'a> {
-    fn load(view: &mut dyn View, topic: &Topic, items: &'a [Outgoing]) -> Result<Self> {
-        let window = topic.state.dedup_window;
-        let mut dedup =
-            Self { seen: BTreeMap::new(), edits: Edits::new(), now: view.now(), window };
-        let ids: Vec<_> = items.iter().filter_map(|item| item.dedup_id.as_deref()).collect();
-        if ids.is_empty() || !topic.exists() {
-            return Ok(dedup);
-        }
-        let keys: Vec<_> = ids.iter().map(|id| Space::Dedup.key_with(&[], id.as_bytes())).collect();
-        for (id, stored) in ids.iter().zip(view.get(topic.name, Keyspace::Topic, &keys)?) {
-            if let Some(bytes) = stored {
-                dedup.seen.insert(id, decode("dedup_id", &bytes, |&(_, at)| are_possible([at]))?);
-            }
-        }
-        // Forgetting as many as it adds keeps pace with any rate of publishing.
-        dedup
-            .edits
-            .extend(topic.lapsed_dedup_keys(view, ids.len())?.into_iter().map(|key| (key, None)));
-        Ok(dedup)
+impl<'a> Publication<'a> {
+    pub fn new(items: &'a [Outgoing], ids: &'a [MessageId]) -> Self {
+        let uses = items.iter().zip(ids).rev();
+        let first_uses = uses.filter_map(|(item, &id)| Some((item.dedup_id.as_deref()?, id)));
+        Self { items, ids, first_uses: first_uses.collect() }
     }
 
-    /// The message that used `dedup_id` within the window. If there is none, `id` now has.
-    fn first_use(&mut self, dedup_id: &'a str, id: MessageId) -> Option<MessageId> {
-        let age_key = |at: Micros| Space::DedupAges.key_with(&[at as u64], dedup_id.as_bytes());
-        if let Some(&(first, at)) = self.seen.get(dedup_id) {
-            if self.now < at + self.window {
-                return Some(MessageId(first));
-            }
-            self.edits.insert(age_key(at), None);
+    /// The items that are not known to be repeats.
+    pub fn append(&self) -> Append {
+        let new = self.new_items();
+        let dedup_ids = new.iter().filter_map(|(id, item)| Some((item.dedup_id.clone()?, *id)));
+        Append {
+            chunks: pack(new.iter().copied()),
+            longest_delay: new.iter().map(|(_, item)| micros(item.delay)).max().unwrap_or(0),
+            dedup_ids: dedup_ids.collect(),
         }
-        self.seen.insert(dedup_id, (id.0, self.now));
-        self.edits.insert(
-            Space::Dedup.key_with(&[], dedup_id.as_bytes()),
-            Some(encode(&(id.0, self.now))),
-        );
-        self.edits.insert(age_key(self.now), Some(bytes::Bytes::new()));
-        None
+    }
+
+    /// Takes a store's answer about each `dedup_id` of the last [`append`](Self::append).
+    pub fn learn(&mut self, earlier: Vec<Option<MessageId>>) {
+        for (dedup_id, earlier) in self.new_dedup_ids().into_iter().zip(earlier) {
+            self.first_uses.extend(earlier.map(|id| (dedup_id, id)));
+        }
+    }
+
+    /// The ids to report: a repeat has its first message's.
+    pub fn reported_ids(&self) -> Vec<MessageId> {
+        self.items.iter().zip(self.ids).map(|(item, &id)| self.reported(item, id)).collect()
+    }
+
+    /// Publishes inside a transaction.
+    pub fn decide(mut self, view: &mut dyn View, topic: &str) -> Result<TopicChanges> {
+        let mut topic = Topic::find_or_new(view, topic)?;
+        if topic.exists() && !self.first_uses.is_empty() {
+            self.learn(view.first_uses(topic.name, &self.new_dedup_ids())?);
+        }
+        let mut changes = TopicChanges { append: self.append(), ..topic.changes() };
+        if !changes.append.is_empty() {
+            topic.head += changes.append.count();
+            (changes.row, changes.wake) = (Some(topic.row()), true);
+        }
+        Ok(changes)
+    }
+
+    fn reported(&self, item: &Outgoing, own: MessageId) -> MessageId {
+        item.dedup_id.as_deref().map_or(own, |dedup_id| self.first_uses[dedup_id])
+    }
+
+    fn new_items(&self) -> Vec<(MessageId, &'a Outgoing)> {
+        let all = self.ids.iter().copied().zip(self.items);
+        all.filter(|&(id, item)| self.reported(item, id) == id).collect()
+    }
+
+    fn new_dedup_ids(&self) -> Vec<&'a str> {
+        self.new_items().into_iter().filter_map(|(_, item)| item.dedup_id.as_deref()).collect()
     }
 }

@@ -1,29 +1,67 @@
-//! How messages are laid out inside a chunk's body.
+//! How one message is stored.
 //!
 //! Numbers are big-endian.
 //!
 //! ```text
-//! body     for each message: index:u8 (its offset less the chunk's first) size:u32 record
-//! record   id:16 bytes, delay:i64 (microseconds), key size:u16 (0xffff for no key),
-//!          headers size:u32, key, headers, payload
+//! record   id:16 bytes, 0xa2, checksum kind:u8, extras size:u16, checksum:4 bytes,
+//!          key size:u16 (0xffff for no key), headers size:u32, key, headers, extras, payload
 //! headers  for each: size:u32 name size:u32 value
+//! extras   for each: tag:u8 size:u16 value. A reader skips the tags that it does not know.
 //! ```
+//!
+//! The checksum covers all the other bytes. Format 1 has none, and no extras: it keeps the delay as
+//! an `i64` in the eight bytes after the id, whose first two cannot be mistaken for format 2's.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
 use bytes::{Buf, BufMut, Bytes};
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::rows::{Chunk, NewChunk, Offset, Outline};
-use crate::time::{Micros, NEVER, micros};
+use super::rows::Offset;
+use crate::time::{CENTURY, Micros, NEVER, micros};
 use crate::{Error, Outgoing, Result};
 
-const CHUNK_MESSAGES: u32 = 128;
-/// Bounds what leasing one message reads. A larger message has a chunk to itself.
-const CHUNK_BYTES: usize = 64 << 10;
-const ENVELOPE: usize = 5;
 const FIXED_PART: usize = 30;
+const CHECKSUM: Range<usize> = 20..24;
 const NO_KEY: u16 = u16::MAX;
+const FORMAT_2: u8 = 0xa2;
+/// The low 32 bits of XXH3 of what follows the checksum, seeded with XXH3 of what precedes it.
+const XXH3: u8 = 0xc1;
+/// The first four bytes of SHA-256, for records that SQL makes.
+const SHA256: u8 = 0xc2;
+
+/// The tags of extras.
+mod tag {
+    /// An `i64` of microseconds.
+    pub const DELAY: u8 = 1;
+    /// The record stands in for one that could not be read. One byte, a [`Damage`](super::Damage).
+    pub const DAMAGE: u8 = 2;
+}
+
+/// Why a stored message cannot be delivered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Damage {
+    Checksum = 1,
+    Layout = 2,
+    Framing = 3,
+}
+
+impl Damage {
+    /// For its dead letter.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Checksum => "the stored message is damaged: it does not match its checksum",
+            Self::Layout => {
+                "the stored message is damaged: its parts cannot be told apart, so this letter's \
+                 payload is all its bytes"
+            }
+            Self::Framing => "the stored message is damaged: it cannot be found in its chunk",
+        }
+    }
+}
 
 /// Names a message for good. Its text is 32 hexadecimal digits.
 ///
@@ -69,25 +107,80 @@ impl FromStr for MessageId {
 pub struct Record {
     bytes: Bytes,
     headers_at: u32,
+    extras_at: u32,
     payload_at: u32,
 }
 
 impl Record {
-    pub fn parse(bytes: Bytes) -> Result<Self> {
+    /// If the bytes are damaged, the record keeps what it can of them and tells the
+    /// [`damage`](Self::damage). `spare_id` is for one whose own id cannot be trusted.
+    pub fn read(bytes: Bytes, spare_id: impl FnOnce() -> MessageId) -> Self {
+        match Self::laid_out(bytes) {
+            Ok(record) if record.matches_checksum() => record,
+            Ok(record) => {
+                let headers = record.headers().collect::<Vec<_>>().into_iter();
+                let parts =
+                    Parts { delay: 0, key: record.key(), headers, payload: record.payload() };
+                parts.encode(record.id(), Some(Damage::Checksum))
+            }
+            Err(bytes) => Self::stand_in(spare_id(), &bytes, Damage::Layout),
+        }
+    }
+
+    pub(super) fn stand_in(id: MessageId, payload: &[u8], damage: Damage) -> Self {
+        Parts { delay: 0, key: None, headers: std::iter::empty(), payload }.encode(id, Some(damage))
+    }
+
+    fn laid_out(bytes: Bytes) -> std::result::Result<Self, Bytes> {
         let check = || {
-            let mut sizes = bytes.get(24..FIXED_PART)?;
-            let key_size = Some(sizes.get_u16()).filter(|&size| size != NO_KEY).unwrap_or(0);
+            let mut fixed = bytes.get(16..FIXED_PART)?;
+            let extras_size = match fixed.get_u64().to_be_bytes() {
+                [FORMAT_2, _, high, low, ..] => u16::from_be_bytes([high, low]),
+                delay => (u64::from_be_bytes(delay) <= micros(CENTURY) as u64).then_some(0)?,
+            };
+            let key_size = Some(fixed.get_u16()).filter(|&size| size != NO_KEY).unwrap_or(0);
             let headers_at = FIXED_PART + usize::from(key_size);
-            let payload_at = headers_at.checked_add(sizes.get_u32() as usize)?;
+            let extras_at = headers_at.checked_add(fixed.get_u32() as usize)?;
+            let payload_at = extras_at.checked_add(extras_size.into())?;
             std::str::from_utf8(bytes.get(FIXED_PART..headers_at)?).ok()?;
-            let mut headers = bytes.get(headers_at..payload_at)?;
+            let mut headers = bytes.get(headers_at..extras_at)?;
             while !headers.is_empty() {
                 take_header(&mut headers)?;
             }
-            Some((headers_at as u32, payload_at as u32))
+            bytes.get(payload_at..)?;
+            Some((headers_at as u32, extras_at as u32, payload_at as u32))
         };
-        let (headers_at, payload_at) = check().ok_or_else(|| Error::damaged("message"))?;
-        Ok(Self { bytes, headers_at, payload_at })
+        match check() {
+            Some((headers_at, extras_at, payload_at)) => {
+                Ok(Self { bytes, headers_at, extras_at, payload_at })
+            }
+            None => Err(bytes),
+        }
+    }
+
+    fn is_format_1(&self) -> bool {
+        self.bytes[16] != FORMAT_2
+    }
+
+    fn matches_checksum(&self) -> bool {
+        self.is_format_1() || checksum(&self.bytes).is_some_and(|sum| self.bytes[CHECKSUM] == sum)
+    }
+
+    fn extra(&self, wanted: u8) -> Option<&[u8]> {
+        let mut rest = &self.bytes[self.extras_at as usize..self.payload_at as usize];
+        loop {
+            let (tag, size) = (rest.try_get_u8().ok()?, rest.try_get_u16().ok()?);
+            let value = rest.split_off(..size.into())?;
+            if tag == wanted {
+                return Some(value);
+            }
+        }
+    }
+
+    pub fn damage(&self) -> Option<Damage> {
+        let code = *self.extra(tag::DAMAGE)?.first()?;
+        let known = [Damage::Checksum, Damage::Framing].into_iter().find(|&it| it as u8 == code);
+        Some(known.unwrap_or(Damage::Layout))
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -104,7 +197,8 @@ impl Record {
     }
 
     pub fn delay(&self) -> Micros {
-        (&self.bytes[16..]).get_i64()
+        let stored = if self.is_format_1() { self.bytes.get(16..) } else { self.extra(tag::DELAY) };
+        stored.and_then(|mut bytes| bytes.try_get_i64().ok()).unwrap_or(0)
     }
 
     pub fn key(&self) -> Option<&str> {
@@ -114,7 +208,7 @@ impl Record {
     }
 
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        let mut rest = &self.bytes[self.headers_at as usize..self.payload_at as usize];
+        let mut rest = &self.bytes[self.headers_at as usize..self.extras_at as usize];
         std::iter::from_fn(move || take_header(&mut rest))
     }
 
@@ -127,7 +221,19 @@ impl Record {
     }
 }
 
-fn take_sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+/// What the record's checksum should be. `None` if it is of no known kind.
+fn checksum(record: &[u8]) -> Option<[u8; 4]> {
+    let (before, after) = (&record[..CHECKSUM.start], &record[CHECKSUM.end..]);
+    match record[17] {
+        XXH3 => Some((xxh3_64_with_seed(after, xxh3_64(before)) as u32).to_be_bytes()),
+        SHA256 => {
+            Sha256::new_with_prefix(before).chain_update(after).finalize().first_chunk().copied()
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn take_sized<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let size = rest.try_get_u32().ok()?;
     rest.split_off(..size as usize)
 }
@@ -154,26 +260,6 @@ impl Stored {
     }
 }
 
-/// Packs messages into as few chunks as hold them.
-pub fn pack<'a>(items: impl Iterator<Item = (MessageId, &'a Outgoing)> + Clone) -> Vec<NewChunk> {
-    let mut unpacked: usize = items.clone().map(|(_, item)| parts(item).packed_size()).sum();
-    let mut chunks: Vec<(u32, Vec<u8>)> = Vec::new();
-    for (id, item) in items {
-        let size = parts(item).packed_size();
-        let fits = |(count, body): &(u32, Vec<u8>)| {
-            *count < CHUNK_MESSAGES && body.len() + size <= CHUNK_BYTES
-        };
-        if !chunks.last().is_some_and(fits) {
-            chunks.push((0, Vec::with_capacity(unpacked.min(CHUNK_BYTES).max(size))));
-        }
-        let (count, body) = chunks.last_mut().expect("a chunk was just made");
-        parts(item).put(body, *count as u8, id);
-        *count += 1;
-        unpacked -= size;
-    }
-    chunks.into_iter().map(|(count, body)| NewChunk { count, body: body.into() }).collect()
-}
-
 /// What a record is made from.
 pub struct Parts<'a, Headers> {
     pub delay: Micros,
@@ -183,40 +269,42 @@ pub struct Parts<'a, Headers> {
     pub payload: &'a [u8],
 }
 
-fn parts(item: &Outgoing) -> Parts<'_, impl Iterator<Item = (&str, &str)> + Clone> {
+pub(super) fn parts(item: &Outgoing) -> Parts<'_, impl Iterator<Item = (&str, &str)> + Clone> {
     let headers = item.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     Parts { delay: micros(item.delay), key: item.key.as_deref(), headers, payload: &item.payload }
 }
 
 impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers> {
-    /// The body of a chunk that holds this record alone.
-    pub fn into_body(self, id: MessageId) -> Bytes {
-        let mut body = Vec::with_capacity(self.packed_size());
-        self.put(&mut body, 0, id);
-        body.into()
+    pub fn into_record(self, id: MessageId) -> Record {
+        self.encode(id, None)
     }
 
-    pub fn into_record(self, id: MessageId) -> Result<Record> {
-        Record::parse(self.into_body(id).slice(ENVELOPE..))
+    fn encode(self, id: MessageId, damage: Option<Damage>) -> Record {
+        let mut out = Vec::with_capacity(self.size());
+        self.put(&mut out, id, damage);
+        Record::laid_out(out.into()).expect("a record that was just written is whole")
     }
 
     fn headers_size(&self) -> usize {
         self.headers.clone().map(|(name, value)| 8 + name.len() + value.len()).sum()
     }
 
-    fn packed_size(&self) -> usize {
-        ENVELOPE
-            + FIXED_PART
-            + self.key.map_or(0, str::len)
-            + self.headers_size()
-            + self.payload.len()
+    fn extras_size(&self, damage: Option<Damage>) -> usize {
+        let extra = |is_present: bool, size: usize| if is_present { 3 + size } else { 0 };
+        extra(self.delay > 0, 8) + extra(damage.is_some(), 1)
     }
 
-    fn put(self, out: &mut Vec<u8>, index: u8, id: MessageId) {
-        out.put_u8(index);
-        out.put_u32((self.packed_size() - ENVELOPE) as u32);
+    pub(super) fn size(&self) -> usize {
+        let key = self.key.map_or(0, str::len);
+        FIXED_PART + key + self.headers_size() + self.extras_size(None) + self.payload.len()
+    }
+
+    pub(super) fn put(self, out: &mut Vec<u8>, id: MessageId, damage: Option<Damage>) {
+        let start = out.len();
         out.put_slice(&id.0);
-        out.put_i64(self.delay);
+        out.put_slice(&[FORMAT_2, XXH3]);
+        out.put_u16(self.extras_size(damage) as u16);
+        out.put_bytes(0, CHECKSUM.len());
         out.put_u16(self.key.map_or(NO_KEY, |key| key.len() as u16));
         out.put_u32(self.headers_size() as u32);
         out.put_slice(self.key.unwrap_or_default().as_bytes());
@@ -224,39 +312,21 @@ impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers
             out.put_u32(text.len() as u32);
             out.put_slice(text.as_bytes());
         }
+        if self.delay > 0 {
+            put_extra(out, tag::DELAY, &self.delay.to_be_bytes());
+        }
+        if let Some(damage) = damage {
+            put_extra(out, tag::DAMAGE, &[damage as u8]);
+        }
         out.put_slice(self.payload);
+        let record = &mut out[start..];
+        let sum = checksum(record).expect("its kind is XXH3");
+        record[CHECKSUM].copy_from_slice(&sum);
     }
 }
 
-impl Chunk {
-    /// Its messages at the offsets that `wanted` accepts, in order.
-    pub fn unpack(
-        &self,
-        mut wanted: impl FnMut(Offset) -> bool,
-        out: &mut Vec<Stored>,
-    ) -> Result<()> {
-        let Outline { first, published_at, .. } = self.outline;
-        let mut rest = &self.body[..];
-        while let Ok(index) = rest.try_get_u8() {
-            let bytes = take_sized(&mut rest).ok_or_else(|| Error::damaged("log"))?;
-            let offset = first + u64::from(index);
-            if wanted(offset) {
-                let record = Record::parse(self.body.slice_ref(bytes))?;
-                out.push(Stored { offset, published_at, record });
-            }
-        }
-        Ok(())
-    }
-
-    /// The same chunk holding only `survivors`, which came from it.
-    pub fn keeping(&self, survivors: &[Stored]) -> Self {
-        let mut body = Vec::new();
-        for stored in survivors {
-            body.put_u8((stored.offset - self.outline.first) as u8);
-            body.put_u32(stored.record.size() as u32);
-            body.put_slice(stored.record.as_bytes());
-        }
-        let outline = Outline { count: survivors.len() as u32, ..self.outline };
-        Self { outline, body: body.into() }
-    }
+fn put_extra(out: &mut Vec<u8>, tag: u8, value: &[u8]) {
+    out.put_u8(tag);
+    out.put_u16(value.len() as u16);
+    out.put_slice(value);
 }

@@ -3,31 +3,46 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
+use super::record::MessageId;
 use crate::time::Micros;
 
 pub type Offset = u64;
 
-/// Names one lease call. Its top bit is clear, because the stores hold it as a signed number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
+/// Names a [`Run`]. Its top bit is clear, because the stores hold it as a signed number. Its two
+/// lowest bits are its [`RunKind`], so that a call can settle a delivery without reading anything.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Token(u64);
 
-impl Token {
-    /// Set if the delivery began as a member of a [`Run`].
-    const IN_RUN: u64 = 0b01;
-    /// Always set, so that no token is 0, which stands for none.
-    const NOT_ZERO: u64 = 0b10;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RunKind {
+    /// First attempts straight from the log. The run is all that is stored about them.
+    Plain = 0b11,
+    /// Each member has an entry, which the rules remove once they hear of its ack.
+    Parked = 0b01,
+    /// The same on an ordered subscription, where an ack may free a key.
+    Ordered = 0b00,
+}
 
-    /// A token for the members of a new run, made from 64 random bits.
+impl Token {
+    const KIND: u64 = 0b11;
+    /// Always set in a new token, so that none is 0, which stands for no token.
+    const NOT_ZERO: u64 = 0b100;
+
+    /// A token for a plain run, made from 64 random bits.
     pub fn for_run(random: u64) -> Self {
-        Self(random >> 1 | Self::NOT_ZERO | Self::IN_RUN)
+        Self(random >> 1 | Self::NOT_ZERO | RunKind::Plain as u64)
     }
 
-    /// The same lease's token for a message that is not in its run.
-    pub fn outside_run(self) -> Self {
-        Self(self.0 & !Self::IN_RUN)
+    /// The token of the same lease's run with this number. Only its lowest 24 bits differ.
+    pub fn sibling(self, number: usize, kind: RunKind) -> Self {
+        Self((self.0 & !Self::KIND ^ (number as u64) << 3) | Self::NOT_ZERO | kind as u64)
+    }
+
+    /// `None` for a delivery that format 1 stored without a run.
+    pub fn kind(self) -> Option<RunKind> {
+        let kinds = [RunKind::Plain, RunKind::Parked, RunKind::Ordered];
+        kinds.into_iter().find(|&kind| self.0 & Self::KIND == kind as u64)
     }
 
     pub const fn from_bits(bits: u64) -> Self {
@@ -47,11 +62,6 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// Whether the delivery began as a member of a [`Run`]. Others never need looking for there.
-    pub fn began_in_run(self) -> bool {
-        self.token.0 & Token::IN_RUN != 0
-    }
-
     /// The number under which an application's transaction pins this delivery.
     pub fn pin(self) -> u64 {
         self.token.0 ^ self.offset
@@ -62,9 +72,51 @@ impl Delivery {
 pub struct TopicRow {
     /// The offset that the next message gets. Only appending moves it.
     pub head: Offset,
-    /// From here to `head`, every offset holds a message and none is delayed.
+    /// From here to `head`, every offset holds a message.
     pub plain_from: Offset,
+    /// Only appending changes it: a store ignores it in a row that it is given to write.
+    pub delays: Delays,
+    pub dedup_window: Micros,
+    /// Whether messages can grow too old to be leased.
+    pub has_max_age: bool,
     pub state: Bytes,
+}
+
+/// Bounds on a topic's publish delays. A store may round both up, so that it seldom writes them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Delays {
+    /// No message at or after this offset was published with a delay.
+    pub end: Offset,
+    /// Every delay is over by this time.
+    pub until: Micros,
+}
+
+impl Delays {
+    /// Whether some message from `offset` on may still be delayed.
+    pub fn reach(self, offset: Offset, now: Micros) -> bool {
+        offset < self.end && now < self.until
+    }
+}
+
+/// What one publish adds to a topic.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Append {
+    pub chunks: Vec<NewChunk>,
+    /// The longest delay of any of its messages, or 0.
+    pub longest_delay: Micros,
+    /// Each `dedup_id`, none twice, with the id of its message.
+    pub dedup_ids: Vec<(String, MessageId)>,
+}
+
+impl Append {
+    pub fn is_empty(&self) -> bool {
+        self.chunks.is_empty()
+    }
+
+    /// How many messages it has.
+    pub fn count(&self) -> u64 {
+        self.chunks.iter().map(|chunk| u64::from(chunk.count)).sum()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -101,27 +153,39 @@ pub struct Outline {
     pub published_at: Micros,
 }
 
-/// Consecutive offsets leased together, each on its first attempt.
+/// Messages that were leased together. A delivery is live while it is a member of its run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Run {
     pub token: Token,
-    pub first: Offset,
-    /// Offset `first + i` is unsettled while bit `i % 8` of byte `i / 8` is set, counting from the
-    /// lowest bit. A run with no bit set is deleted.
-    pub open: Vec<u8>,
+    /// A run with none left is deleted.
+    pub members: Members,
+    /// No member's lease ends before this time, unless a [`Note`] says so.
     pub due: Micros,
     /// The host and process that leased it.
     pub holder: String,
+    /// Usually empty.
+    pub state: Bytes,
 }
 
-impl Run {
-    /// The `open` bits of a new run of `count` offsets.
-    pub fn all_open(count: u32) -> Vec<u8> {
+/// A set of offsets that lie close together.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Members {
+    pub first: Offset,
+    /// Offset `first + i` is a member while bit `i % 8` of byte `i / 8` is set, counting from the
+    /// lowest bit.
+    pub open: Vec<u8>,
+}
+
+impl Members {
+    /// The most offsets that the bits cover.
+    pub const SPAN: u64 = 1 << 15;
+
+    pub fn consecutive(first: Offset, count: u32) -> Self {
         let mut open = vec![u8::MAX; count as usize / 8];
         if !count.is_multiple_of(8) {
             open.push((1 << (count % 8)) - 1);
         }
-        open
+        Self { first, open }
     }
 
     pub fn add(&mut self, offset: Offset) {
@@ -148,18 +212,40 @@ impl Run {
         byte.is_some_and(|byte| byte & (1 << (index % 8)) != 0)
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.open.iter().all(|&byte| byte == 0)
     }
 
-    pub fn open_count(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         self.open.iter().map(|byte| u64::from(byte.count_ones())).sum()
     }
 
-    pub fn members(&self) -> impl Iterator<Item = Offset> + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = Offset> + '_ {
         let end = self.first + self.open.len() as u64 * 8;
         (self.first..end).filter(|&offset| self.holds(offset))
     }
+}
+
+/// What one settling call asks of one run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RunSettlement {
+    pub token: Token,
+    /// The offsets to clear if they are members. They ascend, and there may be none.
+    pub clear: Vec<Offset>,
+    /// The body of a [`Note`] to leave, if the run exists.
+    pub note: Option<Bytes>,
+}
+
+/// A settling call that a store has confirmed, and that the rules have yet to apply.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Note {
+    /// Names it within its subscription, for as long as it is stored.
+    pub id: u64,
+    pub at: Micros,
+    pub token: Token,
+    /// The run's members just before the call.
+    pub members: Members,
+    pub body: Bytes,
 }
 
 /// A key and its value. Keys are 1 to 1,100 bytes and sort bytewise; values may be empty.

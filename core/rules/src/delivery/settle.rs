@@ -1,15 +1,15 @@
 //! The five settling calls, and what follows a failed attempt.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::ledger::Ledger;
 use super::page::{Entry, Phase};
-use super::rows::{Delivery, Offset, Token};
+use super::rows::{Delivery, Offset, RunKind};
 use crate::Result;
 use crate::time::Micros;
 
 /// A page holds the reasons of up to 128 messages, and is rewritten whole.
 const PARKED_REASON_BYTES: usize = 1 << 10;
+/// How much of a reason a dead letter keeps.
+pub(super) const REASON_BYTES: usize = 16 << 10;
 
 /// `together` says that a batch of several failed as one, so that no single message is to blame.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -21,8 +21,34 @@ pub enum Action {
     Release,
 }
 
+/// Actions, each on some deliveries of one subscription, that are applied in turn.
+pub type Settlements<'a> = [(&'a Action, &'a [Delivery])];
+
+impl Action {
+    pub fn ends_delivery(&self) -> bool {
+        !matches!(self, Self::Extend { .. })
+    }
+
+    /// When a live delivery ends, if the action is taken at `now`.
+    pub fn end(&self, now: Micros) -> Micros {
+        match self {
+            Self::Extend { visibility } => now + visibility,
+            _ => now,
+        }
+    }
+
+    /// Whether it may give another lease something to take, now or sooner than before.
+    pub fn may_free(&self, deliveries: &[Delivery]) -> bool {
+        let may_have_key = |delivery: &Delivery| {
+            !matches!(delivery.token.kind(), Some(RunKind::Plain | RunKind::Parked))
+        };
+        *self != Self::Ack || deliveries.iter().any(may_have_key)
+    }
+}
+
 /// How an attempt went wrong.
 pub(super) struct FailedAttempt<'a> {
+    pub at: Micros,
     pub reason: Option<&'a str>,
     pub delay: Micros,
     /// No more attempts are wanted.
@@ -38,183 +64,126 @@ impl Ledger<'_> {
         deliveries: &[Delivery],
         action: &Action,
     ) -> Result<Vec<Option<Micros>>> {
-        self.settle_together(&[(action, deliveries)], usize::MAX)
+        self.settle_together(&[(action, deliveries)])
     }
 
-    /// Like [`settle`](Self::settle) for each in turn, but with the reads of one. It fails as
-    /// `too_large` if the messages that become dead letters come to more than `max_letter_bytes`.
-    pub fn settle_together(
-        &mut self,
-        settlements: &[(&Action, &[Delivery])],
-        max_letter_bytes: usize,
-    ) -> Result<Vec<Option<Micros>>> {
-        let all = || settlements.iter().flat_map(|(_, deliveries)| deliveries.iter());
-        self.load_runs(all().filter(|d| d.began_in_run()).map(|d| d.token))?;
-        if settlements.len() > 1 {
-            self.load_entries(all().map(|delivery| delivery.offset))?;
-        }
-        let (mut outcomes, mut letters) = (Vec::new(), Vec::new());
-        for &(action, deliveries) in settlements {
-            let mut doomed = Vec::new();
-            outcomes.extend(self.apply(deliveries, action, &mut doomed)?);
-            if let Action::Nack { reason, .. } | Action::Reject { reason, .. } = action {
-                letters.extend(doomed.into_iter().map(|offset| (offset, reason.as_deref())));
-            }
-        }
-        self.bury(letters, max_letter_bytes)?;
+    /// Like [`settle`](Self::settle) for each in turn, but with the reads of one.
+    pub fn settle_together(&mut self, settlements: &Settlements) -> Result<Vec<Option<Micros>>> {
+        let outcomes = self.apply(settlements)?;
+        self.bury()?;
         Ok(outcomes)
     }
 
-    /// Adds the messages that must become dead letters to `doomed`.
-    fn apply(
-        &mut self,
-        deliveries: &[Delivery],
-        action: &Action,
-        doomed: &mut Vec<Offset>,
-    ) -> Result<Vec<Option<Micros>>> {
-        let end = match action {
-            Action::Extend { visibility } => self.now + visibility,
-            _ => self.now,
+    pub(super) fn apply(&mut self, settlements: &Settlements) -> Result<Vec<Option<Micros>>> {
+        let all = || {
+            settlements.iter().flat_map(|&(action, all)| all.iter().map(move |it| (action, *it)))
         };
-        let extended_runs = match action {
-            Action::Extend { .. } => self.extend_whole_runs(deliveries, end),
-            _ => BTreeSet::new(),
-        };
-        let stays_in_run = |ledger: &Self, delivery: &Delivery| {
-            ledger.run_holds(*delivery)
-                && (*action == Action::Ack || extended_runs.contains(&delivery.token))
-        };
-        let parked: Vec<_> =
-            deliveries.iter().filter(|d| !stays_in_run(self, d)).map(|d| d.offset).collect();
+        self.load_runs(all().map(|(_, it)| it.token).filter(|token| token.kind().is_some()))?;
+        let parked = all().filter(|&(action, it)| !self.needs_no_entry(it, action));
+        let parked: Vec<_> = parked.map(|(_, delivery)| delivery.offset).collect();
         self.load_entries(parked)?;
 
-        let mut outcomes = Vec::with_capacity(deliveries.len());
-        for &delivery in deliveries {
-            let is_live = if self.pinned.contains(&delivery.pin())
-                && !matches!(action, Action::Extend { .. })
-            {
-                false
-            } else if stays_in_run(self, &delivery) {
-                *action != Action::Ack || self.clear_member(delivery)
-            } else {
-                self.split_off(delivery);
-                self.settle_entry(delivery, action, doomed)
-            };
-            outcomes.push(is_live.then_some(end));
+        let mut outcomes = Vec::new();
+        for &(action, deliveries) in settlements {
+            let (end, before) = (action.end(self.now), outcomes.len());
+            outcomes
+                .extend(deliveries.iter().map(|&it| self.settle_one(it, action).then_some(end)));
+            self.wake |= action.may_free(deliveries) && outcomes[before..].contains(&Some(end));
+            if !action.ends_delivery() {
+                self.extend_in_runs(deliveries, end);
+            }
         }
         Ok(outcomes)
     }
 
-    fn run_holds(&self, delivery: Delivery) -> bool {
-        self.runs.get(&delivery.token).is_some_and(|run| run.holds(delivery.offset))
+    fn needs_no_entry(&self, delivery: Delivery, action: &Action) -> bool {
+        let is_plain_ack = *action == Action::Ack && delivery.token.kind() == Some(RunKind::Plain);
+        (is_plain_ack || !action.ends_delivery()) && self.run_holds(delivery)
     }
 
-    fn clear_member(&mut self, delivery: Delivery) -> bool {
-        self.runs.get_mut(&delivery.token).is_some_and(|run| run.clear(delivery.offset))
-    }
-
-    /// Renewing all that is left of a lease keeps it one row. Returns the runs renewed that way.
-    fn extend_whole_runs(&mut self, deliveries: &[Delivery], due: Micros) -> BTreeSet<Token> {
-        let mut members = BTreeMap::<Token, BTreeSet<Offset>>::new();
-        for delivery in deliveries.iter().filter(|&&delivery| self.run_holds(delivery)) {
-            members.entry(delivery.token).or_default().insert(delivery.offset);
+    /// Returns whether it was live.
+    fn settle_one(&mut self, delivery: Delivery, action: &Action) -> bool {
+        if action.ends_delivery() && self.pinned.contains(&delivery.pin()) {
+            return false;
         }
-        let mut extended = BTreeSet::new();
-        for (token, run) in &mut self.runs {
-            if members.get(token).is_some_and(|members| members.len() as u64 == run.open_count()) {
-                self.wake |= due < run.due;
-                run.due = due;
-                extended.insert(*token);
+        if self.needs_no_entry(delivery, action) {
+            return !action.ends_delivery() || self.clear_member(delivery);
+        }
+        self.split_off(delivery);
+        self.settle_entry(delivery, action, self.now)
+    }
+
+    fn extend_in_runs(&mut self, deliveries: &[Delivery], until: Micros) {
+        let mut sorted = deliveries.to_vec();
+        sorted.sort_unstable();
+        for same in sorted.chunk_by(|a, b| a.token == b.token) {
+            if let Some(run) = self.runs.get_mut(&same[0].token) {
+                run.extend(same.iter().map(|delivery| delivery.offset), until);
             }
         }
-        extended
     }
 
-    /// Turns a run's member into an entry with the same lease.
-    pub(super) fn split_off(&mut self, delivery: Delivery) {
-        if self.clear_member(delivery) {
-            self.park(delivery.offset, self.member_entry(delivery.token));
-        }
-    }
-
-    pub(super) fn member_entry(&self, token: Token) -> Entry {
-        let run = &self.runs[&token];
-        Entry {
-            phase: Phase::Leased { until: run.due },
-            attempt: 1,
-            returned: true,
-            token: Some(token),
-            holder: Some(run.holder.clone()),
-            ..Entry::default()
-        }
-    }
-
-    fn settle_entry(
-        &mut self,
-        delivery: Delivery,
-        action: &Action,
-        doomed: &mut Vec<Offset>,
-    ) -> bool {
+    /// Applies an action that was taken at the time `at` to a delivery that no run holds any
+    /// longer. Returns whether its entry showed it as live.
+    pub(super) fn settle_entry(&mut self, delivery: Delivery, action: &Action, at: Micros) -> bool {
         let Delivery { token, offset } = delivery;
         if self.entry(offset).is_none_or(|entry| entry.token != Some(token)) {
             return false;
         }
-        let now = self.now;
         let Some(entry) = self.entry_mut(offset) else { return false };
-        let failure = match action {
+        let (reason, delay, rejected, shared) = match action {
             Action::Ack => {
                 self.remove(offset);
                 return true;
             }
             Action::Extend { visibility } => {
-                let until = now + visibility;
-                let is_sooner = entry.due().is_none_or(|due| until < due);
-                entry.phase = Phase::Leased { until };
-                self.wake |= is_sooner;
+                entry.phase = Phase::Leased { until: at + visibility };
                 return true;
             }
             Action::Release => {
-                (entry.phase, entry.attempt) = (Phase::Ready, entry.attempt.saturating_sub(1));
-                None
+                self.give_back(offset);
+                return true;
             }
-            Action::Nack { delay, reason, together } => Some(FailedAttempt {
-                reason: reason.as_deref(),
-                delay: *delay,
-                rejected: false,
-                shared: *together,
-            }),
-            Action::Reject { reason, together } => Some(FailedAttempt {
-                reason: reason.as_deref(),
-                delay: 0,
-                rejected: true,
-                shared: *together,
-            }),
+            Action::Nack { delay, reason, together } => (reason, *delay, false, *together),
+            Action::Reject { reason, together } => (reason, 0, true, *together),
         };
         (entry.token, entry.holder) = (None, None);
-        self.wake = true;
-        if let Some(failure) = failure {
-            self.fail(offset, &failure, doomed);
-        }
+        self.fail(
+            offset,
+            &FailedAttempt { at, reason: reason.as_deref(), delay, rejected, shared },
+        );
         true
     }
 
-    /// Schedules the next attempt, or adds the offset to `doomed` if there is to be none.
-    pub(super) fn fail(
-        &mut self,
-        offset: Offset,
-        failure: &FailedAttempt,
-        doomed: &mut Vec<Offset>,
-    ) {
+    /// Ends a lease without counting its attempt.
+    pub(super) fn give_back(&mut self, offset: Offset) {
+        let Some(entry) = self.entry_mut(offset) else { return };
+        (entry.phase, entry.attempt) = (Phase::Ready, entry.attempt.saturating_sub(1));
+        (entry.token, entry.holder) = (None, None);
+        // A follower that never had its turn is as new as those behind it.
+        entry.returned &= !entry.blocked || entry.attempt > 0;
+    }
+
+    /// Schedules the next attempt, or the dead letter if there is to be none.
+    pub(super) fn fail(&mut self, offset: Offset, failure: &FailedAttempt) {
         let was_last = self.entry(offset).is_some_and(|entry| self.state.is_last(entry.attempt));
-        let until = self.now + failure.delay;
         let Some(entry) = self.entry_mut(offset) else { return };
         let may_be_innocent = failure.shared && !entry.was_isolated;
         if (was_last || failure.rejected) && !may_be_innocent {
-            return doomed.push(offset);
+            return entry.doom(failure.at, failure.reason);
         }
+        let until = failure.at + failure.delay;
         entry.phase = if failure.delay > 0 { Phase::Delayed { until } } else { Phase::Ready };
         entry.isolate = failure.rejected;
         entry.reason = failure.reason.map(|reason| shortened(reason, PARKED_REASON_BYTES));
+    }
+}
+
+impl Entry {
+    /// Marks it for a dead letter. No receipt reaches it from now on.
+    pub(super) fn doom(&mut self, at: Micros, reason: Option<&str>) {
+        (self.phase, self.token, self.holder) = (Phase::Dying { at }, None, None);
+        self.reason = reason.map(|reason| shortened(reason, REASON_BYTES));
     }
 }
 

@@ -1,12 +1,14 @@
 //! A subscription's options, settings and counters.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::followers::Asker;
+use super::ledger::Ledger;
 use super::page::Tally;
 use super::rows::{Offset, SubscriptionRow};
 use super::topic::Topic;
 use super::view::{SubscriptionChanges, TopicChanges, View};
-use super::{are_possible, decode, encode};
+use super::{are_possible, format, format1};
 use crate::time::{Micros, NEVER};
 use crate::{Error, ErrorCode, Position, Result};
 
@@ -66,22 +68,34 @@ pub struct SubscriptionInfo {
 }
 
 /// What a [`SubscriptionRow`] holds as its state.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, prost::Message)]
 pub struct SubscriptionState {
+    #[prost(uint32, tag = "1")]
     pub max_attempts: u32,
+    #[prost(bool, tag = "2")]
     pub ordered: bool,
+    #[prost(bool, tag = "3")]
     pub paused: bool,
     /// Counts the entries in pages.
+    #[prost(message, required, tag = "4")]
     pub parked: Tally,
     /// The soonest due time in any page.
+    #[prost(int64, tag = "5")]
     pub next_timer: Micros,
+    #[prost(uint64, tag = "6")]
     pub dead: u64,
+    #[prost(uint64, tag = "7")]
     pub expired: u64,
     /// Where redelivery goes on, so that the oldest failure cannot starve later ones.
+    #[prost(uint64, tag = "8")]
     pub retry_from: Offset,
     /// The cursor when a redelivery last took a lease's only place from a new message.
     /// While it stays there, it is the new messages' turn.
+    #[prost(uint64, optional, tag = "9")]
     pub fresh_owed_at: Option<Offset>,
+    /// Up to two consumers that have lately asked an ordered subscription for messages.
+    #[prost(message, repeated, tag = "10")]
+    pub askers: Vec<Asker>,
 }
 
 impl SubscriptionState {
@@ -89,13 +103,8 @@ impl SubscriptionState {
         Self {
             max_attempts: SubscribeOptions::DEFAULT_MAX_ATTEMPTS,
             ordered: options.ordered.unwrap_or(false),
-            paused: false,
-            parked: Tally::default(),
             next_timer: NEVER,
-            dead: 0,
-            expired: 0,
-            retry_from: 0,
-            fresh_owed_at: None,
+            ..Self::default()
         }
     }
 
@@ -113,12 +122,14 @@ impl SubscriptionState {
     }
 
     pub fn of(row: &SubscriptionRow) -> Result<Self> {
-        decode("subscription", &row.state, Self::is_sound)
+        match format::is_tagged(&row.state) {
+            true => format::decode("subscription", &row.state, Self::is_sound),
+            false => format1::subscription(&row.state),
+        }
     }
 
-    fn is_sound(&self) -> bool {
-        let Tally { retries, fresh, blocked, delayed, leased } = self.parked;
-        are_possible([retries, fresh, blocked, delayed, leased])
+    pub(super) fn is_sound(&self) -> bool {
+        are_possible(self.parked.counts())
             && are_possible([self.dead, self.expired, self.retry_from])
             && are_possible([self.next_timer])
     }
@@ -128,7 +139,7 @@ impl SubscriptionState {
         let needs_rules = self.paused || self.ordered || self.max_attempts == 1;
         let has_parked_work = self.parked.retries + self.parked.fresh > 0;
         let gate = if needs_rules || has_parked_work { 0 } else { self.next_timer };
-        SubscriptionRow { cursor, gate, state: encode(self) }
+        SubscriptionRow { cursor, gate, state: format::encode(self) }
     }
 
     pub fn is_last(&self, attempt: u32) -> bool {
@@ -155,20 +166,15 @@ pub fn subscribe(
     options: &SubscribeOptions,
 ) -> Result<TopicChanges> {
     let topic = Topic::find_or_new(view, topic)?;
-    let stored = if topic.exists() { view.subscription(topic.name, name)? } else { None };
-    let (mut state, cursor) = match &stored {
-        Some(row) => (SubscriptionState::of(row)?, row.cursor),
-        None => (SubscriptionState::new(options), topic.offset_of(view, options.start)?),
-    };
-    state.configure(name, options)?;
-    let row = Some(state.row(cursor));
-    let mut changes = topic.changes();
-    if row != stored {
-        changes.subscriptions.push(SubscriptionChanges {
-            name: name.to_owned(),
-            row,
-            ..Default::default()
-        });
+    if topic.exists() && view.subscription(topic.name, name)?.is_some() {
+        // Opening it applies the notes, which were left under the old settings.
+        let mut ledger = Ledger::open(view, topic.name, name)?;
+        ledger.state.configure(name, options)?;
+        return ledger.finish();
     }
-    Ok(changes)
+    let mut state = SubscriptionState::new(options);
+    state.configure(name, options)?;
+    let row = Some(state.row(topic.offset_of(view, options.start)?));
+    let created = SubscriptionChanges { name: name.to_owned(), row, ..Default::default() };
+    Ok(TopicChanges { subscriptions: vec![created], ..topic.changes() })
 }

@@ -2,58 +2,67 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+use bytes::Bytes;
 
-use super::keys::Space;
+use super::chunk::picked;
 use super::record::Stored;
-use super::rows::{Keyspace, Offset, Pair, TopicRow};
+use super::rows::{Delays, Keyspace, Offset, Pair, TopicRow};
 use super::view::{Scan, TopicChanges, View};
-use super::{are_possible, decode, encode};
+use super::{are_possible, format};
 use crate::time::{Micros, duration, micros, since_epoch};
 use crate::{Error, ErrorCode, Position, Result, TopicInfo, TopicOptions};
 
-/// What a [`TopicRow`] holds as its state. No bytes at all mean the default.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+/// What a [`TopicRow`] holds as its state. No bytes at all mean [`TopicState::initial`].
+#[derive(Clone, PartialEq, Eq, prost::Message)]
 pub struct TopicState {
+    #[prost(int64, tag = "1")]
     pub retention: Micros,
+    #[prost(int64, optional, tag = "2")]
     pub max_age: Option<Micros>,
+    #[prost(int64, tag = "3")]
     pub dedup_window: Micros,
     /// No message at or after this offset has been deleted.
+    #[prost(uint64, tag = "4")]
     pub dense_from: Offset,
-    /// No message at or after this offset is delayed.
-    pub delayed_end: Offset,
-    /// When the last publish delay ends.
-    pub delayed_until: Micros,
     /// Clean-up has been through everything below this offset at least once.
+    #[prost(uint64, tag = "5")]
     pub swept_to: Offset,
     /// Where it next looks again at what it had to leave there.
+    #[prost(uint64, tag = "6")]
     pub revisit_from: Offset,
 }
 
-impl Default for TopicState {
-    fn default() -> Self {
+impl TopicState {
+    pub fn initial() -> Self {
         Self {
             retention: micros(TopicOptions::DEFAULT_RETENTION),
-            max_age: None,
             dedup_window: micros(TopicOptions::DEFAULT_DEDUP_WINDOW),
-            dense_from: 0,
-            delayed_end: 0,
-            delayed_until: 0,
-            swept_to: 0,
-            revisit_from: 0,
+            ..Self::default()
         }
+    }
+
+    pub fn row(&self, head: Offset, delays: Delays) -> TopicRow {
+        TopicRow {
+            head,
+            plain_from: self.dense_from,
+            delays,
+            dedup_window: self.dedup_window,
+            has_max_age: self.max_age.is_some(),
+            state: format::encode(self),
+        }
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        are_possible([self.retention, self.dedup_window])
+            && are_possible(self.max_age)
+            && are_possible([self.swept_to, self.revisit_from])
     }
 }
 
-impl TopicState {
-    pub fn encode(&self) -> bytes::Bytes {
-        encode(self)
-    }
-
-    fn is_sound(&self) -> bool {
-        are_possible([self.retention, self.dedup_window, self.delayed_until])
-            && are_possible(self.max_age)
-            && are_possible([self.delayed_end, self.swept_to, self.revisit_from])
+impl TopicRow {
+    /// The row of a topic that a publish creates.
+    pub fn initial() -> Self {
+        Self { state: Bytes::new(), ..TopicState::initial().row(0, Delays::default()) }
     }
 }
 
@@ -61,6 +70,7 @@ impl TopicState {
 pub struct Topic<'a> {
     pub name: &'a str,
     pub head: Offset,
+    pub delays: Delays,
     pub state: TopicState,
     /// `None` until the topic is stored.
     stored: Option<TopicState>,
@@ -69,12 +79,12 @@ pub struct Topic<'a> {
 impl<'a> Topic<'a> {
     pub fn find(view: &mut dyn View, name: &'a str) -> Result<Option<Self>> {
         let Some(row) = view.topic(name)? else { return Ok(None) };
-        let state = if row.state.is_empty() {
-            TopicState::default()
-        } else {
-            decode("topic", &row.state, TopicState::is_sound)?
+        let state = match row.state.is_empty() {
+            true => TopicState::initial(),
+            false => format::decode("topic", &row.state, TopicState::is_sound)?,
         };
-        Ok(Some(Self { name, head: row.head, stored: Some(state.clone()), state }))
+        let stored = Some(state.clone());
+        Ok(Some(Self { name, head: row.head, delays: row.delays, state, stored }))
     }
 
     pub fn require(view: &mut dyn View, name: &'a str) -> Result<Self> {
@@ -86,7 +96,8 @@ impl<'a> Topic<'a> {
     }
 
     pub fn find_or_new(view: &mut dyn View, name: &'a str) -> Result<Self> {
-        let new = || Self { name, head: 0, state: TopicState::default(), stored: None };
+        let (delays, state) = (Delays::default(), TopicState::initial());
+        let new = || Self { name, head: 0, delays, state, stored: None };
         Ok(Self::find(view, name)?.unwrap_or_else(new))
     }
 
@@ -112,8 +123,7 @@ impl<'a> Topic<'a> {
     }
 
     pub fn row(&self) -> TopicRow {
-        let plain_from = self.state.dense_from.max(self.state.delayed_end);
-        TopicRow { head: self.head, plain_from, state: self.state.encode() }
+        self.state.row(self.head, self.delays)
     }
 
     /// Changes that store the row if it is new or altered, and nothing else yet.
@@ -128,20 +138,7 @@ impl<'a> Topic<'a> {
         keyspace: Keyspace,
         scan: Scan,
     ) -> Result<Vec<Pair>> {
-        Ok(view.scan(self.name, keyspace, &[scan])?.pop().unwrap_or_default())
-    }
-
-    /// The keys to delete for up to `limit` of the `dedup_id`s that have left the window.
-    pub(super) fn lapsed_dedup_keys(
-        &self,
-        view: &mut dyn View,
-        limit: usize,
-    ) -> Result<Vec<Vec<u8>>> {
-        let until = (view.now() - self.state.dedup_window + 1).max(0) as u64;
-        let ages = self.scan(view, Keyspace::Topic, Space::DedupAges.between(0, until, limit))?;
-        let id_key =
-            |age_key: &[u8]| Space::Dedup.key_with(&[], age_key.get(9..).unwrap_or_default());
-        Ok(ages.into_iter().flat_map(|(key, _)| [id_key(&key), key]).collect())
+        Ok(view.scan(self.name, keyspace, &[scan], usize::MAX)?.pop().unwrap_or_default())
     }
 
     /// The first messages of `range`: about `max_bytes` of them, and all that end before the
@@ -158,7 +155,7 @@ impl<'a> Topic<'a> {
         }
         let chunks = view.read_log(self.name, std::slice::from_ref(&range), max_bytes)?;
         for chunk in &chunks {
-            chunk.unpack(|offset| range.contains(&offset), &mut messages)?;
+            chunk.unpack(|offset| range.contains(&offset), &mut messages);
         }
         let cut_short = chunks.iter().map(|chunk| chunk.body.len()).sum::<usize>() >= max_bytes;
         let last = chunks.last().filter(|_| cut_short);
@@ -201,15 +198,10 @@ impl<'a> Topic<'a> {
         offsets: &[Offset],
         max_bytes: usize,
     ) -> Result<Vec<Stored>> {
-        let ranges = offsets.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[run.len() - 1] + 1);
-        let ranges: Vec<_> = ranges.collect();
-        let mut messages = Vec::with_capacity(offsets.len());
-        if !ranges.is_empty() {
-            for chunk in view.read_log(self.name, &ranges, max_bytes)? {
-                chunk.unpack(|offset| offsets.binary_search(&offset).is_ok(), &mut messages)?;
-            }
+        match offsets.is_empty() {
+            true => Ok(Vec::new()),
+            false => Ok(picked(&view.pick(self.name, offsets, max_bytes)?, offsets)),
         }
-        Ok(messages)
     }
 
     /// How many messages `range` holds. Only a stretch with deletions costs any reading.

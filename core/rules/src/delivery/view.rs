@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::record::MessageId;
 use super::rows::{
-    Chunk, Keyspace, NewChunk, Offset, Outline, Outside, Pair, Run, SubscriptionRow, Token,
+    Append, Chunk, Keyspace, Note, Offset, Outline, Outside, Pair, Run, SubscriptionRow, Token,
     TopicRow,
 };
 use crate::Result;
@@ -32,6 +33,12 @@ pub trait View {
     /// Up to `limit` runs, soonest due first. `usize::MAX` asks for all.
     fn earliest_runs(&mut self, topic: &str, subscription: &str, limit: usize) -> Result<Vec<Run>>;
 
+    /// All of them. Those of one run come in the order in which they were left.
+    fn notes(&mut self, topic: &str, subscription: &str) -> Result<Vec<Note>>;
+
+    /// For each `dedup_id`, the message that used it less than the topic's window ago.
+    fn first_uses(&mut self, topic: &str, dedup_ids: &[&str]) -> Result<Vec<Option<MessageId>>>;
+
     /// One answer for each key.
     fn get(
         &mut self,
@@ -40,8 +47,15 @@ pub trait View {
         keys: &[Vec<u8>],
     ) -> Result<Vec<Option<Bytes>>>;
 
-    /// One answer for each scan, in key order.
-    fn scan(&mut self, topic: &str, keyspace: Keyspace, scans: &[Scan]) -> Result<Vec<Vec<Pair>>>;
+    /// One answer for each scan, in key order. The pair whose value brings all the answers to
+    /// `max_bytes` is the last in any of them. `usize::MAX` sets no such limit.
+    fn scan(
+        &mut self,
+        topic: &str,
+        keyspace: Keyspace,
+        scans: &[Scan],
+        max_bytes: usize,
+    ) -> Result<Vec<Vec<Pair>>>;
 
     /// The chunks that overlap `ranges`, each once and in order. The ranges ascend and are
     /// disjoint. The answer ends early only with the chunk whose body brings it to `max_bytes`.
@@ -51,6 +65,18 @@ pub trait View {
         ranges: &[Range<Offset>],
         max_bytes: usize,
     ) -> Result<Vec<Chunk>>;
+
+    /// Like [`read_log`](Self::read_log) for single offsets, which ascend. A chunk's body may lack
+    /// the messages that were not asked for, and its `count` then says how many it has.
+    fn pick(&mut self, topic: &str, offsets: &[Offset], max_bytes: usize) -> Result<Vec<Chunk>> {
+        self.read_log(topic, &ranges_of(offsets), max_bytes)
+    }
+
+    /// Whether a lease should leave parked messages unread, because the store will
+    /// [`pick`](Self::pick) them in the round trip that commits it.
+    fn picks_with_commit(&self) -> bool {
+        false
+    }
 
     /// The first `limit` chunks that end at or after `from`, without their bodies.
     fn outline_log(&mut self, topic: &str, from: Offset, limit: usize) -> Result<Vec<Outline>>;
@@ -66,6 +92,11 @@ pub trait View {
     fn stores_letters_later(&self) -> bool {
         false
     }
+}
+
+/// The fewest ranges that hold exactly `offsets`, which ascend.
+pub fn ranges_of(offsets: &[Offset]) -> Vec<Range<Offset>> {
+    offsets.chunk_by(|a, b| a + 1 == *b).map(|part| part[0]..part[part.len() - 1] + 1).collect()
 }
 
 /// The first `limit` pairs with `from <= key < until`.
@@ -85,11 +116,10 @@ pub struct TopicChanges {
     pub topic: String,
     /// Removes the topic with all that belongs to it. No other change comes with this one.
     pub delete: bool,
-    /// Sets `plain_from` and `state`, creating the topic if need be. `head` is the value that it
-    /// has once `append` is applied.
+    /// Creates the topic if need be. `head` is the value that it has once `append` is applied.
     pub row: Option<TopicRow>,
     /// Given offsets from the head that the view showed, and its time. Always comes with `row`.
-    pub append: Vec<NewChunk>,
+    pub append: Append,
     /// New counts and bodies for chunks that exist.
     pub rewrite: Vec<Chunk>,
     /// Chunks to remove, by last offset. `plain_from` is then beyond each of them.
@@ -108,10 +138,17 @@ pub struct SubscriptionChanges {
     pub delete: bool,
     /// Creates the subscription if need be.
     pub row: Option<SubscriptionRow>,
-    /// Removes every run and empties the open keyspace, however large they are.
+    /// Removes every run and note, and empties the open keyspace, however large they are.
     pub reset: bool,
+    /// The notes that have been applied, by id.
+    pub delete_notes: Vec<u64>,
     pub delete_runs: Vec<Token>,
     pub put_runs: Vec<Run>,
+    /// Sets only `due` and `state`, of each of these runs that still exists.
+    pub renew_runs: Vec<Run>,
+    /// Some stored run loses members by these changes, so they are wrong if any settling call
+    /// has come in since the view was read. Other changes hold whatever has been settled.
+    pub takes_from_runs: bool,
     pub open: PairChanges,
     pub kept: PairChanges,
 }
@@ -130,20 +167,12 @@ impl PairChanges {
 }
 
 impl SubscriptionChanges {
-    /// Whether the run that is stored under `token` is deleted or written again.
-    pub fn replaces_run(&self, token: Token) -> bool {
-        self.reset
-            || self.delete_runs.contains(&token)
-            || self.put_runs.iter().any(|run| run.token == token)
-    }
-
     pub fn is_empty(&self) -> bool {
-        let runs_stay = !self.reset && self.delete_runs.is_empty() && self.put_runs.is_empty();
-        !self.delete
-            && self.row.is_none()
-            && runs_stay
-            && self.open.is_empty()
-            && self.kept.is_empty()
+        let runs_stay =
+            self.delete_runs.is_empty() && self.put_runs.is_empty() && self.renew_runs.is_empty();
+        let pairs_stay = self.open.is_empty() && self.kept.is_empty();
+        let row_stays = !self.delete && !self.reset && self.row.is_none();
+        row_stays && runs_stay && pairs_stay && self.delete_notes.is_empty()
     }
 }
 

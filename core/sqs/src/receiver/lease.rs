@@ -10,6 +10,7 @@ use ackline_backend::clock::now;
 use ackline_backend::sync::lock;
 use ackline_backend::{Deadline, Lease, LeaseRequest, Leased, Look, Notifier, Wait, process};
 use ackline_rules::delivery::expiry::EXPIRED;
+use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::rows::Token;
 use ackline_rules::time::{CENTURY, Micros, SECOND, duration};
 use ackline_rules::{Error, Result};
@@ -77,7 +78,7 @@ impl SqsLease {
             drop(state);
             let task = receiver
                 .clone()
-                .hand_out(self.request, deadline.at_least(SHORTEST_HAND_OUT).uninterruptible());
+                .hand_out(&self.request, deadline.at_least(SHORTEST_HAND_OUT).uninterruptible());
             let leased = receiver.queue.api.runtime.run(task)?;
             return Ok(if leased.messages.is_empty() { Look::Again } else { Look::Done(leased) });
         }
@@ -150,7 +151,7 @@ impl Receiver {
     /// Takes messages from the inbox, and has SQS hide them for the lease's visibility.
     async fn hand_out(
         self: Arc<Self>,
-        request: LeaseRequest,
+        request: &LeaseRequest,
         deadline: Deadline,
     ) -> Result<Leased> {
         let no_renewal = until(&deadline, self.renewing.lock()).await;
@@ -196,7 +197,7 @@ fn record_leases(
         match (end, item.message.to_received(item.attempt)) {
             (Ok(Some(deadline)), Ok(mut received)) => {
                 let token = Token::for_run(process::random()).outside_run();
-                received.lease = Some(Lease { token, deadline });
+                received.lease = Some(Lease { token, deadline, turn: Turn::Unordered });
                 leased.messages.push(received);
                 state.inbox.hand_out(token, Item { hidden_until: deadline, ..item });
             }

@@ -38,7 +38,7 @@ impl Receiver {
         deadline: &Deadline,
     ) -> Vec<Result<Settled>> {
         let mut waiting = Vec::new();
-        for Settlement { action, deliveries } in settlements {
+        for Settlement { action, deliveries, .. } in settlements {
             if matches!(action, Action::Nack { delay, .. } if *delay > LONGEST_HIDING) {
                 tracing::warn!(
                     "SQS hides a message for at most 12 hours, so a nack's delay is cut"

@@ -45,6 +45,7 @@ impl World {
 
     pub fn lease(&mut self, member: usize, limit: usize) {
         let request = Request {
+            followers: None,
             limit,
             visibility: self.dice.pick(&[SECOND, 8 * SECOND]),
             token: Token::for_run(self.dice.throw()),
