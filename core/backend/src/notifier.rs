@@ -11,8 +11,8 @@ use futures_lite::FutureExt;
 use crate::interrupt::{Interrupt, POLL_INTERVAL};
 use crate::timer;
 
-/// A waiting lease looks again at least this often, which also keeps clean-up going.
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+/// How often a waiting lease looks again where a notification can be lost without anyone knowing.
+const RECHECK: Duration = Duration::from_secs(5);
 
 /// Tells waiting leases that a topic may have changed.
 pub trait Notifier: Send + Sync {
@@ -31,9 +31,10 @@ pub trait Notifier: Send + Sync {
         }
     }
 
-    /// How soon to look again without a notification, where those can be missed.
+    /// How soon to look again without a notification. One that also goes off whenever it may have
+    /// missed something can let leases wait for ever, so that an idle client costs its server nothing.
     fn longest_wait(&self) -> Duration {
-        CENTURY
+        RECHECK
     }
 
     /// Notifies this process at least, without any I/O.
@@ -67,19 +68,31 @@ impl Notifier for LocalNotifier {
 pub struct Wait {
     notifier: Arc<dyn Notifier>,
     seen: u64,
+    not_before: Instant,
     until: Instant,
 }
 
 impl Wait {
     /// `seen` is the notifier's count from before the look.
     pub fn new(notifier: Arc<dyn Notifier>, seen: u64, at_most: Duration) -> Self {
-        let recheck = if rechecks() { notifier.longest_wait().min(LONGEST_WAIT) } else { CENTURY };
-        Self { notifier, seen, until: Instant::now() + at_most.min(recheck) }
+        let recheck = if rechecks() { notifier.longest_wait() } else { CENTURY };
+        let now = Instant::now();
+        Self { notifier, seen, not_before: now, until: now + at_most.min(recheck) }
+    }
+
+    /// Makes it last at least this long, whatever happens.
+    pub fn at_least(self, time: Duration) -> Self {
+        Self { not_before: self.not_before + time, ..self }
     }
 
     /// Waits on this thread, or until `interrupt` fires.
     pub fn block(&self, interrupt: &Interrupt) {
         let slice = if interrupt.can_fire() { POLL_INTERVAL } else { CENTURY };
+        while let Some(time) = self.not_before.checked_duration_since(Instant::now())
+            && !interrupt.poll()
+        {
+            std::thread::sleep(time.min(slice));
+        }
         while !interrupt.poll()
             && let Some(time) = self.next_stretch()
         {
@@ -89,6 +102,9 @@ impl Wait {
 
     /// Waits without a thread, or until `interrupt` fires.
     pub async fn sleep(&self, interrupt: &Interrupt) {
+        if self.not_before > Instant::now() {
+            interrupt.fired().or(timer::sleep_until(self.not_before)).await;
+        }
         while !interrupt.has_fired()
             && let Some(time) = self.next_stretch()
             && let Some(notified) = self.notifier.listen(self.seen)

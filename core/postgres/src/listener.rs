@@ -9,17 +9,24 @@ use tokio_postgres::Notification;
 
 use crate::connection::Connection;
 use crate::failure::{Attempt, PgFailure};
-use crate::notifier::Notifiers;
-use crate::statement::Statement;
+use crate::notifier::{Notifiers, TopicNotifier};
+use crate::statement::{Statement, column, only};
 use crate::target::Target;
 use ackline_backend::pool::Pooled;
-use ackline_backend::{Backoff, Deadline, process};
+use ackline_backend::{Backoff, Deadline, Notifier, process};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 const PROBE_AGAIN_AFTER: Duration = Duration::from_secs(300);
-/// How often it drops topics that nobody waits for, and checks its connection.
+/// How often it drops topics that nobody waits for.
 const ROUND: Duration = Duration::from_secs(1);
+/// How often it checks its connection. That is all that an idle client sends.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+const FIRST_CHECK: Duration = Duration::from_millis(5);
+
+/// The transactions that are open, by their ids.
+const OPEN_TRANSACTIONS: &str =
+    "SELECT ARRAY(SELECT pg_snapshot_xip(pg_current_snapshot())::text::bigint)";
 
 /// Dropping it ends the thread.
 pub struct Listener {
@@ -27,6 +34,14 @@ pub struct Listener {
     /// Neither channel carries anything: each only tells that its sender is gone.
     running: Option<Sender<()>>,
     ended: Receiver<()>,
+}
+
+/// Topics that began to listen while some transactions were open. Such a transaction may have
+/// published and found nobody to notify, so the end of each stands in for its notification.
+struct Newcomers {
+    notifiers: Vec<Arc<TopicNotifier>>,
+    open: Vec<i64>,
+    since: Instant,
 }
 
 struct Worker {
@@ -124,28 +139,68 @@ impl Worker {
     }
 
     fn serve(&self, mut connection: Connection) -> Attempt<()> {
+        let (mut newcomers, mut check_at) = (Vec::new(), Instant::now() + HEARTBEAT);
         while self.runs_after(Duration::ZERO) {
-            connection.set_deadline(Deadline::after(TIMEOUT));
-            if !connection.responds() {
+            if !connection.is_reusable() {
                 return Err(PgFailure::lost("the server ended it"));
             }
-            let mut round_ends = Instant::now() + ROUND;
-            for (topic, notifier) in self.notifiers.all() {
-                let wanted = notifier.is_wanted();
-                if wanted != notifier.is_listening() {
-                    connection.set_deadline(Deadline::after(TIMEOUT));
-                    connection.query(self.set_listening(&topic, wanted))?;
-                    notifier.set_listening(wanted);
-                }
-                round_ends = round_ends.min(notifier.repeat_if_due().unwrap_or(round_ends));
+            let notifiers = self.listen_as_wanted(&mut connection)?;
+            if !notifiers.is_empty() {
+                // A snapshot lists only the transactions below one that has ended.
+                connection.script("SELECT pg_current_xact_id()")?;
+                let open = open_transactions(&mut connection)?;
+                notifiers.iter().for_each(|notifier| notifier.set_listening(true));
+                newcomers.push(Newcomers { notifiers, open, since: Instant::now() });
+                check_at = check_at.min(Instant::now() + FIRST_CHECK);
             }
-            let left = round_ends.saturating_duration_since(Instant::now());
+            if Instant::now() >= check_at {
+                let open = open_transactions(&mut connection)?;
+                newcomers.retain_mut(|group| group.goes_on(&open));
+                check_at = Instant::now() + newcomers.last().map_or(HEARTBEAT, Newcomers::pause);
+            }
+            let left = check_at.saturating_duration_since(Instant::now()).min(ROUND);
             connection.listen(self.notifiers.changed.notified(), left);
         }
         Ok(())
     }
 
+    /// Returns the notifiers for which it has just begun to listen.
+    fn listen_as_wanted(&self, connection: &mut Connection) -> Attempt<Vec<Arc<TopicNotifier>>> {
+        let mut begun = Vec::new();
+        for (topic, notifier) in self.notifiers.all() {
+            let wanted = notifier.is_wanted();
+            if wanted != notifier.is_listening() {
+                connection.set_deadline(Deadline::after(TIMEOUT));
+                connection.query(self.set_listening(&topic, wanted))?;
+                if wanted { begun.push(notifier) } else { notifier.set_listening(false) }
+            }
+        }
+        Ok(begun)
+    }
+
     fn set_listening<'a>(&self, topic: &'a str, listening: bool) -> Statement<'a> {
         self.target.schema.call("set_listening").arg(topic).arg(listening)
     }
+}
+
+impl Newcomers {
+    /// Notifies if any of its transactions has ended. Returns whether some are still open.
+    fn goes_on(&mut self, open: &[i64]) -> bool {
+        if self.open.extract_if(.., |id| !open.contains(id)).count() > 0 {
+            self.notifiers.iter().for_each(|notifier| notifier.notify());
+        }
+        self.notifiers.retain(|notifier| notifier.is_listening());
+        !self.open.is_empty() && !self.notifiers.is_empty()
+    }
+
+    /// Most transactions are short, so the pauses start short and grow.
+    fn pause(&self) -> Duration {
+        let age = self.since.elapsed();
+        age.clamp(FIRST_CHECK, (age / 8).clamp(ROUND, HEARTBEAT))
+    }
+}
+
+fn open_transactions(connection: &mut Connection) -> Attempt<Vec<i64>> {
+    connection.set_deadline(Deadline::after(TIMEOUT));
+    Ok(column(only(&connection.query(Statement::new(OPEN_TRANSACTIONS))?)?, 0)?)
 }

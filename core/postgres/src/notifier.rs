@@ -1,5 +1,5 @@
 //! One process's notifiers. The server's notifications set them off where those arrive, and
-//! waiting leases poll as well.
+//! elsewhere waiting leases poll.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 
 use ackline_backend::Notifier;
 use ackline_backend::sync::lock;
+use ackline_rules::time::CENTURY;
 use event_listener::{Event, EventListener};
 use tokio::sync::Notify;
 
-const FIRST_REPEAT: Duration = Duration::from_millis(5);
+
 const POLL_WITHOUT_NOTIFICATIONS: Duration = Duration::from_millis(100);
-const POLL_WITH_NOTIFICATIONS: Duration = Duration::from_secs(1);
+
 /// How long publishers go on notifying after the last wait began, in case another follows.
 const LINGER: Duration = Duration::from_secs(3);
 
@@ -33,9 +34,8 @@ pub struct TopicNotifier {
 struct State {
     count: u64,
     last_wait: Option<Instant>,
-    /// `None` while the server sends no notifications for this topic.
-    listening_since: Option<Instant>,
-    next_repeat: Option<Instant>,
+    /// Whether the server sends notifications for this topic.
+    is_listening: bool,
 }
 
 impl Notifiers {
@@ -72,32 +72,13 @@ impl TopicNotifier {
     }
 
     pub fn is_listening(&self) -> bool {
-        lock(&self.state).listening_since.is_some()
+        lock(&self.state).is_listening
     }
 
     /// Notifies as well, for whatever was missed around the change.
     pub fn set_listening(&self, is_listening: bool) {
-        let since = is_listening.then(Instant::now);
-        let mut state = lock(&self.state);
-        (state.listening_since, state.next_repeat) = (since, since.map(|now| now + FIRST_REPEAT));
-        drop(state);
+        lock(&self.state).is_listening = is_listening;
         self.notify();
-    }
-
-    /// A transaction that began before the listening did commits without notifying. Most are
-    /// short, so the first notification is repeated at pauses that double, up to the usual poll.
-    /// Returns when to call this again.
-    pub fn repeat_if_due(&self) -> Option<Instant> {
-        let (mut state, now) = (lock(&self.state), Instant::now());
-        if state.next_repeat? > now {
-            return state.next_repeat;
-        }
-        let age = now - state.listening_since?;
-        let next = (age < POLL_WITH_NOTIFICATIONS).then(|| now + age);
-        state.next_repeat = next;
-        drop(state);
-        self.notify();
-        next
     }
 }
 
@@ -110,14 +91,14 @@ impl Notifier for TopicNotifier {
         let listener = self.notified.listen();
         let mut state = lock(&self.state);
         state.last_wait = Some(Instant::now());
-        if state.listening_since.is_none() {
+        if !state.is_listening {
             self.changed.notify_one();
         }
         (state.count == seen).then_some(listener)
     }
 
     fn longest_wait(&self) -> Duration {
-        if self.is_listening() { POLL_WITH_NOTIFICATIONS } else { POLL_WITHOUT_NOTIFICATIONS }
+        if self.is_listening() { CENTURY } else { POLL_WITHOUT_NOTIFICATIONS }
     }
 
     fn notify(&self) {

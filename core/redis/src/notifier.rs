@@ -2,7 +2,8 @@
 //!
 //! One thread keeps a connection to each primary whose topics are waited on, and one more reads
 //! each connection. The server's confirmation of a subscription counts as a message, which covers
-//! whatever happened while nobody listened.
+//! whatever happened while nobody listened. So waiting leases never poll, and the ping that checks
+//! each connection is all that an idle client sends.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -17,6 +18,7 @@ use crate::net::{Attempt, Connection, RedisFailure, Sender, Servers};
 use crate::reply::Reply;
 use ackline_backend::sync::{lock, wait_while};
 use ackline_backend::{Backoff, LocalNotifier, Notifier};
+use ackline_rules::time::CENTURY;
 use ackline_rules::{Error, Result};
 
 /// How often connections are pinged and unused notifiers dropped.
@@ -36,6 +38,10 @@ impl Notifier for TopicNotifier {
 
     fn listen(&self, seen: u64) -> Option<EventListener> {
         self.local.listen(seen)
+    }
+
+    fn longest_wait(&self) -> Duration {
+        CENTURY
     }
 
     fn notify(&self) {

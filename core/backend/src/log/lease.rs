@@ -16,7 +16,8 @@ use ackline_rules::receipt::Address;
 use ackline_rules::time::{CENTURY, duration};
 use ackline_rules::{Error, Result};
 
-use super::listening::Listening;
+use super::hold_off::HoldOff;
+use super::listening::{Listener, Listening};
 use super::settle;
 use super::upkeep::Upkeep;
 use crate::backend::{LeaseCall, LeaseRequest, Look, Settlement};
@@ -34,6 +35,8 @@ pub struct LogLease {
     request: LeaseRequest,
     give_up_at: Instant,
     has_looked: bool,
+    listener: Option<Listener>,
+    hold_off: HoldOff,
 }
 
 impl LogLease {
@@ -45,7 +48,8 @@ impl LogLease {
         request: LeaseRequest,
     ) -> Self {
         let give_up_at = Instant::now() + request.wait.min(CENTURY);
-        Self { store, listening, upkeep, address, request, give_up_at, has_looked: false }
+        let (has_looked, listener, hold_off) = (false, None, HoldOff::default());
+        Self { store, listening, upkeep, address, request, give_up_at, has_looked, listener, hold_off }
     }
 
     fn take(&self, deadline: &Deadline) -> Result<LeaseResult> {
@@ -148,12 +152,13 @@ impl LeaseCall for LogLease {
     fn look(&mut self, deadline: &Deadline) -> Result<Look> {
         let topic = &self.address.topic;
         // A busy topic never needs a notifier, so the first look only uses one that exists.
-        let notifier = match (self.request.wait.is_zero(), self.has_looked) {
+        self.listener = match (self.request.wait.is_zero(), self.has_looked) {
             (true, _) => None,
             (false, false) => self.listening.existing(topic),
             (false, true) => Some(self.listening.start(&*self.store, topic, deadline)?),
         };
-        let listening = notifier.map(|notifier| (notifier.count(), notifier));
+        let listening = self.listener.as_deref().map(|notifier| (notifier.count(), notifier.clone()));
+        let began = Instant::now();
 
         let result = self.take(deadline)?;
         self.upkeep.note_call(topic, 0);
@@ -169,7 +174,11 @@ impl LeaseCall for LogLease {
             _ if due_in.is_zero() => Look::Again,
             _ if left.is_zero() => Look::Done(Leased::default()),
             None => Look::Again,
-            Some((seen, notifier)) => Look::Wait(Wait::new(notifier, seen, due_in.min(left))),
+            Some((seen, notifier)) => {
+                self.upkeep.note_wait(topic);
+                let hold_off = self.hold_off.after_empty_look(began, Instant::now());
+                Look::Wait(Wait::new(notifier, seen, due_in.min(left)).at_least(hold_off.min(left)))
+            }
         })
     }
 }

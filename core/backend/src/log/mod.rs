@@ -1,5 +1,6 @@
 //! The back end that SQLite, PostgreSQL and Redis share: the delivery rules, run over a [`Store`].
 
+mod hold_off;
 mod lease;
 mod letters;
 mod listening;

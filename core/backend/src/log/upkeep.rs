@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use ackline_rules::delivery::clean_up::{self, Sweep, SweepProgress};
 
-use ackline_rules::time::{CENTURY, Micros, NEVER, SECOND};
+use ackline_rules::time::{CENTURY, Micros, NEVER, SECOND, duration};
 use ackline_rules::{ErrorCode, Result};
 
 use super::listening::Listening;
@@ -20,6 +20,7 @@ use crate::process::PerProcess;
 use crate::store::{Scope, Store, Write};
 use crate::sync::{lock, wait_while};
 use crate::threads::Share;
+use crate::timer::{self, Alarm};
 
 /// From a topic's first use to its first step, so that a program's start has the store to itself.
 const FIRST_PAUSE: Micros = SECOND;
@@ -66,6 +67,10 @@ struct Schedule {
     has_max_age: bool,
     /// While the time is in this range, `max_age` is known to have nothing to delete.
     nothing_expires: Range<Micros>,
+    /// When the passing of time next leaves something to delete.
+    lapses_at: Micros,
+    /// Brings the next step while leases only wait, with the time that it is set for.
+    alarm: Option<(Micros, Alarm)>,
 }
 
 impl Schedule {
@@ -78,6 +83,8 @@ impl Schedule {
             is_queued: false,
             has_max_age: false,
             nothing_expires: 0..0,
+            lapses_at: NEVER,
+            alarm: None,
         }
     }
 }
@@ -101,6 +108,29 @@ impl Upkeep {
             if self.settings.clock.is_some() {
                 self.wait_while(|steps| steps.queued > 0);
             }
+        }
+    }
+
+    /// Waiting leases make no calls, so this sets an alarm for the next step that has a reason:
+    /// one after the last traffic, and one whenever messages pass their retention.
+    pub fn note_wait(self: &Arc<Self>, topic: &str) {
+        if self.settings.clock.is_some() {
+            return;
+        }
+        self.schedule(topic, |schedule, now| {
+            let soonest = schedule.stepped_at + schedule.pause;
+            let at = if schedule.traffic > 0 { soonest } else { soonest.max(schedule.lapses_at) };
+            if at < schedule.alarm.as_ref().map_or(NEVER, |(set_for, _)| *set_for) {
+                let (upkeep, topic) = (Arc::downgrade(self), topic.to_owned());
+                let ring = move || upkeep.upgrade().into_iter().for_each(|it| it.step_soon(&topic));
+                schedule.alarm = Some((at, timer::at(Instant::now() + duration(at - now), ring)));
+            }
+        });
+    }
+
+    fn step_soon(self: &Arc<Self>, topic: &str) {
+        if !self.schedule(topic, |schedule, _| std::mem::replace(&mut schedule.is_queued, true)) {
+            self.queue_step(topic.to_owned());
         }
     }
 
@@ -166,13 +196,20 @@ impl Upkeep {
                 upkeep.listening.stop_unused();
                 match upkeep.step_unless_closed(&topic) {
                     true => upkeep.queue_step(topic),
-                    false => upkeep.schedule(&topic, |schedule, _| schedule.is_queued = false),
+                    false => upkeep.rest(&topic),
                 }
             }
             let mut steps = lock(steps);
             (steps.queued, steps.is_running) = (steps.queued - 1, false);
             step_ended.notify_all();
         });
+    }
+
+    fn rest(self: &Arc<Self>, topic: &str) {
+        self.schedule(topic, |schedule, _| (schedule.is_queued, schedule.alarm) = (false, None));
+        if self.listening.is_awaited(topic) {
+            self.note_wait(topic);
+        }
     }
 
     /// Returns whether there is more to delete now. An outage goes unreported here, because the
@@ -199,7 +236,7 @@ impl Upkeep {
                 if error.code() != ErrorCode::NotFound {
                     tracing::warn!("cannot clean up topic {topic:?}: {error}");
                 }
-                SweepProgress { deleted: 0, resume_at: None, expiry_in: NEVER }
+                SweepProgress { deleted: 0, resume_at: None, expiry_in: NEVER, lapse_in: NEVER }
             }
         };
         let has_more = progress.resume_at.is_some();
@@ -210,6 +247,7 @@ impl Upkeep {
             }
             schedule.pause = progress.expiry_in.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             schedule.has_max_age = progress.expiry_in != NEVER;
+            schedule.lapses_at = (began_at + progress.lapse_in.min(progress.expiry_in)).min(NEVER);
             let quiet_for = if progress.expiry_in > 0 { schedule.pause } else { 0 };
             schedule.nothing_expires = began_at..began_at + quiet_for;
         });
@@ -227,7 +265,7 @@ impl Upkeep {
             return change(known, now);
         }
         if topics.len() == topics.capacity() {
-            topics.retain(|_, known| known.is_queued || now - known.stepped_at < REMEMBERED_FOR);
+            topics.retain(|_, known| known.is_queued || known.alarm.is_some() || now - known.stepped_at < REMEMBERED_FOR);
         }
         change(topics.entry(topic.to_owned()).or_insert(Schedule::new(now)), now)
     }

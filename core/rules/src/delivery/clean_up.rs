@@ -31,6 +31,8 @@ pub struct SweepProgress {
     pub resume_at: Option<Offset>,
     /// How long until `max_age` can next delete something.
     pub expiry_in: Micros,
+    /// How long until the next message passes its retention.
+    pub lapse_in: Micros,
 }
 
 struct Sweeper<'a> {
@@ -38,6 +40,7 @@ struct Sweeper<'a> {
     topic: Topic<'a>,
     changes: TopicChanges,
     deleted: u64,
+    lapse_in: Micros,
 }
 
 /// What the subscriptions still need of some stretches of the log.
@@ -53,7 +56,7 @@ pub fn step(
     sweep: &Sweep,
 ) -> Result<(TopicChanges, SweepProgress)> {
     let topic = Topic::require(view, topic)?;
-    let mut sweeper = Sweeper { changes: topic.changes(), view, topic, deleted: 0 };
+    let mut sweeper = Sweeper { changes: topic.changes(), view, topic, deleted: 0, lapse_in: NEVER };
     let (expired, expiry_in) = sweeper.past_max_age()?;
     let resume_at = if expired.is_empty() {
         sweeper.sweep(sweep)?
@@ -61,9 +64,9 @@ pub fn step(
         sweeper.expire(&expired)?;
         Some(0)
     };
-    let Sweeper { topic, mut changes, deleted, .. } = sweeper;
+    let Sweeper { topic, mut changes, deleted, lapse_in, .. } = sweeper;
     changes.row = topic.changes().row;
-    Ok((changes, SweepProgress { deleted, resume_at, expiry_in }))
+    Ok((changes, SweepProgress { deleted, resume_at, expiry_in, lapse_in }))
 }
 
 impl Sweeper<'_> {
@@ -144,7 +147,11 @@ impl Sweeper<'_> {
                 .filter(|_| outlines.len() == batch)
                 .map_or(range.end, |chunk| chunk.last + 1);
             for chunk in outlines {
-                if chunk.first >= range.end || self.view.now() - chunk.published_at < age {
+                let old_in = age - (self.view.now() - chunk.published_at);
+                if old_in > 0 {
+                    self.lapse_in = self.lapse_in.min(old_in);
+                }
+                if chunk.first >= range.end || old_in > 0 {
                     return Ok((chunks, false));
                 }
                 if chunks.len() == limit || messages >= STEP_MESSAGES {
