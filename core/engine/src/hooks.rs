@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 pub use ackline_backend::clock::ManualClock;
-use ackline_backend::{Deadline, Driver, Interrupt, Received, Settled};
+use ackline_backend::{Deadline, Driver, Interrupt, LeaseRequest, Received, Settled};
+use ackline_rules::delivery::followers::Followers;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
@@ -17,6 +18,7 @@ pub use crate::ack::Ended;
 use crate::ack::source::Source;
 pub use crate::ack::source::wait_for_background;
 pub use crate::call::connection::Connection;
+use crate::call::lease::{self, Leasing};
 use crate::call::publish;
 use crate::client::Client;
 use crate::connect_options::ConnectOptions;
@@ -130,6 +132,20 @@ pub fn lease_later<D>(
     client.connection.lease_later(origin.address.clone(), options, interrupt, move |leased| {
         done(leased.map(|leased| origin.messages(leased)));
     });
+}
+
+/// Leases as a consumer does on an ordered subscription, so that tests can play one.
+pub fn lease_followers<D>(
+    client: &Client<D>,
+    address: Address,
+    options: &LeaseOptions,
+    followers: Followers,
+) -> Result<Vec<Message>> {
+    let origin = client.origin(address);
+    let request = LeaseRequest { followers: Some(followers), ..lease::request(options)? };
+    let entrance = &client.connection.entrance;
+    let leasing = Leasing::begin(entrance, &origin.address, request, Interrupt::default())?;
+    Ok(origin.messages(leasing.run()?.messages))
 }
 
 /// Refuses an item as `publish` would, with no I/O. Returns its size.

@@ -11,7 +11,6 @@ use ackline_rules::time::CENTURY;
 use event_listener::{Event, EventListener};
 use tokio::sync::Notify;
 
-
 const POLL_WITHOUT_NOTIFICATIONS: Duration = Duration::from_millis(100);
 
 /// How long publishers go on notifying after the last wait began, in case another follows.

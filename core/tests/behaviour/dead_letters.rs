@@ -3,6 +3,7 @@
 use crate::harness::*;
 
 cases![
+    large_letters_are_made_listed_and_redriven_in_several_steps [Redrive, Retention],
     the_last_nack_makes_a_dead_letter,
     ten_attempts_by_default,
     reject_makes_a_dead_letter_now,
@@ -205,4 +206,19 @@ fn dead_letters_survive_a_seek(w: &World) {
     assert_eq!(w.redrive(T, S, None).unwrap(), 1);
     assert_eq!(attempts(&w.drain(S)), ["a#1"]);
     assert_eq!(w.counts(), [0; 4]);
+}
+
+fn large_letters_are_made_listed_and_redriven_in_several_steps(w: &World) {
+    let payloads: Vec<_> = (0..7).map(|number| vec![number; 6 << 20]).collect();
+    w.fill(payloads.clone());
+    w.take_exactly::<7>().iter().for_each(|message| assert!(message.reject(None).unwrap()));
+    let letters = w.dead();
+    assert!(letters.iter().map(|letter| letter.payload()).eq(payloads.iter().map(Vec::as_slice)));
+    assert_eq!(w.dead_letters(T, S, 4, Some(letters[0].id())).unwrap().len(), 4);
+
+    let ids: Vec<_> = letters[2..].iter().rev().map(|letter| letter.id()).collect();
+    assert_eq!(w.redrive(T, S, Some(&ids)).unwrap(), 5);
+    w.take_exactly::<5>().iter().for_each(|message| assert!(message.reject(None).unwrap()));
+    assert_eq!(w.redrive(T, S, None).unwrap(), 7);
+    assert_eq!(offsets(&w.drain(S)), [0, 1, 2, 3, 4, 5, 6]);
 }

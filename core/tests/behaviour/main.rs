@@ -17,6 +17,7 @@ mod harness;
 mod back_ends;
 mod connecting;
 mod cursor;
+mod damage;
 mod dead_letters;
 mod inspecting;
 mod leases;
@@ -28,6 +29,7 @@ mod processes;
 mod publishing;
 mod real_time;
 mod retention;
+mod round_trips;
 mod settling;
 mod sqlite;
 mod table;
@@ -64,6 +66,12 @@ fn main() -> ExitCode {
         // No other process can reach a client's private memory.
         if backend.kind != Kind::Memory {
             files.push(processes::cases());
+        }
+        if backend.kind == Kind::Server {
+            files.push(round_trips::cases());
+        }
+        if matches!(backend.kind, Kind::File | Kind::Server) {
+            files.push(damage::cases());
         }
         if backend.kind == Kind::File {
             files.push(sqlite::cases());

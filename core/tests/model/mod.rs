@@ -3,10 +3,12 @@
 //! The seed is fixed. To search further, set `ACKLINE_MODEL_SEED` and `ACKLINE_MODEL_CASES`.
 
 mod driver;
+mod followers;
 mod operation;
 mod subscription;
 mod topic;
 
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::harness::{Kind, World};
@@ -14,6 +16,7 @@ use crate::harness::{Kind, World};
 cases![
     any_sequence_matches_the_model
         [Cursor, Dedup, Delay, Ordered, Pause, Pending, Redrive, Retention, Seek],
+    consumers_that_hold_followers_keep_each_key_in_order [ExactLeases, Ordered, Redrive],
 ];
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -21,6 +24,22 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn any_sequence_matches_the_model(w: &World) {
+    check(w, operation::sequence(), |operations| {
+        let mut driver = driver::Driver::new(w);
+        operations.iter().for_each(|operation| driver.apply(operation));
+        driver.finish();
+    });
+}
+
+fn consumers_that_hold_followers_keep_each_key_in_order(w: &World) {
+    check(w, followers::sequence(), |(key_batches, steps)| {
+        let mut fleet = followers::Fleet::new(w, key_batches);
+        steps.iter().for_each(|step| fleet.apply(step));
+        fleet.finish();
+    });
+}
+
+fn check<Cases: Strategy>(w: &World, strategy: Cases, run: impl Fn(Cases::Value)) {
     // The rules are the same everywhere, so the fastest store tries the most sequences.
     let cases = if w.kind == Kind::Memory { 120 } else { 25 };
     let mut runner = TestRunner::new(Config {
@@ -30,10 +49,8 @@ fn any_sequence_matches_the_model(w: &World) {
         max_shrink_iters: 3000,
         ..Config::default()
     });
-    let outcome = runner.run(&operation::sequence(), |operations| {
-        let mut driver = driver::Driver::new(w);
-        operations.iter().for_each(|operation| driver.apply(operation));
-        driver.finish();
+    let outcome = runner.run(&strategy, |case| {
+        run(case);
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));

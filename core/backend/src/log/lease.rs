@@ -49,7 +49,17 @@ impl LogLease {
     ) -> Self {
         let give_up_at = Instant::now() + request.wait.min(CENTURY);
         let (has_looked, listener, hold_off) = (false, None, HoldOff::default());
-        Self { store, listening, upkeep, address, request, give_up_at, has_looked, listener, hold_off }
+        Self {
+            store,
+            listening,
+            upkeep,
+            address,
+            request,
+            give_up_at,
+            has_looked,
+            listener,
+            hold_off,
+        }
     }
 
     fn take(&self, deadline: &Deadline) -> Result<LeaseResult> {
@@ -157,7 +167,8 @@ impl LeaseCall for LogLease {
             (false, false) => self.listening.existing(topic),
             (false, true) => Some(self.listening.start(&*self.store, topic, deadline)?),
         };
-        let listening = self.listener.as_deref().map(|notifier| (notifier.count(), notifier.clone()));
+        let listening =
+            self.listener.as_deref().map(|notifier| (notifier.count(), notifier.clone()));
         let began = Instant::now();
 
         let result = self.take(deadline)?;

@@ -41,16 +41,12 @@ impl Listening {
         Some(kept.listener.clone())
     }
 
-    pub fn start(
-        &self,
-        store: &dyn Store,
-        topic: &str,
-        deadline: &Deadline,
-    ) -> Result<Listener> {
+    pub fn start(&self, store: &dyn Store, topic: &str, deadline: &Deadline) -> Result<Listener> {
         if let Some(listener) = self.existing(topic) {
             return Ok(listener);
         }
-        let new = Kept { listener: Arc::new(store.notifier(topic, deadline)?), used_at: Instant::now() };
+        let new =
+            Kept { listener: Arc::new(store.notifier(topic, deadline)?), used_at: Instant::now() };
         let mut all = lock(self.0.get_or_init(Mutex::default));
         Ok(all.entry(topic.to_owned()).or_insert(new).listener.clone())
     }
@@ -63,8 +59,9 @@ impl Listening {
     pub fn stop_unused(&self) {
         let Some(all) = self.0.get() else { return };
         // Dropping a notifier may talk to the store, so that happens after the lock is released.
-        let _unused: Vec<_> =
-            lock(all).extract_if(|_, kept| !kept.is_held() && kept.used_at.elapsed() > KEPT_FOR).collect();
+        let _unused: Vec<_> = lock(all)
+            .extract_if(|_, kept| !kept.is_held() && kept.used_at.elapsed() > KEPT_FOR)
+            .collect();
     }
 
     /// Ends every lease's wait.

@@ -265,7 +265,9 @@ impl Upkeep {
             return change(known, now);
         }
         if topics.len() == topics.capacity() {
-            topics.retain(|_, known| known.is_queued || known.alarm.is_some() || now - known.stepped_at < REMEMBERED_FOR);
+            topics.retain(|_, known| {
+                known.is_queued || known.alarm.is_some() || now - known.stepped_at < REMEMBERED_FOR
+            });
         }
         change(topics.entry(topic.to_owned()).or_insert(Schedule::new(now)), now)
     }

@@ -140,3 +140,41 @@ impl Chunk {
         Self { outline, body: body.into() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn unpacked(chunk: &Chunk) -> Vec<Stored> {
+        let mut messages = Vec::new();
+        chunk.unpack(|_| true, &mut messages);
+        messages
+    }
+
+    #[test]
+    fn no_change_of_one_byte_alters_a_message_unnoticed_or_makes_one_vanish() {
+        let items = [
+            Outgoing::new("pay 300").key("ann").header("currency", "EUR"),
+            Outgoing::new("").delay(Duration::from_secs(5)),
+            Outgoing::new("pay 400"),
+        ];
+        let ids = (1..).map(|number| MessageId([number; 16]));
+        let NewChunk { count, body } = pack(ids.zip(&items)).remove(0);
+        let outline = Outline { first: 10, last: 12, count, published_at: 1 };
+        let sound = unpacked(&Chunk { outline, body: body.clone() });
+        for (place, flip) in (0..body.len()).flat_map(|place| (1..=255).map(move |it| (place, it)))
+        {
+            let mut changed = body.to_vec();
+            changed[place] ^= flip;
+            let found = unpacked(&Chunk { outline, body: changed.into() });
+            assert_eq!(found.len(), 3);
+            for (found, sound) in found.iter().zip(&sound) {
+                let is_same = found.record.as_bytes() == sound.record.as_bytes();
+                assert!(is_same || found.record.damage().is_some(), "byte {place} ^ {flip}");
+                assert_eq!(found.offset, sound.offset);
+            }
+        }
+    }
+}

@@ -56,7 +56,8 @@ pub fn step(
     sweep: &Sweep,
 ) -> Result<(TopicChanges, SweepProgress)> {
     let topic = Topic::require(view, topic)?;
-    let mut sweeper = Sweeper { changes: topic.changes(), view, topic, deleted: 0, lapse_in: NEVER };
+    let mut sweeper =
+        Sweeper { changes: topic.changes(), view, topic, deleted: 0, lapse_in: NEVER };
     let (expired, expiry_in) = sweeper.past_max_age()?;
     let resume_at = if expired.is_empty() {
         sweeper.sweep(sweep)?

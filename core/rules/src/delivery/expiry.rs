@@ -76,6 +76,10 @@ impl Ledger<'_> {
         }
         members.sort_unstable_by_key(|(member, _)| member.offset);
         self.load_entries(members.iter().map(|(member, _)| member.offset))?;
+        // A follower whose predecessor was acked has the turn, and may have started.
+        if !members.is_empty() {
+            self.pass_turns()?;
+        }
         let mut ahead_in_line = ByLine::<u32>::default();
         for (member, key_batch) in members {
             self.split_off(member);

@@ -91,3 +91,45 @@ pub(super) fn sums(differences: &[i64]) -> impl Iterator<Item = u64> + '_ {
         Some(*sum)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(PartialEq, Message)]
+    struct Today {
+        #[prost(uint64, tag = "1")]
+        count: u64,
+    }
+
+    #[derive(PartialEq, Message)]
+    struct Later {
+        #[prost(uint64, tag = "1")]
+        count: u64,
+        #[prost(string, tag = "2")]
+        added: String,
+    }
+
+    #[test]
+    fn releases_read_each_others_values_when_a_field_is_added() {
+        let later = encode(&Later { count: 7, added: "new".into() });
+        assert_eq!(decode("value", &later, |_| true), Ok(Today { count: 7 }));
+        let today = encode(&Today { count: 7 });
+        assert_eq!(decode("value", &today, |_| true), Ok(Later { count: 7, added: String::new() }));
+    }
+
+    #[test]
+    fn a_changed_value_is_damaged_and_a_newer_one_is_incompatible() {
+        let code = |bytes: &[u8]| decode::<Today>("value", bytes, |_| true).unwrap_err().code();
+        let mut bytes = encode(&Today { count: 7 }).to_vec();
+        for place in 0..bytes.len() {
+            let mut changed = bytes.clone();
+            changed[place] ^= 1;
+            assert_eq!(code(&changed), ErrorCode::Storage);
+        }
+        bytes[MARK.len()] += 1;
+        bytes.truncate(bytes.len() - 4);
+        bytes.put_u32(xxh3_64(&bytes) as u32);
+        assert_eq!(code(&bytes), ErrorCode::Incompatible);
+    }
+}

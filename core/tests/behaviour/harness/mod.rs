@@ -6,6 +6,7 @@ mod trials;
 mod backend;
 pub mod child;
 pub mod names;
+pub mod proxy;
 mod world;
 
 use std::fmt::Debug;
