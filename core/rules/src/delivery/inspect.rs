@@ -43,7 +43,6 @@ impl Ledger<'_> {
 
     /// Exact once nothing is due and delays are counted.
     pub fn stats(&mut self) -> Result<Stats> {
-        self.pass_turns()?;
         let parked = self.tally();
         let unread = self.topic.count(self.view, self.cursor..self.topic.head)?;
         let open = self.oldest_open(1)?.into_keys().next();
