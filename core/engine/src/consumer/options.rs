@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ackline_rules::limits::CALL_MESSAGES;
 use ackline_rules::time::micros;
 use ackline_rules::{Error, LeaseOptions, Result};
 
@@ -13,6 +14,9 @@ use crate::message::Message;
 use crate::scheduler::plan::Spec;
 use crate::scheduler::settings::{AckMode, ConsumerSettings};
 
+/// No call to a back end carries more messages than this.
+const MAX_KEY_BATCH: u32 = CALL_MESSAGES as u32;
+
 /// For [`Client::consume`](crate::Client::consume) and its relatives. An option that means
 /// nothing to the call is refused.
 #[derive(Clone, Default)]
@@ -21,6 +25,7 @@ pub struct ConsumeOptions {
     pub(crate) ack_mode: Option<AckMode>,
     pub(crate) concurrency: Option<u32>,
     pub(crate) max_in_flight: Option<u32>,
+    pub(crate) key_batch: Option<u32>,
     pub(crate) visibility: Option<Duration>,
     pub(crate) max_processing: Option<Duration>,
     pub(crate) backoff: Option<Duration>,
@@ -51,6 +56,14 @@ impl ConsumeOptions {
     /// The most messages held at once. 1,000 by default.
     pub fn max_in_flight(mut self, max_in_flight: u32) -> Self {
         self.max_in_flight = Some(max_in_flight);
+        self
+    }
+
+    /// On an ordered subscription, how many consecutive messages of one key may run, one after
+    /// another, before their acks are stored. A crash can repeat that many. From 1, the default,
+    /// to 10,000.
+    pub fn key_batch(mut self, key_batch: u32) -> Self {
+        self.key_batch = Some(key_batch);
         self
     }
 
@@ -126,6 +139,7 @@ impl ConsumeOptions {
             ack_mode: if iterator { AckMode::Manual } else { self.ack_mode.unwrap_or_default() },
             iterator,
             max_in_flight: self.max_in_flight.unwrap_or(1000) as usize,
+            key_batch: self.key_batch.unwrap_or(1) as usize,
             visibility: micros(self.visibility.unwrap_or(LeaseOptions::new().visibility)),
             max_processing: micros(or_seconds(self.max_processing, 3600)),
             backoff: micros(or_seconds(self.backoff, 1)),
@@ -140,6 +154,10 @@ impl ConsumeOptions {
         ];
         if let Some((name, _)) = zeros.iter().find(|(_, zero)| *zero) {
             return Err(Error::invalid(format!("{name} must be more than zero")));
+        }
+        if let Some(given) = self.key_batch.filter(|given| !(1..=MAX_KEY_BATCH).contains(given)) {
+            let text = format!("key_batch must be from 1 to {MAX_KEY_BATCH}, got {given}");
+            return Err(Error::invalid(text));
         }
         let call = |function| Spec::Call { function, concurrency: self.concurrency };
         let stages = match shape {

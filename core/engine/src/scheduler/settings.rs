@@ -24,6 +24,8 @@ pub struct ConsumerSettings {
     /// Work on a message ends as soon as it is handed out.
     pub iterator: bool,
     pub max_in_flight: usize,
+    /// The most messages of one key that may have started with their acks not yet stored.
+    pub key_batch: usize,
     pub visibility: Micros,
     pub max_processing: Micros,
     pub backoff: Micros,
