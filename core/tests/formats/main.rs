@@ -8,12 +8,16 @@ mod postgres;
 mod redis;
 mod scenario;
 mod servers;
+mod since_format_2;
 mod sqlite;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::scenario::Notes;
+
+/// The newest format that has been released. Only the fixtures of later ones may be rewritten.
+const RELEASED: u32 = 1;
 
 /// An empty place for data, which is removed when this is dropped.
 trait Store {
@@ -43,6 +47,7 @@ fn dump_file<S: Store>(version: u32) -> PathBuf {
 fn filled<S: Store>() -> (S, Notes) {
     let store = S::empty();
     let mut notes = scenario::fill(&store.url());
+    since_format_2::fill(&store.url(), &mut notes);
     store.fill(&mut notes);
     (store, notes)
 }
@@ -54,16 +59,19 @@ fn restored<S: Store>(version: u32) -> (S, Notes) {
     (store, serde_json::from_slice(&notes).unwrap())
 }
 
-fn drain<S: Store>((store, notes): (S, Notes)) {
+/// Returns the format that the store is left in.
+fn drain<S: Store>((store, notes): (S, Notes)) -> u32 {
     store.check(&notes);
+    since_format_2::drain(&store.url(), &notes);
     expectations::drain(&store.url(), &notes);
+    store.format_version()
 }
 
 fn every_version_drains<S: Store>() {
     let (current, notes) = filled::<S>();
     let (version, definitions) = (current.format_version(), current.definitions());
     drain((current, notes));
-    (1..=version).for_each(|version| drain(restored::<S>(version)));
+    (1..=version).for_each(|older| assert_eq!(drain(restored::<S>(older)), version));
 
     let released = restored::<S>(version).0.definitions();
     let is_changed = |text: &&String| !definitions.contains(text) || !released.contains(text);
@@ -77,9 +85,7 @@ fn every_version_drains<S: Store>() {
 fn write<S: Store>() {
     let (store, notes) = filled::<S>();
     let dump = dump_file::<S>(store.format_version());
-    if dump.exists() {
-        return println!("{} is there already, and stays as it is", dump.display());
-    }
+    assert!(store.format_version() > RELEASED, "{} is released, and must stay", dump.display());
     fs::create_dir_all(dump.parent().unwrap()).unwrap();
     fs::write(dump.with_extension("json"), format!("{:#}\n", serde_json::json!(notes))).unwrap();
     fs::write(dump, store.dump()).unwrap();
@@ -102,8 +108,18 @@ fn redis_data_of_every_version_drains() {
 
 #[test]
 #[ignore = "it writes to the source tree"]
-fn write_missing_fixtures() {
+fn write_sqlite_fixture() {
     write::<sqlite::File>();
+}
+
+#[test]
+#[ignore = "it writes to the source tree"]
+fn write_postgres_fixture() {
     write::<postgres::Database>();
+}
+
+#[test]
+#[ignore = "it writes to the source tree"]
+fn write_redis_fixture() {
     write::<redis::Prefix>();
 }
