@@ -56,6 +56,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// The older format that the store was in, if this client upgraded it when it connected.
+    fn migrated_from(&self) -> Option<u32> {
+        None
+    }
+
     fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()>;
 
     /// Also removes the dead letters that belong to it alone. Returns whether it existed.

@@ -28,6 +28,11 @@ pub trait Store: Send + Sync + 'static {
         log_store_capabilities()
     }
 
+    /// The older format that the store was in, if this client upgraded it when it connected.
+    fn migrated_from(&self) -> Option<u32> {
+        None
+    }
+
     /// Adds the messages at the head, all or none, and notifies the topic's waiting leases. It
     /// creates a missing topic as [`TopicRow::initial`](ackline_rules::delivery::rows::TopicRow::initial).
     fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended>;

@@ -2,7 +2,10 @@
 
 use ackline::{Client, ConnectOptions, Result};
 use ackline_engine::hooks::ConnectHooks;
-pub use ackline_engine::hooks::{check, next_offset, peek, publish_each, stats_and_next_offset};
+pub use ackline_engine::hooks::{
+    check, migrated_from, next_offset, peek, publish_each, stats_and_next_offset,
+};
+pub use ackline_rules::delivery::format::VERSION as FORMAT;
 pub use ackline_rules::limits::PAYLOAD_BYTES;
 
 /// Connects, but fails as `not_found` where that would set a store up.

@@ -148,6 +148,11 @@ pub fn lease_followers<D>(
     Ok(origin.messages(leasing.run()?.messages))
 }
 
+/// The older format that the store was in, if this client upgraded it when it connected.
+pub fn migrated_from<D>(client: &Client<D>) -> Option<u32> {
+    client.connection.entrance.backend.migrated_from()
+}
+
 /// Refuses an item as `publish` would, with no I/O. Returns its size.
 pub fn check<D>(client: &Client<D>, topic: &str, item: &Outgoing) -> Result<usize> {
     publish::check(&*client.connection.entrance.backend, topic, std::slice::from_ref(item))

@@ -117,6 +117,10 @@ impl Backend for LogBackend {
         self.capabilities.clone()
     }
 
+    fn migrated_from(&self) -> Option<u32> {
+        self.store.migrated_from()
+    }
+
     fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()> {
         self.with_whole_topic(topic, deadline, |view| {
             let mut topic = Topic::find_or_new(view, topic)?;
