@@ -5,11 +5,18 @@ use rusqlite::{Connection, OptionalExtension};
 use crate::dedup;
 use crate::error::{SqliteResult, storage};
 use crate::log::{Log, MAX_SLOT};
-use crate::schema::PairTable;
+use crate::pair_table::PairTable;
 use crate::view::{find_slot, find_subscription_id, known};
-use ackline_rules::delivery::rows::{Append, Offset, Run, SubscriptionRow, Token, TopicRow};
+use ackline_rules::delivery::rows::{
+    Append, Delays, Offset, Run, SubscriptionRow, Token, TopicRow,
+};
 use ackline_rules::delivery::view::{PairChanges, SubscriptionChanges, TopicChanges};
-use ackline_rules::time::Micros;
+use ackline_rules::time::{Micros, SECOND};
+
+/// A topic's bounds on delays are rounded up by this much. Most delayed publishes then stay within
+/// them, and need not write the topic's page.
+const DELAYED_END_SLACK: Offset = 256;
+const DELAYED_UNTIL_SLACK: Micros = SECOND;
 
 pub fn topic(sql: &Connection, changes: &TopicChanges, now: Micros) -> SqliteResult<()> {
     let found = find_slot(sql, &changes.topic)?;
@@ -39,14 +46,20 @@ pub fn append(
 ) -> SqliteResult<()> {
     Log { sql, slot }.append(head, &append.chunks, now)?;
     if append.longest_delay > 0 {
-        let mut raise = sql.prepare_cached(
-            "UPDATE topics SET delayed_end = max(delayed_end, ?2 + 256),
-                 delayed_until = max(delayed_until, ?3 + 1000000)
-             WHERE slot = ?1 AND (delayed_end < ?2 OR delayed_until < ?3)",
-        )?;
-        raise.execute((slot, (head + append.count()) as i64, now + append.longest_delay))?;
+        let delays = Delays { end: head + append.count(), until: now + append.longest_delay };
+        cover_delays(sql, slot, delays)?;
     }
     dedup::remember(sql, slot, &append.dedup_ids, now)
+}
+
+fn cover_delays(sql: &Connection, slot: i64, Delays { end, until }: Delays) -> SqliteResult<()> {
+    let mut raise = sql.prepare_cached(
+        "UPDATE topic
+         SET delayed_end = max(delayed_end, ?2 + ?4), delayed_until = max(delayed_until, ?3 + ?5)
+         WHERE slot = ?1 AND (delayed_end < ?2 OR delayed_until < ?3)",
+    )?;
+    raise.execute((slot, end as i64, until, DELAYED_END_SLACK as i64, DELAYED_UNTIL_SLACK))?;
+    Ok(())
 }
 
 pub fn put_topic(
@@ -58,10 +71,14 @@ pub fn put_topic(
     let (slot, statement) = match found {
         Some(slot) => (
             slot,
-            "UPDATE topics SET plain_from = ?3, state = ?4, dedup_window = ?5, has_max_age = ?6
+            "UPDATE topic SET plain_from = ?3, state = ?4, dedup_window = ?5, has_max_age = ?6
              WHERE name = ?1",
         ),
-        None => (free_slot(sql)?, "INSERT INTO topics VALUES (?1, ?2, ?3, ?4, 0, 0, ?5, ?6)"),
+        None => (
+            free_slot(sql)?,
+            "INSERT INTO topic (name, slot, plain_from, state, dedup_window, has_max_age)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        ),
     };
     sql.prepare_cached(statement)?.execute((
         name,
@@ -76,14 +93,14 @@ pub fn put_topic(
 
 fn free_slot(sql: &Connection) -> SqliteResult<i64> {
     let next = sql
-        .prepare_cached("SELECT coalesce(max(slot), 0) + 1 FROM topics")?
+        .prepare_cached("SELECT coalesce(max(slot), 0) + 1 FROM topic")?
         .query_row([], |row| row.get(0))?;
     if next <= MAX_SLOT {
         return Ok(next);
     }
     let gap = sql.query_row(
-        "SELECT slot - 1 FROM topics t
-         WHERE slot > 1 AND NOT EXISTS (SELECT 1 FROM topics WHERE slot = t.slot - 1)
+        "SELECT slot - 1 FROM topic t
+         WHERE slot > 1 AND NOT EXISTS (SELECT 1 FROM topic WHERE slot = t.slot - 1)
          ORDER BY slot DESC",
         [],
         |row| row.get(0),
@@ -95,7 +112,7 @@ fn free_slot(sql: &Connection) -> SqliteResult<i64> {
 
 fn delete_topic(sql: &Connection, slot: i64) -> SqliteResult<()> {
     let subscriptions: Vec<i64> = sql
-        .prepare_cached("SELECT id FROM subscriptions WHERE topic = ?")?
+        .prepare_cached("SELECT id FROM subscription WHERE topic = ?")?
         .query_map([slot], |row| row.get(0))?
         .collect::<Result<_, _>>()?;
     subscriptions.into_iter().try_for_each(|id| delete_subscription(sql, id))?;
@@ -104,8 +121,8 @@ fn delete_topic(sql: &Connection, slot: i64) -> SqliteResult<()> {
         sql,
         [
             PairTable::TOPIC.empty,
-            "DELETE FROM dedup_ids WHERE topic = ?",
-            "DELETE FROM topics WHERE slot = ?",
+            "DELETE FROM dedup_id WHERE topic = ?",
+            "DELETE FROM topic WHERE slot = ?",
         ],
         slot,
     )
@@ -132,12 +149,12 @@ fn subscription(
     changes.put_runs.iter().try_for_each(|run| put_run(sql, id, run))?;
     for Run { token, due, state, .. } in &changes.renew_runs {
         sql.prepare_cached(
-            "UPDATE runs SET due = ?, state = ? WHERE subscription = ? AND token = ?",
+            "UPDATE run SET due = ?, state = ? WHERE subscription = ? AND token = ?",
         )?
         .execute((due, &**state, id, token.bits() as i64))?;
     }
     for &note in &changes.delete_notes {
-        sql.prepare_cached("DELETE FROM notes WHERE subscription = ? AND id = ?")?
+        sql.prepare_cached("DELETE FROM note WHERE subscription = ? AND id = ?")?
             .execute((id, note as i64))?;
     }
     pairs(sql, &PairTable::OPEN, id, &changes.open)?;
@@ -154,13 +171,13 @@ fn put_subscription(
     let (id, statement) = match found {
         Some(id) => (
             id,
-            "UPDATE subscriptions SET cursor = ?4, gate = ?5, state = ?6
+            "UPDATE subscription SET cursor = ?4, gate = ?5, state = ?6
              WHERE topic = ?1 AND name = ?2",
         ),
         None => (
-            sql.prepare_cached("SELECT coalesce(max(id), 0) + 1 FROM subscriptions")?
+            sql.prepare_cached("SELECT coalesce(max(id), 0) + 1 FROM subscription")?
                 .query_row([], |row| row.get(0))?,
-            "INSERT INTO subscriptions VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            "INSERT INTO subscription VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
         ),
     };
     let values = (slot, name, id, row.cursor as i64, row.gate, &*row.state);
@@ -172,8 +189,8 @@ fn reset_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
     delete_each(
         sql,
         [
-            "DELETE FROM runs WHERE subscription = ?",
-            "DELETE FROM notes WHERE subscription = ?",
+            "DELETE FROM run WHERE subscription = ?",
+            "DELETE FROM note WHERE subscription = ?",
             PairTable::OPEN.empty,
         ],
         id,
@@ -182,7 +199,7 @@ fn reset_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
 
 fn delete_subscription(sql: &Connection, id: i64) -> SqliteResult<()> {
     reset_subscription(sql, id)?;
-    delete_each(sql, [PairTable::KEPT.empty, "DELETE FROM subscriptions WHERE id = ?"], id)
+    delete_each(sql, [PairTable::KEPT.empty, "DELETE FROM subscription WHERE id = ?"], id)
 }
 
 fn delete_each<const N: usize>(
@@ -207,13 +224,13 @@ pub fn put_run(sql: &Connection, subscription: i64, run: &Run) -> SqliteResult<(
         &members.open,
         &**state,
     );
-    sql.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)")?
+    sql.prepare_cached("INSERT OR REPLACE INTO run VALUES (?, ?, ?, ?, ?, ?, ?)")?
         .execute(values)?;
     Ok(())
 }
 
 pub fn delete_run(sql: &Connection, subscription: i64, token: Token) -> SqliteResult<()> {
-    sql.prepare_cached("DELETE FROM runs WHERE subscription = ? AND token = ?")?
+    sql.prepare_cached("DELETE FROM run WHERE subscription = ? AND token = ?")?
         .execute((subscription, token.bits() as i64))?;
     Ok(())
 }

@@ -10,8 +10,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, MAIN_DB, OpenFlags, ffi};
 
 use crate::error::{SqliteError, SqliteResult, not_a_database, read_only, storage};
+use crate::space::Next;
 use crate::writeback::Writeback;
-use crate::{file_check, ofd, schema};
+use crate::{file_check, format, migrations, ofd, space};
 use ackline_rules::Error;
 
 /// A checkpoint costs two syncs, so it waits for 8 MiB of log.
@@ -34,6 +35,7 @@ pub struct OpenConnection {
     sql: Connection,
     syncs_commits: bool,
     writeback: Writeback,
+    migrated_from: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +47,8 @@ pub enum IfMissing {
 impl OpenConnection {
     pub fn in_memory(name: &str) -> SqliteResult<Self> {
         let connection = Self::configure(Connection::open_in_memory()?)?;
-        schema::create(&connection.sql, name)?;
+        space::allow_shrinking(&connection.sql)?;
+        migrations::run(&connection.sql, name)?;
         Ok(connection)
     }
 
@@ -69,20 +72,19 @@ impl OpenConnection {
         sql.busy_timeout(Duration::from_millis(20))?;
         let mut connection = Self::configure(sql)?;
         let sql = &connection.sql;
-        let is_blank = schema::is_blank(sql, name)?;
-        if is_blank && if_missing == IfMissing::Fail {
-            return not_set_up();
+        if format::newest(sql, name)? == format::BLANK {
+            if if_missing == IfMissing::Fail {
+                return not_set_up();
+            }
+            space::allow_shrinking(sql)?;
         }
         let mode: String = sql.query_row("PRAGMA journal_mode = WAL", [], |row| row.get(0))?;
         if mode != "wal" {
             let message = format!("{name} cannot have a write-ahead log; put it on a local disk");
             return Err(storage(message).into());
         }
-        if is_blank {
-            schema::create(sql, name)?;
-        }
-        // The first read in WAL mode opens the other two files.
-        schema::is_blank(sql, name)?;
+        // This is the first read in WAL mode, so it also opens the other two files.
+        connection.migrated_from = migrations::run(sql, name)?;
         sql.busy_timeout(Duration::ZERO)?;
         // SAFETY: the handle is open, and the hook uses none of its pointers.
         unsafe { ffi::sqlite3_wal_hook(sql.handle(), Some(note_log_length), null_mut()) };
@@ -95,7 +97,12 @@ impl OpenConnection {
         // Otherwise a new parameter value can make SQLite plan a cached statement again.
         sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         sql.execute_batch(SETTINGS)?;
-        Ok(Self { sql, syncs_commits: true, writeback: Writeback::default() })
+        Ok(Self { sql, syncs_commits: true, writeback: Writeback::default(), migrated_from: None })
+    }
+
+    /// The older format that the file was in, if opening it upgraded it.
+    pub fn migrated_from(&self) -> Option<u32> {
+        self.migrated_from
     }
 
     /// Takes the write lock, or fails at once as busy.
@@ -111,6 +118,23 @@ impl OpenConnection {
         let transaction = Transaction { sql: &self.sql, writeback: &mut self.writeback };
         transaction.run("BEGIN IMMEDIATE")?;
         Ok(transaction)
+    }
+
+    /// Gives some free space back to the system, and returns whether there is more to give.
+    pub fn shrink(&mut self, database: &str) -> SqliteResult<bool> {
+        let transaction = self.begin(self.syncs_commits)?;
+        format::check_writable(transaction.sql, database)?;
+        let next = space::shrink(transaction.sql)?;
+        transaction.commit(false)?;
+        match next {
+            Next::Nothing | Next::Again => return Ok(next == Next::Again),
+            Next::Rebuild => space::rebuild(&self.sql)?,
+            Next::Checkpoint => {}
+        }
+        // A rebuild is a commit too, and the next one must not take its length for its own.
+        LOG_PAGES.set(0);
+        checkpoint(&self.sql);
+        Ok(false)
     }
 
     /// Closes without copying the log into the database.
@@ -153,7 +177,7 @@ impl Transaction<'_> {
         match LOG_PAGES.take() {
             0 if always_sync => self.sync_log()?,
             0 => {}
-            CHECKPOINT_AT_PAGES.. => self.checkpoint(),
+            CHECKPOINT_AT_PAGES.. => checkpoint(self.sql),
             pages => self.writeback.keep_pace(pages),
         }
         Ok(())
@@ -175,22 +199,16 @@ impl Transaction<'_> {
             _ => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(code), None)),
         }
     }
+}
 
-    /// SQLite's automatic checkpoint lets other processes write meanwhile, so under steady load it
-    /// never catches up and the log grows without end. This one holds the write lock.
-    fn checkpoint(&self) {
-        // SAFETY: the handle is open, and the two out-parameters may be null.
-        // A failure loses nothing: the log stays, and the next commit tries again.
-        unsafe {
-            let (database, mode) = (self.sql.handle(), ffi::SQLITE_CHECKPOINT_FULL);
-            ffi::sqlite3_wal_checkpoint_v2(
-                database,
-                c"main".as_ptr(),
-                mode,
-                null_mut(),
-                null_mut(),
-            );
-        }
+/// SQLite's automatic checkpoint lets other processes write meanwhile, so under steady load it
+/// never catches up and the log grows without end. This one holds the write lock.
+fn checkpoint(sql: &Connection) {
+    // SAFETY: the handle is open, and the two out-parameters may be null.
+    // A failure loses nothing: the log stays, and the next commit tries again.
+    unsafe {
+        let (database, mode) = (sql.handle(), ffi::SQLITE_CHECKPOINT_FULL);
+        ffi::sqlite3_wal_checkpoint_v2(database, c"main".as_ptr(), mode, null_mut(), null_mut());
     }
 }
 

@@ -9,6 +9,7 @@ use rusqlite::Connection;
 use crate::connection::{IfMissing, OpenConnection};
 use crate::error::{SqliteError, SqliteResult, locked, storage};
 use crate::file_check::{FileCheck, FileId, file_id, is_missing, lost};
+use crate::format;
 use crate::notifier::Notifications;
 use crate::sidecar::Sidecar;
 use crate::turns::LockWait;
@@ -67,8 +68,7 @@ impl Database {
         })
     }
 
-    pub fn on_file(path: &Path, name: &str, if_missing: IfMissing) -> SqliteResult<Self> {
-        let connection = OpenConnection::on_file(path, name, if_missing)?;
+    pub fn on_file(path: &Path, name: &str, connection: OpenConnection) -> SqliteResult<Self> {
         // SQLite puts its other files beside the target of a link.
         let path = path.canonicalize().map_err(|error| {
             storage(format!("cannot resolve {name} ({error}); check its folders' permissions"))
@@ -115,17 +115,35 @@ impl Database {
         mut work: impl FnMut(&Connection) -> SqliteResult<T>,
     ) -> Result<T> {
         let sync = write.is_synced(durability);
+        self.in_turn(write, deadline, |connection, wait| {
+            let transaction = connection.begin(sync)?;
+            wait.finish();
+            format::check_writable(transaction.sql, &self.name)?;
+            let result = work(transaction.sql)?;
+            transaction.commit(sync && write == Write::Durable)?;
+            Ok(result)
+        })
+    }
+
+    /// As [`OpenConnection::shrink`].
+    pub fn shrink(&self, deadline: &Deadline) -> Result<bool> {
+        self.in_turn(Write::Repeatable, deadline, |connection, _| connection.shrink(&self.name))
+    }
+
+    /// Calls `work` again for as long as it finds the database busy.
+    fn in_turn<T>(
+        &self,
+        write: Write,
+        deadline: &Deadline,
+        mut work: impl FnMut(&mut OpenConnection, &mut LockWait) -> SqliteResult<T>,
+    ) -> Result<T> {
         let mut wait = LockWait::new(&self.notifications.sidecar.page().turn, deadline);
         let mut attempt = |wait: &mut LockWait| {
             if !wait.may_try() {
                 return Err(SqliteError::Busy(None));
             }
             let mut locked = self.lock_by(deadline)?;
-            let transaction = self.connection(&mut locked.state, write)?.begin(sync)?;
-            wait.finish();
-            let result = work(transaction.sql)?;
-            transaction.commit(sync && write == Write::Durable)?;
-            Ok(result)
+            work(self.connection(&mut locked.state, write)?, wait)
         };
         // Sleeping outside the mutex keeps each caller to its own timeout, and lets a fork through.
         loop {

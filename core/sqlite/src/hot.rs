@@ -33,7 +33,6 @@ pub fn append(
 /// What a claim needs to know of a subscription.
 struct CursorState {
     slot: i64,
-
     id: i64,
     cursor: Offset,
     next_due: Micros,
@@ -42,11 +41,11 @@ struct CursorState {
 /// `None` if anything but a due time calls for the rules.
 fn cursor_state(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Option<CursorState>> {
     let mut select = sql.prepare_cached(
-        "SELECT t.slot, s.id, s.cursor, s.gate, (SELECT min(due) FROM runs WHERE subscription = s.id)
-         FROM topics t JOIN subscriptions s ON s.topic = t.slot
+        "SELECT t.slot, s.id, s.cursor, s.gate, (SELECT min(due) FROM run WHERE subscription = s.id)
+         FROM topic t JOIN subscription s ON s.topic = t.slot
          WHERE t.name = ? AND s.name = ? AND s.cursor >= t.plain_from
              AND (s.cursor >= t.delayed_end OR t.delayed_until <= ?) AND (? OR NOT t.has_max_age)
-             AND NOT EXISTS (SELECT 1 FROM notes WHERE subscription = s.id)",
+             AND NOT EXISTS (SELECT 1 FROM note WHERE subscription = s.id)",
     )?;
     let found =
         select.query_row((claim.topic, claim.subscription, now, claim.checked_max_age), |row| {
@@ -73,7 +72,7 @@ pub fn claim(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Optio
     let end = wanted.end.min(final_chunk.outline.last + 1);
     let count = (end - first) as u32;
 
-    sql.prepare_cached("UPDATE subscriptions SET cursor = ? WHERE topic = ? AND name = ?")?
+    sql.prepare_cached("UPDATE subscription SET cursor = ? WHERE topic = ? AND name = ?")?
         .execute((end as i64, slot, claim.subscription))?;
     let run = Run {
         token: claim.token,
@@ -114,13 +113,13 @@ fn settle_run(
         apply::delete_run(sql, id, token)?;
     } else if members != before {
         // Naming only this column leaves the index's page clean.
-        sql.prepare_cached("UPDATE runs SET open = ? WHERE subscription = ? AND token = ?")?
+        sql.prepare_cached("UPDATE run SET open = ? WHERE subscription = ? AND token = ?")?
             .execute((&members.open, id, token.bits() as i64))?;
     }
     if let Some(body) = &asked.note {
         let mut insert = sql.prepare_cached(
-            "INSERT INTO notes VALUES
-                 (?1, (SELECT coalesce(max(id), 0) + 1 FROM notes WHERE subscription = ?1), ?, ?, ?, ?, ?)",
+            "INSERT INTO note VALUES
+                 (?1, (SELECT coalesce(max(id), 0) + 1 FROM note WHERE subscription = ?1), ?, ?, ?, ?, ?)",
         )?;
         insert.execute((
             id,

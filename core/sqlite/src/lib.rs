@@ -6,17 +6,20 @@ mod database;
 mod dedup;
 mod error;
 mod file_check;
+mod format;
 mod futex;
 #[cfg(test)]
 mod fuzz;
 mod hot;
 mod location;
 mod log;
+mod migrations;
 mod notifier;
 mod ofd;
+mod pair_table;
 mod registry;
-mod schema;
 mod sidecar;
+mod space;
 mod turns;
 mod view;
 mod writeback;
@@ -88,6 +91,10 @@ impl Store for SqliteStore {
         "SQLite"
     }
 
+    fn migrated_from(&self) -> Option<u32> {
+        self.database.migrated_from()
+    }
+
     fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended> {
         let append = |sql: &Connection| hot::append(sql, topic, append, self.now());
         let appended = self.write(Write::Durable, deadline, append)?;
@@ -132,7 +139,9 @@ impl Store for SqliteStore {
     }
 
     fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
-        self.write(Write::Repeatable, deadline, |sql| dedup::forget_lapsed(sql, topic, self.now()))
+        let forget = |sql: &Connection| dedup::forget_lapsed(sql, topic, self.now());
+        // Shrinking comes last, because it would move pages that are about to be freed.
+        Ok(self.write(Write::Repeatable, deadline, forget)? || self.database.shrink(deadline)?)
     }
 
     // SQLite has one writer at a time, so every scope is covered and nothing can conflict.
@@ -155,7 +164,7 @@ impl Store for SqliteStore {
 
     fn topic_names(&self, deadline: &Deadline) -> Result<Vec<String>> {
         self.write(Write::Repeatable, deadline, |sql| {
-            let mut select = sql.prepare_cached("SELECT name FROM topics")?;
+            let mut select = sql.prepare_cached("SELECT name FROM topic")?;
             Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
         })
     }

@@ -29,7 +29,7 @@ impl Log<'_> {
     pub fn head(self, plain_from: Offset) -> SqliteResult<Offset> {
         let mut select = self
             .sql
-            .prepare_cached("SELECT id FROM chunks WHERE id BETWEEN ? AND ? ORDER BY id DESC")?;
+            .prepare_cached("SELECT id FROM chunk WHERE id BETWEEN ? AND ? ORDER BY id DESC")?;
         let mut rows = select.query((self.id(plain_from), self.id(MAX_OFFSET)))?;
         Ok(match rows.next()? {
             Some(row) => last_offset(row)? + 1,
@@ -38,7 +38,7 @@ impl Log<'_> {
     }
 
     pub fn append(self, mut head: Offset, chunks: &[NewChunk], now: Micros) -> SqliteResult<()> {
-        let mut insert = self.sql.prepare_cached("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)")?;
+        let mut insert = self.sql.prepare_cached("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)")?;
         for chunk in chunks {
             let next = head + Offset::from(chunk.count);
             if next > MAX_OFFSET {
@@ -55,7 +55,7 @@ impl Log<'_> {
         // The CASE spares loading the body of a chunk that turns out to lie beyond the range.
         let mut select = self.sql.prepare_cached(
             "SELECT id, first, count, published_at, CASE WHEN first < ?3 THEN body END
-             FROM chunks WHERE id BETWEEN ?1 AND ?2 ORDER BY id",
+             FROM chunk WHERE id BETWEEN ?1 AND ?2 ORDER BY id",
         )?;
         let mut chunks = Vec::new();
         let (mut unread, mut bytes) = (0, 0);
@@ -86,21 +86,23 @@ impl Log<'_> {
 
     pub fn outlines(self, from: Offset, limit: usize) -> SqliteResult<Vec<Outline>> {
         let mut select = self.sql.prepare_cached(
-            "SELECT id, first, count, published_at FROM chunks WHERE id BETWEEN ? AND ? ORDER BY id",
+            "SELECT id, first, count, published_at FROM chunk WHERE id BETWEEN ? AND ? ORDER BY id",
         )?;
         let rows = select.query_map((self.id(from), self.id(MAX_OFFSET)), outline)?;
         Ok(rows.take(limit).collect::<Result<_, _>>()?)
     }
 
     pub fn rewrite(self, chunk: &Chunk) -> SqliteResult<()> {
-        self.sql
-            .prepare_cached("UPDATE chunks SET count = ?, body = ? WHERE id = ?")?
-            .execute((chunk.outline.count, &*chunk.body, self.id(chunk.outline.last)))?;
+        self.sql.prepare_cached("UPDATE chunk SET count = ?, body = ? WHERE id = ?")?.execute((
+            chunk.outline.count,
+            &*chunk.body,
+            self.id(chunk.outline.last),
+        ))?;
         Ok(())
     }
 
     pub fn delete(self, lasts: &[Offset]) -> SqliteResult<()> {
-        let mut delete = self.sql.prepare_cached("DELETE FROM chunks WHERE id = ?")?;
+        let mut delete = self.sql.prepare_cached("DELETE FROM chunk WHERE id = ?")?;
         for &last in lasts {
             delete.execute([self.id(last)])?;
         }
@@ -108,7 +110,7 @@ impl Log<'_> {
     }
 
     pub fn delete_all(self) -> SqliteResult<()> {
-        let mut delete = self.sql.prepare_cached("DELETE FROM chunks WHERE id BETWEEN ? AND ?")?;
+        let mut delete = self.sql.prepare_cached("DELETE FROM chunk WHERE id BETWEEN ? AND ?")?;
         delete.execute((self.id(0), self.id(MAX_OFFSET)))?;
         Ok(())
     }

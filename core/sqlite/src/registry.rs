@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::connection::IfMissing;
+use crate::connection::{IfMissing, OpenConnection};
 use crate::database::Database;
 use crate::error::{SqliteError, SqliteResult, locked};
 use crate::file_check::file_id;
@@ -30,6 +30,7 @@ struct Entry {
 pub struct Handle {
     database: Arc<Database>,
     released: AtomicBool,
+    migrated_from: Option<u32>,
 }
 
 pub fn open(location: &Location, settings: &Settings, deadline: &Deadline) -> Result<Handle> {
@@ -45,7 +46,7 @@ pub fn open(location: &Location, settings: &Settings, deadline: &Deadline) -> Re
     let mut waiter = LockWait::new(&no_turns, deadline);
     loop {
         match share_or_open(location, &name, if_missing) {
-            Ok(database) => return Ok(Handle { database, released: AtomicBool::new(false) }),
+            Ok(handle) => return Ok(handle),
             Err(SqliteError::Busy(_)) if waiter.sleep()? => {}
             Err(SqliteError::Busy(cause)) => return Err(locked(&name, deadline.timeout(), cause)),
             Err(error) => return Err(error.explain(&name)),
@@ -53,12 +54,9 @@ pub fn open(location: &Location, settings: &Settings, deadline: &Deadline) -> Re
     }
 }
 
-fn share_or_open(
-    location: &Location,
-    name: &str,
-    if_missing: IfMissing,
-) -> SqliteResult<Arc<Database>> {
+fn share_or_open(location: &Location, name: &str, if_missing: IfMissing) -> SqliteResult<Handle> {
     let mut open = lock(&OPEN);
+    let mut migrated_from = None;
     let database = Arc::new(match location {
         Location::Memory => Database::in_memory(name)?,
         Location::File(path) => {
@@ -66,16 +64,27 @@ fn share_or_open(
                 && let Some(entry) = open.iter_mut().find(|entry| entry.database.serves(id))
             {
                 entry.clients += 1;
-                return Ok(entry.database.clone());
+                return Ok(Handle::new(entry.database.clone(), None));
             }
-            Database::on_file(path, name, if_missing)?
+            let connection = OpenConnection::on_file(path, name, if_missing)?;
+            migrated_from = connection.migrated_from();
+            Database::on_file(path, name, connection)?
         }
     });
     open.push(Entry { database: database.clone(), clients: 1 });
-    Ok(database)
+    Ok(Handle::new(database, migrated_from))
 }
 
 impl Handle {
+    fn new(database: Arc<Database>, migrated_from: Option<u32>) -> Self {
+        Self { database, released: AtomicBool::new(false), migrated_from }
+    }
+
+    /// The older format that the file was in, if this client upgraded it.
+    pub fn migrated_from(&self) -> Option<u32> {
+        self.migrated_from
+    }
+
     pub fn release(&self) {
         if self.released.swap(true, Ordering::AcqRel) {
             return;

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use crate::dedup;
 use crate::error::SqliteResult;
 use crate::log::{Log, unsigned};
-use crate::schema::PairTable;
+use crate::pair_table::PairTable;
 use ackline_rules::delivery::rows::{
     Chunk, Delays, Keyspace, Members, Note, Offset, Outline, Pair, Run, SubscriptionRow, Token,
     TopicRow,
@@ -45,8 +45,8 @@ impl View for SqliteView<'_> {
     fn subscription(&mut self, topic: &str, name: &str) -> Result<Option<SubscriptionRow>> {
         self.read(|sql| {
             let mut select = sql.prepare_cached(
-                "SELECT s.cursor, s.gate, s.state FROM topics t
-                 JOIN subscriptions s ON s.topic = t.slot WHERE t.name = ? AND s.name = ?",
+                "SELECT s.cursor, s.gate, s.state FROM topic t
+                 JOIN subscription s ON s.topic = t.slot WHERE t.name = ? AND s.name = ?",
             )?;
             let found = select.query_row((topic, name), |row| {
                 let state = bytes(row, 2)?;
@@ -59,7 +59,7 @@ impl View for SqliteView<'_> {
     fn subscription_names(&mut self, topic: &str) -> Result<Vec<String>> {
         self.read(|sql| {
             let mut select = sql.prepare_cached(
-                "SELECT s.name FROM topics t JOIN subscriptions s ON s.topic = t.slot
+                "SELECT s.name FROM topic t JOIN subscription s ON s.topic = t.slot
                  WHERE t.name = ?",
             )?;
             Ok(select.query_map([topic], |row| row.get(0))?.collect::<Result<_, _>>()?)
@@ -77,7 +77,7 @@ impl View for SqliteView<'_> {
         self.read(|sql| {
             let id = subscription_id(sql, topic, subscription)?;
             let mut select = sql.prepare_cached(
-                "SELECT token, first, open, due, holder, state FROM runs INDEXED BY runs_by_due
+                "SELECT token, first, open, due, holder, state FROM run INDEXED BY runs_by_due
                  WHERE subscription = ? ORDER BY due",
             )?;
             Ok(select.query_map([id], run)?.take(limit).collect::<Result<_, _>>()?)
@@ -88,7 +88,7 @@ impl View for SqliteView<'_> {
         self.read(|sql| {
             let id = subscription_id(sql, topic, subscription)?;
             let mut select = sql.prepare_cached(
-                "SELECT token, first, open, id, at, body FROM notes WHERE subscription = ? ORDER BY id",
+                "SELECT token, first, open, id, at, body FROM note WHERE subscription = ? ORDER BY id",
             )?;
             Ok(select.query_map([id], note)?.collect::<Result<_, _>>()?)
         })
@@ -158,7 +158,7 @@ impl View for SqliteView<'_> {
 pub fn find_topic(sql: &Connection, topic: &str) -> SqliteResult<Option<(i64, TopicRow)>> {
     let mut select = sql.prepare_cached(
         "SELECT slot, plain_from, state, delayed_end, delayed_until, dedup_window, has_max_age
-         FROM topics WHERE name = ?",
+         FROM topic WHERE name = ?",
     )?;
     let read = |row: &Row| {
         let topic = TopicRow {
@@ -176,7 +176,7 @@ pub fn find_topic(sql: &Connection, topic: &str) -> SqliteResult<Option<(i64, To
 }
 
 pub fn find_slot(sql: &Connection, topic: &str) -> SqliteResult<Option<i64>> {
-    let mut select = sql.prepare_cached("SELECT slot FROM topics WHERE name = ?")?;
+    let mut select = sql.prepare_cached("SELECT slot FROM topic WHERE name = ?")?;
     Ok(select.query_row([topic], |row| row.get(0)).optional()?)
 }
 
@@ -186,7 +186,7 @@ pub fn find_subscription_id(
     name: &str,
 ) -> SqliteResult<Option<i64>> {
     let mut select = sql.prepare_cached(
-        "SELECT s.id FROM topics t JOIN subscriptions s ON s.topic = t.slot
+        "SELECT s.id FROM topic t JOIN subscription s ON s.topic = t.slot
          WHERE t.name = ? AND s.name = ?",
     )?;
     Ok(select.query_row((topic, name), |row| row.get(0)).optional()?)
@@ -194,7 +194,7 @@ pub fn find_subscription_id(
 
 pub fn find_run(sql: &Connection, subscription: i64, token: Token) -> SqliteResult<Option<Run>> {
     let mut select = sql.prepare_cached(
-        "SELECT token, first, open, due, holder, state FROM runs WHERE subscription = ? AND token = ?",
+        "SELECT token, first, open, due, holder, state FROM run WHERE subscription = ? AND token = ?",
     )?;
     Ok(select.query_row((subscription, token.bits() as i64), run).optional()?)
 }

@@ -30,10 +30,10 @@ fn publish_damaged(w: &World, items: Vec<Outgoing>, change: fn(&mut [u8], usize)
     }
     w.publish_batch(T, items).unwrap();
     let sql = Connection::open(&w.url).unwrap();
-    let newest = "SELECT id, body FROM chunks ORDER BY id DESC";
+    let newest = "SELECT id, body FROM chunk ORDER BY id DESC";
     let (id, mut body): (i64, Vec<u8>) = sql.query_row(newest, [], |row| row.try_into()).unwrap();
     damage(&mut body);
-    sql.execute("UPDATE chunks SET body = ? WHERE id = ?", (body, id)).unwrap();
+    sql.execute("UPDATE chunk SET body = ? WHERE id = ?", (body, id)).unwrap();
 }
 
 fn triple_the_amount(bytes: &mut [u8], place: usize) {

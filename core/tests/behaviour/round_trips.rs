@@ -83,7 +83,7 @@ fn any_settling_call_takes_one(w: &World) {
             w.seek(T, &name, Position::Latest).unwrap();
             w.publish_batch(T, ["a1", "b1", "a2"].map(keyed)).unwrap();
             if is_retry {
-                w.nack_messages(&w.take_from(&name, 10), at_once()).unwrap();
+                w.nack_messages(w.take_from(&name, 10), at_once()).unwrap();
             }
             w.take_from(&name, 10).remove(0)
         };
@@ -123,12 +123,12 @@ fn a_lease_by_the_rules_takes_two(w: &World) {
         check("delayed messages", 0, &|| fresh(name, 60));
         check("retries", count, &|| {
             fresh(name, 0);
-            w.nack_messages(&w.take_from(name, 10), at_once()).unwrap();
+            w.nack_messages(w.take_from(name, 10), at_once()).unwrap();
         });
     }
     let next_turn = || {
         fresh("ordered", 0);
-        w.ack_messages(&w.take_from("ordered", 10)).unwrap();
+        w.ack_messages(w.take_from("ordered", 10)).unwrap();
     };
     meter.check("the next turn of a key", 2, next_turn, leasing("ordered", 1));
 

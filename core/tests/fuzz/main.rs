@@ -10,4 +10,7 @@ mod scenario;
 #[allow(dead_code, reason = "it is shared with another test program")]
 #[path = "../formats/servers.rs"]
 mod servers;
+#[allow(dead_code, reason = "it is shared with another test program")]
+#[path = "../formats/since_format_2.rs"]
+mod since_format_2;
 mod stored;

@@ -1,4 +1,4 @@
-//! Records, pages and the other cells, which all stores keep as the same bytes. Each case damages
+//! Records, pages and the other values, which all stores keep as the same bytes. Each case damages
 //! one of them in a SQLite file that has every kind of state, and then uses its topic.
 
 use std::fs;
@@ -9,41 +9,67 @@ use proptest::sample::{Index, select};
 use rusqlite::Connection;
 
 use crate::exercise::exercise;
-use crate::scenario;
+use crate::{scenario, since_format_2};
 use ackline_fuzzing::{binary_edits, seeded};
 
 /// A table, a column of bytes, and the slot of the topic that a row belongs to.
 type Column = (&'static str, &'static str, &'static str);
 
-const OF_OWNER: &str = "(SELECT topic FROM subscriptions WHERE id = owner)";
+const OF_OWNER: &str = "(SELECT topic FROM subscription WHERE id = owner)";
+const OF_SUBSCRIPTION: &str = "(SELECT s.topic FROM subscription s WHERE s.id = subscription)";
 const COLUMNS: &[Column] = &[
+    ("topic", "state", "slot"),
+    ("chunk", "body", "id >> 46"),
+    ("subscription", "state", "topic"),
+    ("run", "open", OF_SUBSCRIPTION),
+    ("run", "state", OF_SUBSCRIPTION),
+    ("note", "open", OF_SUBSCRIPTION),
+    ("note", "body", OF_SUBSCRIPTION),
+    ("dedup_id", "message", "topic"),
+    ("open_pair", "key", OF_OWNER),
+    ("open_pair", "value", OF_OWNER),
+    ("kept_pair", "key", OF_OWNER),
+    ("kept_pair", "value", OF_OWNER),
+];
+
+const OF_FORMAT_1_OWNER: &str = "(SELECT topic FROM subscriptions WHERE id = owner)";
+/// Format 1 has no checksums, so its damage reaches further.
+const FORMAT_1_COLUMNS: &[Column] = &[
     ("topics", "state", "slot"),
     ("chunks", "body", "id >> 46"),
     ("subscriptions", "state", "topic"),
-    ("runs", "open", "(SELECT topic FROM subscriptions WHERE id = subscription)"),
     ("topic_cells", "key", "owner"),
     ("topic_cells", "value", "owner"),
-    ("open_cells", "key", OF_OWNER),
-    ("open_cells", "value", OF_OWNER),
-    ("kept_cells", "key", OF_OWNER),
-    ("kept_cells", "value", OF_OWNER),
+    ("open_cells", "value", OF_FORMAT_1_OWNER),
+    ("kept_cells", "value", OF_FORMAT_1_OWNER),
 ];
 
-static SOUND: LazyLock<Vec<u8>> = LazyLock::new(|| {
+/// A database's bytes, and the name of its table of topics.
+type Sound = (&'static [u8], &'static str);
+
+const FORMAT_1: Sound = (include_bytes!("../formats/fixtures/1/sqlite.sqlite3"), "topics");
+
+static CURRENT: LazyLock<Sound> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("queue.db");
-    scenario::fill(path.to_str().unwrap());
-    fs::read(path).unwrap()
+    let url = path.to_str().unwrap();
+    since_format_2::fill(url, &mut scenario::fill(url));
+    (fs::read(path).unwrap().leak(), "topic")
 });
 
-fn use_damaged((table, column, slot): Column, row: Index, damage: impl Fn(&[u8]) -> Vec<u8>) {
+fn use_damaged(
+    (sound, topics): Sound,
+    (table, column, slot): Column,
+    row: Index,
+    damage: impl Fn(&[u8]) -> Vec<u8>,
+) {
     // Closing syncs, which costs nothing in memory.
     let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
     let path = folder.path().join("queue.db");
-    fs::write(&path, &*SOUND).unwrap();
+    fs::write(&path, sound).unwrap();
     let sql = Connection::open(&path).unwrap();
     let query = format!(
-        "SELECT {column}, {slot}, (SELECT name FROM topics t WHERE t.slot = {}) FROM {table} d
+        "SELECT {column}, {slot}, (SELECT name FROM {topics} t WHERE t.slot = {}) FROM {table} d
          WHERE length({column}) > 0",
         slot.replace("slot", "d.slot")
     );
@@ -67,6 +93,15 @@ proptest! {
         row: Index,
         edits in binary_edits(),
     ) {
-        use_damaged(column, row, |bytes| edits.apply(bytes));
+        use_damaged(*CURRENT, column, row, |bytes| edits.apply(bytes));
+    }
+
+    #[test]
+    fn damaged_bytes_of_format_1_do_not_stop_its_migration(
+        column in select(FORMAT_1_COLUMNS),
+        row: Index,
+        edits in binary_edits(),
+    ) {
+        use_damaged(FORMAT_1, column, row, |bytes| edits.apply(bytes));
     }
 }

@@ -1,4 +1,4 @@
-//! The files on disk: their size, and what happens when they are tampered with.
+//! The files on disk, and what happens when they are tampered with.
 
 use std::fs;
 
@@ -13,13 +13,7 @@ cases![
     a_consumer_notices_a_removed_file_too,
     an_unusable_sidecar_falls_back_to_polling,
     a_backup_made_during_use_has_every_commit,
-    the_file_stays_flat_under_steady_load,
-    a_deleted_topics_space_is_used_again,
 ];
-
-fn size(w: &World, suffix: &str) -> u64 {
-    fs::metadata(file(w, suffix)).unwrap().len()
-}
 
 fn a_removed_file_fails_the_next_publish_and_every_later_call(w: &World) {
     w.close();
@@ -114,44 +108,4 @@ fn a_backup_made_during_use_has_every_commit(w: &World) {
     let restored = Client::connect(w.options().url(copy)).unwrap();
     assert_eq!(texts(&restored.lease_topic(T, S, LeaseOptions::new()).unwrap()), ["waiting"]);
     assert!(restored.ack_message(receipt).unwrap());
-}
-
-fn the_file_stays_flat_under_steady_load(w: &World) {
-    w.create_topic(T, retention(0)).unwrap();
-    w.fill(["stuck"]);
-    assert!(w.take(1)[0].nack(after(3600)).unwrap());
-    // 100 MB pass through, with no call to `clean_up`.
-    for _ in 0..1000 {
-        w.publish_batch(T, vec![Outgoing::new(vec![7; 1000]); 100]).unwrap();
-        assert_eq!(w.ack_messages(w.take(100)).unwrap(), [true; 100]);
-    }
-    assert!(size(w, "") < 10 << 20, "the database grew to {}", size(w, ""));
-    assert!(size(w, "-wal") < 12 << 20, "the log grew to {}", size(w, "-wal"));
-}
-
-fn a_deleted_topics_space_is_used_again(w: &World) {
-    w.close();
-    let size_after_a_round = || {
-        let client = w.other_client();
-        client.subscribe(T, S, ordered()).unwrap();
-        client.subscribe(T, "runs", SubscribeOptions::new()).unwrap();
-        let item = |id: String| Outgoing::new(vec![7; 500]).key(&id).dedup_id(id);
-        client.publish_batch(T, numbers(500).into_iter().map(item)).unwrap();
-        for subscription in [S.as_str(), "runs"] {
-            for message in client.lease_topic(T, subscription, LeaseOptions::new()).unwrap() {
-                assert!(message.offset() % 2 == 0 || message.reject(None).unwrap());
-            }
-        }
-        assert!(client.delete_topic(T).unwrap());
-        client.close();
-        size(w, "")
-    };
-    assert_eq!(size_after_a_round(), size_after_a_round());
-
-    let sql = rusqlite::Connection::open(&w.url).unwrap();
-    let mut tables = sql.prepare("SELECT name FROM sqlite_schema WHERE type = 'table'").unwrap();
-    for table in tables.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap) {
-        let has_rows = sql.prepare(&format!("SELECT 1 FROM {table}")).unwrap().exists([]).unwrap();
-        assert!(!has_rows, "{table} still has rows");
-    }
 }

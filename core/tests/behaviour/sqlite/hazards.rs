@@ -36,7 +36,7 @@ pub const ROLES: Roles = &[
 /// What any SQLite tool does. If it finds nobody else's lock, it deletes the log as it leaves.
 fn look_from_outside(w: &World) {
     let sql = Connection::open(&w.url).unwrap();
-    assert!(sql.prepare("SELECT 1 FROM topics").unwrap().exists([]).unwrap());
+    assert!(sql.prepare("SELECT 1 FROM topic").unwrap().exists([]).unwrap());
     drop(sql);
     assert!(file(w, "-wal").exists(), "the outsider thought itself alone");
 }

@@ -5,10 +5,15 @@ mod files;
 mod hazards;
 mod locking;
 mod opening;
+mod space;
+mod upgrading;
 #[cfg(target_os = "linux")]
 mod waking;
 
+use std::fs;
 use std::path::PathBuf;
+
+use rusqlite::Connection;
 
 use crate::harness::child::Roles;
 use crate::harness::{Case, World};
@@ -16,6 +21,7 @@ use crate::harness::{Case, World};
 pub const ROLES: &[Roles] = &[
     opening::ROLES,
     locking::ROLES,
+    upgrading::ROLES,
     #[cfg(target_os = "linux")]
     hazards::ROLES,
     #[cfg(target_os = "linux")]
@@ -27,6 +33,8 @@ pub fn cases() -> Vec<Case> {
         opening::cases(),
         files::cases(),
         locking::cases(),
+        space::cases(),
+        upgrading::cases(),
         #[cfg(target_os = "linux")]
         hazards::cases(),
         #[cfg(target_os = "linux")]
@@ -38,4 +46,16 @@ pub fn cases() -> Vec<Case> {
 /// The database's path with `suffix` added.
 fn file(w: &World, suffix: &str) -> PathBuf {
     format!("{}{suffix}", w.url).into()
+}
+
+/// The one number that `query` gives.
+#[track_caller]
+fn number(w: &World, query: &str) -> i64 {
+    Connection::open(&w.url).unwrap().query_row(query, [], |row| row.get(0)).unwrap()
+}
+
+/// Closes the case's client, and puts a file that format 1 wrote in the place of its database.
+fn go_back_to_format_1(w: &World) {
+    w.close();
+    fs::write(&w.url, include_bytes!("../../formats/fixtures/1/sqlite.sqlite3")).unwrap();
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use ackline::connect;
+use ackline_bridge::tooling::FORMAT;
 use rusqlite::Connection;
 
 use super::file;
@@ -117,7 +118,7 @@ fn refusal_that_touches_nothing(w: &World, path: &str) -> String {
 fn a_newer_format_is_refused_and_left_untouched(w: &World) {
     w.fill(["a"]);
     w.close();
-    Connection::open(&w.url).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    Connection::open(&w.url).unwrap().pragma_update(None, "user_version", FORMAT + 1).unwrap();
     assert!(refusal_that_touches_nothing(w, &w.url).contains("upgrade"));
 }
 
