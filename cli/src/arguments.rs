@@ -112,6 +112,10 @@ pub enum Command {
         /// The topic's name
         topic: String,
     },
+    /// Create the store, or upgrade it to this release's format
+    ///
+    /// After an upgrade, clients of the older format can no longer use the store.
+    Migrate,
     /// Watch lag and rates, and look into stuck messages and dead letters
     Top {
         #[command(flatten)]

@@ -8,6 +8,7 @@ mod host;
 mod inspect;
 mod letters;
 mod metrics;
+mod migrate;
 mod output;
 mod publish;
 mod subscription_settings;
@@ -66,6 +67,7 @@ fn dispatch(context: &Context, command: Command) -> Result {
         Command::Pause(address) => subscriptions::set_paused(context, &address, true),
         Command::Resume(address) => subscriptions::set_paused(context, &address, false),
         Command::CleanUp { topic } => topics::clean_up(context, &topic),
+        Command::Migrate => migrate::run(context),
         Command::Top { selection, interval } => top::run(context, selection, interval),
         Command::Metrics(arguments) => metrics::run(context, arguments),
         Command::Completions { shell } => print_completions(shell),

@@ -43,6 +43,13 @@ def test_log_stores(bare, name, scheme, parameter):
     assert bare.json("topics") == []
 
 
+@pytest.mark.parametrize("scheme, parameter", [("postgres", "schema"), ("redis", "prefix")])
+def test_migrate_sets_a_log_store_up_once(bare, name, scheme, parameter):
+    point(bare, scheme, f"{parameter}={name}")
+    assert [bare.json("migrate")[0]["created"] for _ in range(2)] == [True, False]
+    assert bare.json("topics") == []
+
+
 @pytest.mark.parametrize("flags", ["", "--whole"])
 def test_an_error_says_when_a_write_may_have_been_applied(bare, name, flags):
     point(bare, "redis", f"prefix={name}")

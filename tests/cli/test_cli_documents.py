@@ -29,5 +29,6 @@ def test_the_manual_has_every_json_field(cli):
     cli("publish t", stdin="a\nb\nc")
     cli("consume t s -n 1 --reject-on 1 -- false")
     commands = ["consume t s -n 1", "stats", "topics", "peek t s", "dead-letters list t s"]
+    commands.append("migrate")
     fields = {field for command in commands for field in cli.json(command)[0]}
     assert [field for field in fields if f"`{field}`" not in MANUAL] == []
