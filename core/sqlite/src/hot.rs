@@ -118,8 +118,9 @@ fn settle_run(
     }
     if let Some(body) = &asked.note {
         let mut insert = sql.prepare_cached(
-            "INSERT INTO note VALUES
-                 (?1, (SELECT coalesce(max(id), 0) + 1 FROM note WHERE subscription = ?1), ?, ?, ?, ?, ?)",
+            "INSERT INTO note VALUES (
+                 ?1, (SELECT coalesce(max(id), 0) + 1 FROM note WHERE subscription = ?1),
+                 ?2, ?3, ?4, ?5, ?6)",
         )?;
         insert.execute((
             id,

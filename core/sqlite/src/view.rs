@@ -88,7 +88,8 @@ impl View for SqliteView<'_> {
         self.read(|sql| {
             let id = subscription_id(sql, topic, subscription)?;
             let mut select = sql.prepare_cached(
-                "SELECT token, first, open, id, at, body FROM note WHERE subscription = ? ORDER BY id",
+                "SELECT token, first, open, id, at, body FROM note
+                 WHERE subscription = ? ORDER BY id",
             )?;
             Ok(select.query_map([id], note)?.collect::<Result<_, _>>()?)
         })
@@ -194,7 +195,8 @@ pub fn find_subscription_id(
 
 pub fn find_run(sql: &Connection, subscription: i64, token: Token) -> SqliteResult<Option<Run>> {
     let mut select = sql.prepare_cached(
-        "SELECT token, first, open, due, holder, state FROM run WHERE subscription = ? AND token = ?",
+        "SELECT token, first, open, due, holder, state FROM run
+         WHERE subscription = ? AND token = ?",
     )?;
     Ok(select.query_row((subscription, token.bits() as i64), run).optional()?)
 }
