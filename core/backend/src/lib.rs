@@ -8,6 +8,7 @@
 mod backend;
 mod backoff;
 pub mod clock;
+mod contention;
 mod deadline;
 mod interrupt;
 mod log;
@@ -16,6 +17,7 @@ pub mod pace;
 mod panic;
 pub mod pool;
 pub mod process;
+pub mod read_ahead;
 mod received;
 mod store;
 mod subscriptions;
@@ -28,6 +30,7 @@ pub use backend::{
     Backend, Driver, Fate, LeaseCall, LeaseRequest, Look, Peeked, Settings, Settled, Settlement,
 };
 pub use backoff::Backoff;
+pub use contention::{Contention, Keeps};
 pub use deadline::Deadline;
 pub use interrupt::{Interrupt, POLL_INTERVAL, is_inside_a_call};
 pub use log::LogBackend;

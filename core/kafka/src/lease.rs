@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ackline_backend::{Deadline, LeaseCall, LeaseRequest, Leased, Look, Notifier, Wait, process};
+use ackline_rules::delivery::followers::Followers;
 use ackline_rules::delivery::lease::Request;
 use ackline_rules::delivery::rows::{Delivery, Token};
 use ackline_rules::delivery::settle::Action;
@@ -71,8 +72,8 @@ impl KafkaLease {
         let until = joined_at + LONGEST_JOIN_WAIT.min(group.cluster.config.timeout);
         Self {
             group,
-            request,
             give_up_at: now + request.wait.min(CENTURY),
+            request: LeaseRequest { followers: request.followers.and_then(one_batch), ..request },
             phase: LeasePhase::Joining { until },
             ends: None,
             process_generation: process::generation(),
@@ -146,7 +147,8 @@ impl KafkaLease {
     fn lease_and_commit(&self, deadline: &Deadline) -> Result<(Leased, Micros)> {
         let LeaseRequest { limit, visibility, is_busy, .. } = self.request;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
-        let request = Request { limit, visibility, token, holder, is_busy, followers: None };
+        let followers = self.request.followers.as_ref();
+        let request = Request { limit, visibility, token, holder, is_busy, followers };
         let group = &self.group;
         let mut state = group.lock();
         membership::ensure_started(group, &mut state)?;
@@ -208,6 +210,13 @@ impl Drop for KafkaLease {
             state.leased_at = Instant::now();
         }
     }
+}
+
+/// A commit counts an attempt for every leased record, and a new owner cannot tell which of them
+/// had started. So a consumer gets no more of a key than it may start at once.
+fn one_batch(asked: Followers) -> Option<Followers> {
+    let depth = asked.depth.min(asked.key_batch as usize);
+    (depth > 1).then(|| Followers { depth, tails: Vec::new(), ..asked })
 }
 
 pub fn deliveries(leased: &Leased) -> Vec<Delivery> {

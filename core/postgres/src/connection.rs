@@ -105,10 +105,26 @@ impl Connection {
 
     /// Runs one statement as a read committed transaction, in one round trip.
     pub fn commit_one(&mut self, statement: Statement) -> Attempt<Vec<Row>> {
-        if self.reads_committed {
-            return self.query(statement);
+        Ok(self.commit_all(vec![statement])?.remove(0))
+    }
+
+    /// The same for several. Each one's rows are in its place.
+    pub fn commit_all(&mut self, mut statements: Vec<Statement>) -> Attempt<Vec<Vec<Row>>> {
+        if self.reads_committed && statements.len() == 1 {
+            return self.pipeline(&statements);
         }
-        Ok(self.pipeline(&[Statement::new(BEGIN), statement, Statement::new("COMMIT")])?.remove(1))
+        statements.insert(0, Statement::new(BEGIN));
+        statements.push(Statement::new("COMMIT"));
+        Ok(self.pipeline(&statements)?.split_off(1))
+    }
+
+    pub fn timeout_ms(&self) -> i32 {
+        milliseconds(self.deadline.left())
+    }
+
+    /// For long work that is making progress.
+    pub fn renew_deadline(&mut self) {
+        self.deadline = self.deadline.renewed();
     }
 
     /// Sends all, then reads each one's rows.

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use tokio_postgres::error::{DbError, Severity};
 
 use ackline_backend::pool::PoolFailure;
+use ackline_rules::delivery::format::too_new;
 use ackline_rules::{Error, ErrorCode};
 
 pub type Attempt<T> = Result<T, PgFailure>;
@@ -110,6 +111,9 @@ fn refused(refusal: &DbError) -> PgFailure {
     use ErrorCode::*;
     let state = refusal.code().code();
     let said = refusal.message();
+    if state == "AK002" {
+        return too_new("the PostgreSQL schema", said).into();
+    }
     // PgBouncer gives every refusal the same state.
     let login_failed = state == "08P01"
         && (said.contains("authentication failed") || said.contains("no such user"));

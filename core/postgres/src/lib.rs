@@ -1,22 +1,29 @@
 //! The PostgreSQL store. Each operation calls functions that `sql/` installs on first use.
 
+mod append;
+mod chunk_cache;
 mod connection;
 mod failure;
 #[cfg(test)]
 mod fuzz;
 mod greeting;
+mod lease;
 mod listener;
+mod migration;
 mod notifier;
 mod parameters;
 mod passfile;
-mod runs;
 mod runtime;
 mod schema;
+mod seen;
+mod settle;
+mod snapshot;
 mod statement;
 mod target;
 mod tls;
 mod transaction;
 mod vacuum;
+mod values;
 mod view;
 mod writes;
 
@@ -28,20 +35,22 @@ use ackline_backend::process::PerProcess;
 use ackline_backend::sync::lock;
 use ackline_backend::url::require_scheme;
 use ackline_backend::{
-    Backend, Backoff, Claim, Claimed, Deadline, Decide, Driver, LogBackend, Notifier, Scope,
-    Settings, Store, Write,
+    Appended, Backend, Backoff, Claim, Claimed, Contention, Deadline, Decide, DecideLease, Driver,
+    Found, LogBackend, Notifier, Scope, Settings, Settle, Store, Write,
 };
 use ackline_rules::Result;
-use ackline_rules::delivery::rows::{Delivery, NewChunk};
+use ackline_rules::delivery::format;
+use ackline_rules::delivery::rows::Append;
+use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::time::Micros;
 use tokio_postgres::Row;
 
+use self::chunk_cache::ChunkCache;
 use self::connection::Connection;
 use self::failure::{Attempt, Kind, PgFailure};
 use self::listener::Listener;
 use self::notifier::Notifiers;
 use self::parameters::Parameters;
-use self::runs::ChunkCache;
 use self::statement::{Statement, column, only};
 use self::target::Target;
 use self::vacuum::Vacuum;
@@ -59,15 +68,22 @@ impl Driver for Postgres {
     fn open(url: &str, settings: &Settings, deadline: &Deadline) -> Result<Arc<dyn Backend>> {
         require_scheme(url, "PostgreSQL", Self::SCHEMES)?;
         let parameters = Parameters::parse(url, |name| std::env::var(name).ok())?;
-        let store = PostgresStore {
+        let mut store = PostgresStore {
             target: Arc::new(Target::new(&parameters)?),
             settings: settings.clone(),
+            migrated_from: None,
             local: PerProcess::new(),
         };
         // A wrong address is reported at once. A server that is full is worth waiting for.
-        store.run_retrying(&[Kind::ServerFull], deadline, |connection| {
-            store.target.schema.prepare(connection, settings).map_err(PgFailure::harmless)
+        let schema = &store.target.schema;
+        let is_ready = store.run_retrying(&[Kind::ServerFull], deadline, |connection| {
+            schema.is_ready(connection, settings).map_err(PgFailure::harmless)
         })?;
+        if !is_ready {
+            let set_up =
+                |connection: &mut _| schema.set_up(connection).map_err(PgFailure::harmless);
+            store.migrated_from = store.run(deadline, set_up)?;
+        }
         Ok(LogBackend::over(store, settings))
     }
 }
@@ -75,6 +91,7 @@ impl Driver for Postgres {
 struct PostgresStore {
     target: Arc<Target>,
     settings: Settings,
+    migrated_from: Option<u32>,
     local: PerProcess<Local>,
 }
 
@@ -82,6 +99,7 @@ struct PostgresStore {
 struct Local {
     pool: Pool<Connection>,
     chunks: ChunkCache,
+    contention: Contention,
     notifiers: Arc<Notifiers>,
     listener: Mutex<Option<Listener>>,
     vacuum: Vacuum,
@@ -94,6 +112,7 @@ impl PostgresStore {
             Local {
                 pool: Pool::new("PostgreSQL".into(), pool_size),
                 chunks: ChunkCache::default(),
+                contention: Contention::default(),
                 notifiers: Arc::default(),
                 listener: Mutex::new(None),
                 vacuum: Vacuum::default(),
@@ -132,7 +151,7 @@ impl PostgresStore {
         }
     }
 
-    /// Adds the first two arguments of every function that begins a transaction.
+    /// Adds the first three arguments of every function that begins a transaction.
     fn with_settings<'a>(
         &self,
         connection: &mut Connection,
@@ -140,7 +159,10 @@ impl PostgresStore {
         write: Write,
     ) -> Attempt<Statement<'a>> {
         let is_synced = write.is_synced(self.settings.durability);
-        Ok(call.arg(is_synced).arg(connection.configure(&self.target.schema)?))
+        Ok(call
+            .arg(format::VERSION as i32)
+            .arg(is_synced)
+            .arg(connection.configure(&self.target.schema)?))
     }
 
     /// `None` leaves the time to the server.
@@ -171,19 +193,6 @@ impl PostgresStore {
             connection.commit_one(statement).map_err(PgFailure::harmless)
         })
     }
-
-    /// Gives offsets to the topic's staged messages, in steps that each commit. While there is a
-    /// backlog of them, each step renews the deadline.
-    fn promote(&self, topic: &str, deadline: &mut Deadline) -> Result<()> {
-        let step = |connection: &mut Connection| {
-            let call = self.target.schema.scalar_call("promote");
-            Ok(self.with_settings(connection, call, Write::Durable)?.arg(self.clock()).arg(topic))
-        };
-        while column(only(&self.commit_repeatably(deadline, step)?)?, 0)? {
-            *deadline = deadline.renewed();
-        }
-        Ok(())
-    }
 }
 
 impl Store for PostgresStore {
@@ -191,44 +200,51 @@ impl Store for PostgresStore {
         "PostgreSQL"
     }
 
-    fn append(&self, topic: &str, chunks: &[NewChunk], deadline: &Deadline) -> Result<bool> {
-        let mut deadline = deadline.clone();
-        loop {
-            let rows = self.commit_one(&deadline, |connection| {
-                let function = if chunks.len() == 1 { "append" } else { "append_chunks" };
-                let call = self.target.schema.scalar_call(function);
-                let call = self.with_settings(connection, call, Write::Durable)?;
-                let call = call.arg(self.clock()).arg(topic);
-                Ok(match chunks {
-                    [chunk] => call.arg(chunk.count as i32).arg(&chunk.body[..]),
-                    _ => call
-                        .each(chunks, |chunk| chunk.count as i32)
-                        .each(chunks, |chunk| &chunk.body[..]),
-                })
-            })?;
-            match column(only(&rows)?, 0)? {
-                "done" => {
-                    self.local().notifiers.notify(topic);
-                    return Ok(true);
-                }
-                "staged" => self.promote(topic, &mut deadline)?,
-                _ => return Ok(false),
-            }
-        }
+    fn migrated_from(&self) -> Option<u32> {
+        self.migrated_from
     }
 
-    fn claim(&self, claim: &Claim, deadline: &Deadline) -> Result<Claimed> {
-        self.claim_run(claim, deadline.clone())
+    fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended> {
+        self.append_chunks(topic, append, deadline.clone())
     }
 
-    fn clear(
+    fn lease(
+        &self,
+        claim: &Claim,
+        deadline: &Deadline,
+        decide: &mut DecideLease,
+    ) -> Result<Claimed> {
+        self.run_lease(claim, deadline.clone(), decide)
+    }
+
+    fn settle(&self, call: &Settle, deadline: &Deadline) -> Result<Found> {
+        self.settle_runs(call, deadline)
+    }
+
+    fn inspect(
         &self,
         topic: &str,
         subscription: &str,
-        acks: &[Delivery],
         deadline: &Deadline,
-    ) -> Result<Vec<bool>> {
-        self.clear_members(topic, subscription, acks, deadline)
+        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
+    ) -> Result<()> {
+        if self.try_to_inspect(topic, subscription, deadline, look)? {
+            return Ok(());
+        }
+        let scopes = [Scope::Subscription { topic, subscription }];
+        let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
+        self.transact(&scopes, Write::Repeatable, deadline, &mut decide)
+    }
+
+    fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
+        let step = |connection: &mut Connection| {
+            let call = self.target.schema.scalar_call("forget_lapsed");
+            Ok(self
+                .with_settings(connection, call, Write::Repeatable)?
+                .arg(self.clock())
+                .arg(topic))
+        };
+        column(only(&self.commit_repeatably(deadline, step)?)?, 0)
     }
 
     fn transact(

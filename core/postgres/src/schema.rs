@@ -1,24 +1,35 @@
-//! The schema that holds Ackline's tables and functions, made on first use.
+//! The schema that holds Ackline's tables and functions, made or upgraded on first use.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::connection::{BEGIN, Connection};
 use crate::failure::Attempt;
-use crate::statement::{Statement, column, only};
+use crate::migration::migrate;
+use crate::statement::{Statement, bigint, column, only};
+use crate::transaction::roll_back;
 use ackline_backend::Settings;
+use ackline_backend::read_ahead::{FEW_BYTES, FEW_PAIRS, FEW_RUNS, LOG_AHEAD_BYTES};
+use ackline_rules::delivery::format::{self, too_new};
+use ackline_rules::delivery::rows::{Delays, TopicRow};
+use ackline_rules::time::NEVER;
 use ackline_rules::{Durability, Error, ErrorCode, Result};
 
-/// Covers the tables and the functions alike.
-const FORMAT_VERSION: i32 = 1;
+const FORMAT: i32 = format::VERSION as i32;
+/// Raise it with any change to [`FUNCTIONS`], and the next client to connect replaces them. Clients
+/// of the same format go on calling them, so they must keep their signatures and meaning.
+const FUNCTIONS_VERSION: i32 = 1;
 const OLDEST_SERVER: i32 = 150_000;
 /// PostgreSQL cuts longer names short, and two schemas would become one.
 const LONGEST_NAME: usize = 63;
 
-const SOURCES: [&str; 7] = [
-    include_str!("sql/tables.sql"),
+const FUNCTIONS: [&str; 10] = [
+    include_str!("sql/rows.sql"),
     include_str!("sql/locks.sql"),
+    include_str!("sql/dedup.sql"),
     include_str!("sql/log.sql"),
-    include_str!("sql/runs.sql"),
+    include_str!("sql/snapshot.sql"),
+    include_str!("sql/claim.sql"),
+    include_str!("sql/settle.sql"),
     include_str!("sql/read.sql"),
     include_str!("sql/write.sql"),
     include_str!("sql/application.sql"),
@@ -56,51 +67,95 @@ impl Schema {
         format!("{}.{name}", self.quoted)
     }
 
-    /// Checks the server and the stored format, and creates whatever is missing.
-    pub fn prepare(&self, connection: &mut Connection, settings: &Settings) -> Attempt<()> {
+    /// Checks the server and the stored format. False calls for [`set_up`](Self::set_up).
+    pub fn is_ready(&self, connection: &mut Connection, settings: &Settings) -> Attempt<bool> {
         check_server(connection, settings.durability)?;
-        if !self.look(connection)?.is_installed {
-            if !settings.create {
-                return Err(Error::not_set_up(&format!("in the schema {:?}", self.name)).into());
-            }
-            let lock = Statement::new("SELECT pg_advisory_xact_lock($1)").arg(self.seed());
-            connection.pipeline(&[Statement::new(BEGIN), lock])?;
-            let found = self.look(connection)?;
-            // IF NOT EXISTS would need the right to create schemas even when there is one.
-            if !found.exists {
-                connection.script(&format!("CREATE SCHEMA {}", self.quoted))?;
-            }
-            if !found.is_installed {
-                connection.script(&self.source())?;
-            }
-            connection.script("COMMIT")?;
+        match self.look(connection)? {
+            Found::Installed(installed) => Ok(installed.is_current()),
+            _ if settings.create => Ok(false),
+            _ => Err(Error::not_set_up(&format!("in the schema {:?}", self.name)).into()),
         }
-        self.check_format(connection)
+    }
+
+    /// Creates or upgrades the schema in one transaction, unless another client gets there first.
+    /// Answers with the older format that it found, if any.
+    pub fn set_up(&self, connection: &mut Connection) -> Attempt<Option<u32>> {
+        let lock = Statement::new("SELECT pg_advisory_xact_lock($1)").arg(self.seed());
+        connection.pipeline(&[Statement::new(BEGIN), lock])?;
+        let outcome = match self.look(connection) {
+            Ok(Found::Installed(installed)) if installed.is_current() => Ok(None),
+            Ok(Found::Installed(installed)) => self.upgrade(connection, &installed),
+            Ok(found) => self.create(connection, &found).map(|()| None),
+            Err(failure) => Err(failure),
+        };
+        let migrated_from = outcome.inspect_err(|_| roll_back(connection))?;
+        connection.script("COMMIT")?;
+        Ok(migrated_from)
+    }
+
+    fn create(&self, connection: &mut Connection, found: &Found) -> Attempt<()> {
+        // IF NOT EXISTS would need the right to create schemas even when there is one.
+        if matches!(found, Found::Nothing) {
+            connection.script(&format!("CREATE SCHEMA {}", self.quoted))?;
+        }
+        connection.script(&self.expand(include_str!("sql/tables.sql")))?;
+        // Replacing could overwrite another program's function.
+        self.install_functions(connection, &FUNCTIONS.concat())?;
+        connection.script(&self.expand(include_str!("sql/rights.sql")))
+    }
+
+    fn upgrade(&self, connection: &mut Connection, installed: &Installed) -> Attempt<Option<u32>> {
+        let Installed { format, owner, .. } = installed;
+        if !installed.may_upgrade {
+            let message = format!(
+                "the schema {:?} is from an earlier release, and only {owner} may upgrade it; \
+                 run `ackline migrate` as that role",
+                self.name
+            );
+            return Err(Error::new(ErrorCode::Unauthorized, message).into());
+        }
+        // New tables and functions must have the owner of the old ones, whoever runs this.
+        let text = "SELECT set_config('role', $1, true), set_config('lock_timeout', $2, true)";
+        let timeout = connection.timeout_ms().to_string();
+        connection.query(Statement::new(text).arg(owner.as_str()).arg(timeout.as_str()))?;
+        migrate(self, connection, *format)?;
+        connection.renew_deadline();
+        let source = FUNCTIONS.concat().replace("\nCREATE ", "\nCREATE OR REPLACE ");
+        self.install_functions(connection, &source)?;
+        Ok((*format < FORMAT).then_some(*format as u32))
+    }
+
+    fn install_functions(&self, connection: &mut Connection, source: &str) -> Attempt<()> {
+        let record = format!("UPDATE ackline.format SET functions = {FUNCTIONS_VERSION};");
+        connection.script(&self.expand(&(record + source)))
     }
 
     fn look(&self, connection: &mut Connection) -> Attempt<Found> {
-        let text = "SELECT EXISTS (
-                SELECT FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
-                WHERE c.relnamespace = n.oid AND c.relname = 'format' AND a.attname = 'version'
-            ) FROM pg_namespace n WHERE n.nspname = $1";
+        let text = "SELECT pg_get_userbyid(c.relowner)::text, pg_has_role(c.relowner, 'MEMBER')
+            FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'format'
+                AND EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attname = 'version')
+            WHERE n.nspname = $1";
         let rows = connection.query(Statement::new(text).arg(self.name.as_str()))?;
-        let is_installed = rows.first().map(|row| column(row, 0)).transpose()?;
-        Ok(Found { exists: is_installed.is_some(), is_installed: is_installed == Some(true) })
-    }
+        let Some(row) = rows.first() else { return Ok(Found::Nothing) };
+        let Some(owner) = column(row, 0)? else { return Ok(Found::EmptySchema) };
+        let may_upgrade = column(row, 1)?;
 
-    fn check_format(&self, connection: &mut Connection) -> Attempt<()> {
-        let text = format!("SELECT version FROM {}", self.table("format"));
-        let rows = connection.query(Statement::new(text))?;
-        let problem = match only(&rows).and_then(|row| column::<i32>(row, 0)) {
-            Ok(FORMAT_VERSION) => return Ok(()),
-            Ok(version) if version > FORMAT_VERSION => format!(
-                "has format {version}, from a newer release; this one reads format {FORMAT_VERSION}, so upgrade Ackline"
-            ),
-            _ => "belongs to another program; choose another with the URL's schema parameter"
-                .to_owned(),
-        };
-        Err(Error::new(ErrorCode::Incompatible, format!("the schema {:?} {problem}", self.name))
-            .into())
+        // Format 1 has no column for the functions.
+        let text = "SELECT version, (to_jsonb(f) ->> 'functions')::integer FROM ackline.format f";
+        let rows = connection.query(Statement::new(self.expand(text)))?;
+        let read = |row| Ok((column(row, 0)?, column::<Option<i32>>(row, 1)?.unwrap_or(0)));
+        let schema = format!("the schema {:?}", self.name);
+        match only(&rows).and_then(read) {
+            Ok((format @ 1..=FORMAT, functions)) => {
+                Ok(Found::Installed(Installed { format, functions, owner, may_upgrade }))
+            }
+            Ok((format, _)) if format > FORMAT => Err(too_new(&schema, format).into()),
+            _ => {
+                let advice = "choose another with the URL's schema parameter";
+                let message = format!("{schema} belongs to another program; {advice}");
+                Err(Error::new(ErrorCode::Incompatible, message).into())
+            }
+        }
     }
 
     /// Keeps the locks of different schemas apart.
@@ -108,24 +163,48 @@ impl Schema {
         (xxh3_64(self.name.as_bytes()) >> 1) as i64
     }
 
-    fn source(&self) -> String {
+    /// Puts this schema's name, and the numbers that Rust and SQL share, into `source`.
+    pub fn expand(&self, source: &str) -> String {
+        let numbers = [
+            (":format_version", FORMAT.into()),
+            (":lock_seed", self.seed()),
+            (":never", NEVER),
+            (":default_dedup_window", TopicRow::initial().dedup_window),
+            (":spare_offsets", bigint(Delays::SPARE.end)),
+            (":spare_time", Delays::SPARE.until),
+            (":few_runs", bigint(FEW_RUNS)),
+            (":few_pairs", bigint(FEW_PAIRS)),
+            (":few_bytes", bigint(FEW_BYTES)),
+            (":log_ahead_bytes", bigint(LOG_AHEAD_BYTES)),
+        ];
+        let put = |text: String, (name, number): (_, i64)| text.replace(name, &number.to_string());
         // The name goes inside function bodies, so it must not be able to end them.
         let mut tag = "$body$".to_owned();
         while self.name.contains(&tag) {
             tag.insert(1, '_');
         }
-        SOURCES
-            .concat()
-            .replace(":format_version", &FORMAT_VERSION.to_string())
-            .replace(":lock_seed", &self.seed().to_string())
-            .replace("$$", &tag)
-            .replace("ackline.", &format!("{}.", self.quoted))
+        let source = numbers.into_iter().fold(source.to_owned(), put);
+        source.replace("$$", &tag).replace("ackline.", &format!("{}.", self.quoted))
     }
 }
 
-struct Found {
-    exists: bool,
-    is_installed: bool,
+enum Found {
+    Nothing,
+    EmptySchema,
+    Installed(Installed),
+}
+
+struct Installed {
+    format: i32,
+    functions: i32,
+    owner: String,
+    may_upgrade: bool,
+}
+
+impl Installed {
+    fn is_current(&self) -> bool {
+        self.format == FORMAT && self.functions >= FUNCTIONS_VERSION
+    }
 }
 
 fn check_server(connection: &mut Connection, durability: Durability) -> Attempt<()> {

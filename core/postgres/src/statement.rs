@@ -6,7 +6,8 @@ use bytes::Bytes;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, Row};
 
-use ackline_rules::delivery::rows::{Offset, Outline, Run, Token};
+use crate::values::{Bits, Uuid};
+use ackline_rules::delivery::rows::{Chunk, Offset, Outline};
 use ackline_rules::{Error, Result};
 
 /// The function calls that a session has prepared, by their text.
@@ -17,13 +18,16 @@ pub struct Statement<'a> {
     text: String,
     is_call: bool,
     arguments: Vec<(Box<dyn ToSql + Send + Sync + 'a>, Type)>,
+    /// How many of them `text` already has places for.
+    placed: usize,
     /// The names of the last arguments.
     names: Vec<&'static str>,
 }
 
 impl<'a> Statement<'a> {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), is_call: false, arguments: Vec::new(), names: Vec::new() }
+        let (arguments, names) = (Vec::new(), Vec::new());
+        Self { text: text.into(), is_call: false, arguments, placed: 0, names }
     }
 
     /// `text` ends with the name of a function, whose arguments follow.
@@ -48,6 +52,14 @@ impl<'a> Statement<'a> {
         Vec<T>: Argument + 'a,
     {
         self.arg(items.into_iter().map(field).collect::<Vec<T>>())
+    }
+
+    /// Joins two calls of functions that answer true or false. `next` runs only after a true.
+    pub fn and(mut self, next: Self) -> Self {
+        let text = self.full_text() + &next.text.replacen("SELECT", " AND", 1);
+        let placed = self.arguments.len();
+        self.arguments.extend(next.arguments);
+        Self { text, placed, arguments: self.arguments, ..next }
     }
 
     /// Preparing spares the server parsing and planning each call: about a third of its work.
@@ -93,7 +105,7 @@ impl<'a> Statement<'a> {
             Some(named) => format!("{}=>${}", self.names[named], index + 1),
             None => format!("${}", index + 1),
         };
-        let places: Vec<_> = (0..self.arguments.len()).map(place).collect();
+        let places: Vec<_> = (self.placed..self.arguments.len()).map(place).collect();
         format!("{}({})", self.text, places.join(","))
     }
 }
@@ -102,28 +114,42 @@ pub trait Argument: ToSql + Send + Sync {
     const TYPE: Type;
 }
 
-macro_rules! arguments {
-    ($($rust:ty => $sql:ident,)*) => {
-        $(impl Argument for $rust {
+/// A type that also comes as null, and in arrays.
+pub trait Scalar: ToSql + Send + Sync {
+    const TYPE: Type;
+    const ARRAY: Type;
+}
+
+macro_rules! scalars {
+    ($($rust:ty => $sql:ident $array:ident,)*) => {
+        $(impl Scalar for $rust {
             const TYPE: Type = Type::$sql;
+            const ARRAY: Type = Type::$array;
         })*
     };
 }
 
-arguments! {
-    bool => BOOL,
-    i32 => INT4,
-    Option<i32> => INT4,
-    i64 => INT8,
-    Option<i64> => INT8,
-    &str => TEXT,
-    &[u8] => BYTEA,
-    Vec<bool> => BOOL_ARRAY,
-    Vec<i32> => INT4_ARRAY,
-    Vec<i64> => INT8_ARRAY,
-    Vec<&str> => TEXT_ARRAY,
-    Vec<String> => TEXT_ARRAY,
-    Vec<&[u8]> => BYTEA_ARRAY,
+scalars! {
+    bool => BOOL BOOL_ARRAY,
+    i32 => INT4 INT4_ARRAY,
+    i64 => INT8 INT8_ARRAY,
+    &str => TEXT TEXT_ARRAY,
+    &[u8] => BYTEA BYTEA_ARRAY,
+    Bits<'_> => VARBIT VARBIT_ARRAY,
+    Uuid => UUID UUID_ARRAY,
+}
+
+impl<T: Scalar> Scalar for Option<T> {
+    const TYPE: Type = T::TYPE;
+    const ARRAY: Type = T::ARRAY;
+}
+
+impl<T: Scalar> Argument for T {
+    const TYPE: Type = <T as Scalar>::TYPE;
+}
+
+impl<T: Scalar> Argument for Vec<T> {
+    const TYPE: Type = T::ARRAY;
 }
 
 /// Offsets and tokens always fit. A larger bound or limit means "no end".
@@ -137,11 +163,6 @@ pub fn only(rows: &[Row]) -> Result<&Row> {
 
 pub fn column<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<T> {
     row.try_get(index).map_err(|_| Error::damaged("schema"))
-}
-
-/// An aggregate of no rows is null.
-pub fn list<'a, T: FromSql<'a>>(row: &'a Row, index: usize) -> Result<Vec<T>> {
-    Ok(column::<Option<Vec<T>>>(row, index)?.unwrap_or_default())
 }
 
 pub fn offset(row: &Row, index: usize) -> Result<Offset> {
@@ -166,20 +187,7 @@ pub fn outline(row: &Row) -> Result<Outline> {
     })
 }
 
-pub fn run(token: i64, first: i64, open: &str, due: i64, holder: &str) -> Run {
-    let byte = |digits: &[u8]| digits.iter().rfold(0, |byte, digit| byte << 1 | digit & 1);
-    let open = open.as_bytes().chunks(8).map(byte).collect();
-    Run {
-        token: Token::from_bits(token as u64),
-        first: first as Offset,
-        open,
-        due,
-        holder: holder.to_owned(),
-    }
-}
-
-/// A run's members as the text of a bit string.
-pub fn open_bits(run: &Run) -> String {
-    let digits = |&byte: &u8| (0..8).map(move |bit| char::from(b'0' + (byte >> bit & 1)));
-    run.open.iter().flat_map(digits).collect()
+/// For an answer whose fifth column is the body.
+pub fn chunks(rows: &[Row]) -> Result<Vec<Chunk>> {
+    rows.iter().map(|row| Ok(Chunk { outline: outline(row)?, body: bytes(row, 4)? })).collect()
 }

@@ -5,22 +5,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::PostgresStore;
 use crate::connection::{BEGIN, Connection};
 use crate::failure::{Attempt, PgFailure};
-use crate::statement::{Statement, column, only};
+use crate::seen::Seen;
+use crate::snapshot::{Snapshot, Subscription};
+use crate::statement::{Statement, bytes, column, only};
 use crate::view::PostgresView;
 use crate::writes::Writes;
+use ackline_backend::read_ahead::{FEW_RUNS, RUNS_TO_COUNT};
 use ackline_backend::{Deadline, Decide, Scope, Write};
 use ackline_rules::Result;
+use ackline_rules::delivery::view::{SubscriptionChanges, View};
 
 /// What the scopes cover of one topic.
 #[derive(Default)]
-pub struct TopicScope<'a> {
-    pub whole: bool,
+struct TopicScope<'a> {
+    whole: bool,
     log: bool,
-    pub subscriptions: BTreeSet<&'a str>,
+    subscriptions: BTreeSet<&'a str>,
 }
 
 /// In the order in which locks are taken.
-pub type TopicScopes<'a> = BTreeMap<&'a str, TopicScope<'a>>;
+type TopicScopes<'a> = BTreeMap<&'a str, TopicScope<'a>>;
 
 enum TransactionEnd {
     Committed {
@@ -58,6 +62,71 @@ impl PostgresStore {
         }
     }
 
+    /// Calls `look` on a snapshot, with no lock. Returns false if it takes a transaction after all.
+    pub(super) fn try_to_inspect(
+        &self,
+        topic: &str,
+        subscription: &str,
+        deadline: &Deadline,
+        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
+    ) -> Result<bool> {
+        self.run(deadline, |connection| {
+            let call = self.target.schema.scalar_call("inspect");
+            let call = self.with_settings(connection, call, Write::Repeatable)?.arg(self.clock());
+            let call = call.arg(topic).arg(subscription).arg(RUNS_TO_COUNT as i32);
+            let rows = connection.commit_one(call).map_err(PgFailure::harmless)?;
+            let snapshot = Snapshot::read(bytes(only(&rows)?, 0)?, RUNS_TO_COUNT)?;
+            let lacks_runs = |it: &Subscription| it.ahead.earliest_runs(usize::MAX).is_none();
+            if snapshot.is_staged || snapshot.subscription.as_ref().is_some_and(lacks_runs) {
+                return Ok(false);
+            }
+            let seen = Seen::of_one(topic, subscription, snapshot);
+            let mut view = PostgresView::new(self, connection, seen);
+            view.is_locked = false;
+            let outcome = look(&mut view);
+            Ok(view.finish()?.map(|_| outcome).transpose()?.is_some())
+        })
+    }
+
+    pub(super) fn snapshot<'a>(&self, topic: &'a str, name: Option<&'a str>) -> Statement<'a> {
+        let call = self.target.schema.scalar_call("snapshot").arg(self.clock());
+        call.arg(topic).arg(name).arg(FEW_RUNS as i32)
+    }
+
+    /// Takes the locks and reads. It also names the topics that have staged messages.
+    fn begin(
+        &self,
+        connection: &mut Connection,
+        by_topic: &TopicScopes,
+        write: Write,
+    ) -> Attempt<(Seen, Vec<String>)> {
+        let mut addresses = Vec::new();
+        for (&topic, scope) in by_topic {
+            addresses.extend(scope.subscriptions.is_empty().then_some((topic, None)));
+            addresses.extend(scope.subscriptions.iter().map(|&name| (topic, Some(name))));
+        }
+        let whole = by_topic.iter().filter(|(_, scope)| scope.whole).map(|(&topic, _)| topic);
+        let names = |topic| self.target.schema.call("subscription_names").arg(topic);
+
+        let mut calls = vec![Statement::new(BEGIN), self.lock_scopes(connection, by_topic, write)?];
+        calls.extend(addresses.iter().map(|&(topic, name)| self.snapshot(topic, name)));
+        calls.extend(whole.clone().map(names));
+        let mut answers = connection.pipeline(&calls)?.into_iter().skip(2);
+
+        let (mut seen, mut staged) = (Seen::default(), Vec::new());
+        for (&(topic, name), rows) in addresses.iter().zip(&mut answers) {
+            let snapshot = Snapshot::read(bytes(only(&rows)?, 0)?, FEW_RUNS)?;
+            staged.extend(snapshot.is_staged.then(|| topic.to_owned()));
+            seen.add(topic, name, snapshot);
+        }
+        for (topic, rows) in whole.zip(answers) {
+            let names = rows.iter().map(|row| column(row, 0)).collect::<Result<_>>()?;
+            seen.topic_mut(topic)?.names = Some(names);
+        }
+        staged.dedup();
+        Ok((seen, staged))
+    }
+
     fn attempt(
         &self,
         connection: &mut Connection,
@@ -67,32 +136,22 @@ impl PostgresStore {
         decide: &mut Decide,
     ) -> Attempt<TransactionEnd> {
         let schema = &self.target.schema;
-        let opening = vec![Statement::new(BEGIN), self.lock_scopes(connection, by_topic, write)?];
-        let mut view =
-            match PostgresView::begin(connection, schema, opening, by_topic, self.clock()) {
-                Ok(view) => view,
-                Err(failure) => {
-                    roll_back(connection);
-                    return Err(failure.harmless());
-                }
-            };
-        if checks_staged && !view.staged.is_empty() {
-            let topics = view.staged;
+        let (seen, staged) = self.begin(connection, by_topic, write).map_err(|failure| {
             roll_back(connection);
-            return Ok(TransactionEnd::Staged(topics));
+            failure.harmless()
+        })?;
+        if checks_staged && !staged.is_empty() {
+            roll_back(connection);
+            return Ok(TransactionEnd::Staged(staged));
         }
 
+        let mut view = PostgresView::new(self, connection, seen);
         let changes = decide(&mut view);
-        let (now, reported, failure) = view.finish();
-        if let Some(failure) = failure {
-            return Err(failure.harmless());
-        }
+        let seen = view.finish()?.expect("nothing comes in between while the locks are held");
         let changes = changes.inspect_err(|_| roll_back(connection))?;
 
-        let mut writes = Writes::new(schema, now);
-        reported.iter().for_each(|(id, acks)| writes.forget_acks(*id, acks));
-        changes.iter().for_each(|topic| writes.change_topic(topic));
-        let Writes { mut statements, trims, .. } = writes;
+        let unchanged = SubscriptionChanges::default();
+        let Writes { mut statements, trims, .. } = Writes::of(schema, &seen, &changes, &unchanged);
         if statements.is_empty() {
             // The call may have found its work done by a commit that was never synced.
             if write == Write::Durable && write.is_synced(self.settings.durability) {
@@ -126,7 +185,7 @@ impl PostgresStore {
             if scope.whole || !scope.subscriptions.is_empty() {
                 locks.push(("topic", topic, "", scope.whole));
             }
-            if scope.whole || scope.log {
+            if scope.log {
                 locks.push(("log", topic, "", true));
             }
             locks.extend(
@@ -144,7 +203,7 @@ impl PostgresStore {
 }
 
 /// If this fails the connection is closed, which rolls back too.
-fn roll_back(connection: &mut Connection) {
+pub fn roll_back(connection: &mut Connection) {
     let _ = connection.script("ROLLBACK");
 }
 

@@ -1,61 +1,64 @@
 //! The rules' changes as calls of `sql/write.sql`.
 
+use std::collections::BTreeMap;
+
+use crate::append::with_messages;
 use crate::schema::Schema;
-use crate::statement::{Statement, bigint, open_bits};
-use ackline_rules::delivery::rows::{Delivery, Keyspace};
+use crate::seen::Seen;
+use crate::statement::{Statement, bigint};
+use crate::values::Bits;
+use ackline_backend::process::random;
+use ackline_rules::delivery::rows::{Run, Token};
 use ackline_rules::delivery::view::{PairChanges, SubscriptionChanges, TopicChanges};
-use ackline_rules::time::Micros;
 
 pub struct Writes<'a> {
     schema: &'a Schema,
-    now: Micros,
+    seen: &'a Seen,
     pub statements: Vec<Statement<'a>>,
     /// The places of the statements that answer whether to vacuum.
     pub trims: Vec<usize>,
 }
 
-/// The keyspace's number in the `cells` table, and its subscription if it has one.
-pub fn keyspace_place(keyspace: Keyspace<'_>) -> (i32, Option<&str>) {
-    match keyspace {
-        Keyspace::Topic => (0, None),
-        Keyspace::Open(subscription) => (1, Some(subscription)),
-        Keyspace::Kept(subscription) => (2, Some(subscription)),
-    }
-}
-
 impl<'a> Writes<'a> {
-    pub fn new(schema: &'a Schema, now: Micros) -> Self {
-        Self { schema, now, statements: Vec::new(), trims: Vec::new() }
+    /// `unchanged` is for the subscriptions that only have outside acks to forget.
+    pub fn of(
+        schema: &'a Schema,
+        seen: &'a Seen,
+        changes: &'a [TopicChanges],
+        unchanged: &'a SubscriptionChanges,
+    ) -> Self {
+        let mut writes = Self { schema, seen, statements: Vec::new(), trims: Vec::new() };
+        for (topic, name) in seen.reported() {
+            let of_topic = changes.iter().filter(|changes| changes.topic == topic);
+            if of_topic.flat_map(|it| &it.subscriptions).all(|changes| changes.name != name) {
+                let forget = change_subscription(schema, seen, topic, name, unchanged, false);
+                writes.statements.push(forget);
+            }
+        }
+        changes.iter().for_each(|topic| writes.change_topic(topic));
+        writes
     }
 
     pub fn wakes(changes: &TopicChanges) -> bool {
         changes.wake || changes.delete || !changes.append.is_empty()
     }
 
-    pub fn forget_acks(&mut self, subscription_id: i64, acks: &[Delivery]) {
-        let call = self.schema.call("forget_acks").arg(subscription_id);
-        self.statements.push(
-            call.each(acks, |ack| bigint(ack.token.bits())).each(acks, |ack| bigint(ack.offset)),
-        );
-    }
-
-    pub fn change_topic(&mut self, changes: &'a TopicChanges) {
+    fn change_topic(&mut self, changes: &'a TopicChanges) {
         let (schema, topic) = (self.schema, changes.topic.as_str());
-        let call = |function| schema.call(function).arg(topic);
+        let call = |function| schema.scalar_call(function).arg(topic);
         if changes.delete {
             self.statements.push(call("delete_topic"));
         }
-        if let Some(row) = &changes.row {
-            let appended: u64 = changes.append.iter().map(|chunk| u64::from(chunk.count)).sum();
-            self.statements.push(
-                call("put_topic")
-                    .arg(bigint(row.plain_from))
-                    .arg(&row.state[..])
-                    .arg(bigint(row.head - appended))
-                    .arg(self.now)
-                    .each(&changes.append, |chunk| chunk.count as i32)
-                    .each(&changes.append, |chunk| &chunk.body[..]),
-            );
+        // Clean-up may have changed the row since, so an append that only repeats it must not.
+        let stored = self.seen.topic(topic).ok().and_then(|it| it.found.as_ref());
+        let is_new = |_: &_| stored.is_none() || changes.append.is_empty();
+        if let Some(row) = changes.row.as_ref().filter(is_new) {
+            let put = call("put_topic").arg(bigint(row.plain_from)).arg(&row.state[..]);
+            self.statements.push(put.arg(row.dedup_window).arg(row.has_max_age));
+        }
+        if !changes.append.is_empty() {
+            let append = call("append_decided").arg(self.seen.now);
+            self.statements.push(with_messages(append, topic, &changes.append));
         }
         if !(changes.rewrite.is_empty() && changes.delete_chunks.is_empty()) {
             self.trims.push(self.statements.len());
@@ -67,59 +70,74 @@ impl<'a> Writes<'a> {
                     .each(&changes.delete_chunks, |&last| bigint(last)),
             );
         }
-        self.change_pairs(topic, Keyspace::Topic, &changes.pairs);
-        for subscription in &changes.subscriptions {
-            self.change_subscription(topic, subscription);
+        if !changes.pairs.is_empty() {
+            self.statements.push(with_pairs(call("change_topic_pairs"), &changes.pairs));
+        }
+        for one in &changes.subscriptions {
+            self.statements.push(match one.delete {
+                true => call("delete_subscription").arg(one.name.as_str()),
+                false => change_subscription(schema, self.seen, topic, &one.name, one, false),
+            });
         }
         if Self::wakes(changes) {
             self.statements.push(call("ring"));
         }
     }
+}
 
-    fn change_subscription(&mut self, topic: &'a str, changes: &'a SubscriptionChanges) {
-        let (schema, name) = (self.schema, changes.name.as_str());
-        let call = |function| schema.call(function).arg(topic).arg(name);
-        if changes.delete {
-            self.statements.push(call("delete_subscription"));
-        }
-        if let Some(row) = &changes.row {
-            let put =
-                call("put_subscription").arg(bigint(row.cursor)).arg(row.gate).arg(&row.state[..]);
-            self.statements.push(put);
-        }
-        if changes.reset {
-            self.statements.push(call("reset_subscription"));
-        }
-        if !(changes.delete_runs.is_empty() && changes.put_runs.is_empty()) {
-            self.statements.push(
-                call("change_runs")
-                    .each(&changes.delete_runs, |&token| bigint(token.bits()))
-                    .each(&changes.put_runs, |run| bigint(run.token.bits()))
-                    .each(&changes.put_runs, |run| bigint(run.first))
-                    .each(&changes.put_runs, open_bits)
-                    .each(&changes.put_runs, |run| run.due)
-                    .each(&changes.put_runs, |run| run.holder.as_str()),
-            );
-        }
-        self.change_pairs(topic, Keyspace::Open(name), &changes.open);
-        self.change_pairs(topic, Keyspace::Kept(name), &changes.kept);
-    }
+pub fn change_subscription<'a>(
+    schema: &Schema,
+    seen: &Seen,
+    topic: &'a str,
+    name: &'a str,
+    changes: &'a SubscriptionChanges,
+    wake: bool,
+) -> Statement<'a> {
+    let (row, acks) = (changes.row.as_ref(), seen.reported_acks(topic, name));
+    let runs = run_changes(changes);
+    let whole = |change: &RunChange<'a>| match *change {
+        RunChange::Put(run) => Some(run),
+        RunChange::Renew(_) | RunChange::Delete => None,
+    };
+    let any = |change: &RunChange<'a>| match *change {
+        RunChange::Put(run) | RunChange::Renew(run) => Some(run),
+        RunChange::Delete => None,
+    };
+    let call = (schema.scalar_call("change_subscription").arg(topic).arg(name))
+        .arg(random().cast_signed())
+        .arg(wake)
+        .arg(changes.reset)
+        .arg(row.map(|row| bigint(row.cursor)))
+        .arg(row.map(|row| row.gate))
+        .arg(row.map(|row| &row.state[..]))
+        .each(&changes.delete_notes, |&id| bigint(id))
+        .each(acks, |ack| bigint(ack.token.bits()))
+        .each(acks, |ack| bigint(ack.offset))
+        .each(runs.keys(), |token| bigint(token.bits()))
+        .each(runs.values(), |it| whole(it).map(|run| bigint(run.members.first)))
+        .each(runs.values(), |it| whole(it).map(|run| Bits(&run.members.open)))
+        .each(runs.values(), |it| any(it).map(|run| run.due))
+        .each(runs.values(), |it| whole(it).map(|run| run.holder.as_str()))
+        .each(runs.values(), |it| any(it).map(|run| &run.state[..]));
+    with_pairs(with_pairs(call, &changes.open), &changes.kept)
+}
 
-    fn change_pairs(&mut self, topic: &'a str, keyspace: Keyspace<'a>, changes: &'a PairChanges) {
-        if changes.is_empty() {
-            return;
-        }
-        let (number, subscription) = keyspace_place(keyspace);
-        self.statements.push(
-            (self
-                .schema
-                .call("change_cells")
-                .arg(topic)
-                .arg(subscription.unwrap_or_default())
-                .arg(number))
-            .each(&changes.delete, |key| &key[..])
-            .each(&changes.put, |(key, _)| &key[..])
-            .each(&changes.put, |(_, value)| &value[..]),
-        );
-    }
+pub enum RunChange<'a> {
+    Put(&'a Run),
+    Renew(&'a Run),
+    Delete,
+}
+
+/// In the order in which their rows are locked.
+pub fn run_changes(changes: &SubscriptionChanges) -> BTreeMap<Token, RunChange<'_>> {
+    let deleted = changes.delete_runs.iter().map(|&token| (token, RunChange::Delete));
+    let put = changes.put_runs.iter().map(|run| (run.token, RunChange::Put(run)));
+    let renewed = changes.renew_runs.iter().map(|run| (run.token, RunChange::Renew(run)));
+    deleted.chain(put).chain(renewed).collect()
+}
+
+fn with_pairs<'a>(call: Statement<'a>, changes: &'a PairChanges) -> Statement<'a> {
+    let deleted = changes.delete.iter().map(|key| (&key[..], None));
+    let all = deleted.chain(changes.put.iter().map(|(key, value)| (&key[..], Some(&value[..]))));
+    call.each(all.clone(), |(key, _)| key).each(all, |(_, value)| value)
 }

@@ -2,10 +2,12 @@
 
 mod chunks;
 mod config;
+mod dedup;
 #[cfg(test)]
 mod fuzz;
 mod hot;
 mod layout;
+mod migration;
 mod net;
 mod notifier;
 mod reply;
@@ -27,12 +29,14 @@ use self::reply::Reply;
 use self::script::Inputs;
 use ackline_backend::clock::ManualClock;
 use ackline_backend::process::{PerProcess, random};
+use ackline_backend::read_ahead::{FEW_RUNS, RUNS_TO_COUNT};
 use ackline_backend::url::require_scheme;
 use ackline_backend::{
-    Backend, Claim, Claimed, Deadline, Decide, Driver, LogBackend, Notifier, Scope, Settings,
-    Store, Write,
+    Appended, Backend, Claim, Claimed, Contention, Deadline, Decide, DecideLease, Driver, Found,
+    LogBackend, Notifier, Scope, Settings, Settle, Store, Write,
 };
-use ackline_rules::delivery::rows::{Delivery, NewChunk};
+use ackline_rules::delivery::rows::Append;
+use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::report::log_store_capabilities;
 use ackline_rules::time::Micros;
 use ackline_rules::{Capabilities, Capability, Durability, Error, Result};
@@ -58,10 +62,11 @@ impl Driver for Redis {
         require_scheme(url, "Redis", Self::SCHEMES)?;
         let config = Config::parse(url)?;
         script::prepare();
-        let store = RedisStore {
+        let mut store = RedisStore {
             keys: Keys::new(&config.prefix),
             target: Arc::new(Target::new(config, settings)?),
             clock: settings.clock.clone(),
+            migrated_from: None,
             local: PerProcess::new(),
         };
         if !settings.create {
@@ -70,14 +75,18 @@ impl Driver for Redis {
         let (servers, key) = (&store.local().servers, store.keys.format());
         let mut inputs = Inputs::default();
         inputs.key(&key);
-        check_format(
-            &servers
-                .run_first(&key, deadline, |connection| script::OPEN.run(connection, &inputs))?
-                .bytes()?,
-        )?;
+        let open = |connection: &mut Connection| script::OPEN.run(connection, &inputs);
+        let stored = servers.run_first(&key, deadline, open)?.bytes()?;
         if settings.durability == Durability::Strict {
             // Connecting checks a primary's settings.
             servers.run_everywhere(deadline, |_| Ok(()))?;
+        }
+        match check_format(&stored) {
+            Err(RedisFailure::Unmigrated) => {
+                migration::migrate_all(&store, deadline)?;
+                store.migrated_from = Some(reply::decimal(&stored)?);
+            }
+            outcome => outcome.map_err(RedisFailure::into_error)?,
         }
         Ok(LogBackend::over(store, settings))
     }
@@ -87,6 +96,7 @@ struct RedisStore {
     keys: Keys,
     target: Arc<Target>,
     clock: Option<ManualClock>,
+    migrated_from: Option<u32>,
     local: PerProcess<Local>,
 }
 
@@ -95,6 +105,7 @@ struct Local {
     servers: Arc<Servers>,
     notifiers: Arc<Notifiers>,
     cache: ChunkCache,
+    contention: Contention,
     next_stamp: AtomicU64,
 }
 
@@ -104,6 +115,7 @@ impl RedisStore {
             servers: Arc::new(Servers::new(self.target.clone())),
             notifiers: Arc::default(),
             cache: ChunkCache::default(),
+            contention: Contention::default(),
             next_stamp: random().into(),
         })
     }
@@ -115,6 +127,36 @@ impl RedisStore {
             redis::Value::Int(0) => Err(Error::not_set_up("under this prefix in Redis")),
             _ => Ok(()),
         }
+    }
+
+    /// Calls `attempt` with a connection to the topic's primary. If that finds the topic in an
+    /// older format, it is migrated first.
+    fn run_on<T>(
+        &self,
+        topic: &str,
+        deadline: &Deadline,
+        attempt: impl FnMut(&mut Connection) -> Attempt<T>,
+    ) -> Result<T> {
+        self.run_on_all(&[topic], deadline, attempt)
+    }
+
+    /// The same for topics that are on one primary.
+    fn run_on_all<T>(
+        &self,
+        topics: &[&str],
+        deadline: &Deadline,
+        mut attempt: impl FnMut(&mut Connection) -> Attempt<T>,
+    ) -> Result<T> {
+        let key = topics.first().map_or_else(|| self.keys.format(), |it| self.keys.topic(it).hash);
+        let mut unless_old = |connection: &mut Connection| match attempt(connection) {
+            Err(RedisFailure::Unmigrated) => Ok(None),
+            outcome => outcome.map(Some),
+        };
+        if let Some(answer) = self.local().servers.run(&key, deadline, &mut unless_old)? {
+            return Ok(answer);
+        }
+        topics.iter().try_for_each(|topic| migration::migrate_topic(self, topic, deadline))?;
+        self.local().servers.run(&key, &deadline.renewed(), attempt)
     }
 
     /// Marks a version. A counter in the server would repeat once a topic was made again or a
@@ -145,22 +187,41 @@ impl Store for RedisStore {
         capabilities
     }
 
-    fn append(&self, topic: &str, chunks: &[NewChunk], deadline: &Deadline) -> Result<bool> {
-        hot::append(self, topic, chunks, deadline)
+    fn migrated_from(&self) -> Option<u32> {
+        self.migrated_from
     }
 
-    fn claim(&self, claim: &Claim, deadline: &Deadline) -> Result<Claimed> {
-        hot::claim(self, claim, deadline)
+    fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended> {
+        hot::append(self, topic, append, deadline)
     }
 
-    fn clear(
+    fn lease(
+        &self,
+        claim: &Claim,
+        deadline: &Deadline,
+        decide: &mut DecideLease,
+    ) -> Result<Claimed> {
+        transaction::lease(self, claim, deadline, decide)
+    }
+
+    fn settle(&self, call: &Settle, deadline: &Deadline) -> Result<Found> {
+        hot::settle(self, call, deadline)
+    }
+
+    fn inspect(
         &self,
         topic: &str,
         subscription: &str,
-        acks: &[Delivery],
         deadline: &Deadline,
-    ) -> Result<Vec<bool>> {
-        hot::clear(self, topic, subscription, acks, deadline)
+        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
+    ) -> Result<()> {
+        let scopes = [Scope::Subscription { topic, subscription }];
+        let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
+        transaction::run(self, &scopes, RUNS_TO_COUNT, deadline, &mut decide)
+    }
+
+    fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
+        dedup::forget_lapsed(self, topic, deadline)
     }
 
     /// The server's settings decide what is synced.
@@ -171,7 +232,7 @@ impl Store for RedisStore {
         deadline: &Deadline,
         decide: &mut Decide,
     ) -> Result<()> {
-        transaction::run(self, scopes, deadline, decide)
+        transaction::run(self, scopes, FEW_RUNS, deadline, decide)
     }
 
     fn topic_names(&self, deadline: &Deadline) -> Result<Vec<String>> {

@@ -25,6 +25,11 @@ impl Reply {
         Self::new(self.0.next().ok_or_else(unexpected)?)
     }
 
+    pub fn optional_list(&mut self) -> Result<Option<Self>> {
+        let value = self.0.next().ok_or_else(unexpected)?;
+        (value != Value::Nil).then(|| Self::new(value)).transpose()
+    }
+
     pub fn integer<T: TryFrom<i64>>(&mut self) -> Result<T> {
         match self.0.next() {
             Some(Value::Int(number)) => number.try_into().map_err(|_| unexpected()),

@@ -2,11 +2,16 @@
 
 use std::sync::LazyLock;
 
+use bytes::Bytes;
 use redis::{ToRedisArgs, Value};
 
-use crate::layout::FORMAT;
+use crate::dedup;
+use crate::layout::field::{SUBSCRIPTION_FIELDS, TOPIC_FIELDS};
+use crate::layout::{FORMAT, check_format};
 use crate::net::{Attempt, Connection, Packed, RedisFailure};
 use crate::reply::Reply;
+use ackline_backend::read_ahead::{FEW_BYTES, FEW_PAIRS, FEW_RUNS, LOG_AHEAD_BYTES};
+use ackline_rules::delivery::rows::{Delays, TopicRow};
 
 const COMMON: &str = include_str!("lua/common.lua");
 
@@ -16,22 +21,44 @@ macro_rules! script {
     ($flags:literal, $($file:literal),+) => {
         LazyLock::new(|| {
             let body = concat!($(include_str!(concat!("lua/", $file, ".lua"))),+);
-            Script::new(format!("#!lua{}\nlocal FORMAT = '{FORMAT}'\n{COMMON}{body}", $flags))
+            Script::new(format!("#!lua{}\n{}", $flags, with_constants([COMMON, body].concat())))
         })
     };
 }
 
 pub static OPEN: LazyLock<Script> = script!(" flags=allow-oom", "open");
-pub static APPEND: LazyLock<Script> = script!("", "append");
-pub static CLAIM: LazyLock<Script> = script!(" flags=allow-oom", "log", "claim");
-pub static CLEAR: LazyLock<Script> = script!(" flags=allow-oom", "clear");
-pub static READ: LazyLock<Script> = script!(" flags=allow-oom", "inputs", "log", "guard", "read");
-pub static COMMIT: LazyLock<Script> = script!(" flags=allow-oom", "inputs", "guard", "commit");
-pub static COMMIT_PUBLISH: LazyLock<Script> = script!("", "inputs", "guard", "commit");
+pub static APPEND: LazyLock<Script> = script!("", "dedup", "append");
+pub static CLAIM: LazyLock<Script> = script!(" flags=allow-oom", "log", "snapshot", "claim");
+pub static SETTLE: LazyLock<Script> = script!(" flags=allow-oom", "settle");
+pub static TIDY: LazyLock<Script> = script!(" flags=allow-oom", "tidy");
+pub static READ: LazyLock<Script> =
+    script!(" flags=allow-oom", "inputs", "log", "pick", "snapshot", "guard", "read");
+pub static COMMIT: LazyLock<Script> =
+    script!(" flags=allow-oom", "inputs", "pick", "guard", "commit");
+pub static COMMIT_PUBLISH: LazyLock<Script> = script!("", "inputs", "pick", "guard", "commit");
+
+/// Writes the values that Rust and Lua share in place of their names, so that they cost a call nothing.
+fn with_constants(source: String) -> String {
+    let table = |names: &[&str]| format!("{{ '{}' }}", names.join("', '"));
+    let constants = [
+        ("FORMAT", format!("'{FORMAT}'")),
+        ("DEFAULT_DEDUP_WINDOW", format!("'{}'", TopicRow::initial().dedup_window)),
+        ("DIGESTS_BYTES", (dedup::GROUP * 16).to_string()),
+        ("SPARE_OFFSETS", Delays::SPARE.end.to_string()),
+        ("SPARE_TIME", Delays::SPARE.until.to_string()),
+        ("FEW_RUNS", FEW_RUNS.to_string()),
+        ("FEW_PAIRS", FEW_PAIRS.to_string()),
+        ("FEW_BYTES", FEW_BYTES.to_string()),
+        ("LOG_AHEAD_BYTES", LOG_AHEAD_BYTES.to_string()),
+        ("TOPIC_FIELDS", table(&TOPIC_FIELDS)),
+        ("SUBSCRIPTION_FIELDS", table(&SUBSCRIPTION_FIELDS)),
+    ];
+    constants.iter().fold(source, |source, (name, value)| source.replace(name, value))
+}
 
 /// Hashes every script now. A fork in the middle of that would leave the child waiting for ever.
 pub fn prepare() {
-    for script in [&OPEN, &APPEND, &CLAIM, &CLEAR, &READ, &COMMIT, &COMMIT_PUBLISH] {
+    for script in [&OPEN, &APPEND, &CLAIM, &SETTLE, &TIDY, &READ, &COMMIT, &COMMIT_PUBLISH] {
         LazyLock::force(script);
     }
 }
@@ -61,6 +88,23 @@ impl Script {
             word @ Value::BulkString(_) => Value::Array(vec![word]),
             list => list,
         })?)
+    }
+
+    /// The script's first word and the rest of its reply, unless that word says that nothing ran.
+    pub fn run_checked(
+        &self,
+        connection: &mut Connection,
+        inputs: &Inputs,
+    ) -> Attempt<(Bytes, Reply)> {
+        let mut reply = self.run(connection, inputs)?;
+        let outcome = reply.bytes()?;
+        match &outcome[..] {
+            b"locked" => return Err(RedisFailure::Locked),
+            b"conflict" => return Err(RedisFailure::Conflict),
+            b"format" => check_format(&reply.bytes()?)?,
+            _ => {}
+        }
+        Ok((outcome, reply))
     }
 }
 

@@ -31,6 +31,9 @@ DECLARE
     _headers CONSTANT bytea := ackline.encode_headers(headers);
     _now CONSTANT bigint := ackline.clock();
     _id CONSTANT bytea := substr(int8send(_now), 2) || substr(sha256(uuid_send(gen_random_uuid())), 1, 9);
+    -- Format 2, a checksum by SHA-256, and no extras.
+    _front CONSTANT bytea := _id || decode('a2c20000', 'hex');
+    _rest bytea;
 BEGIN
     -- The pattern finds U+0000 to U+001F and U+007F to U+009F, whatever the database's encoding.
     IF _name IS NULL OR length(_name) NOT BETWEEN 1 AND 255
@@ -46,12 +49,10 @@ BEGIN
     ELSIF length(_key) > 1024 THEN
         RAISE program_limit_exceeded USING MESSAGE = 'the key is over 1 KiB; use a shorter one, or a hash';
     END IF;
-    INSERT INTO ackline.staged (staged_at, topic, record) VALUES (
-        _now,
-        publish.topic,
-        _id || int8send(0) || int2send(coalesce(length(_key), -1)::smallint) || int4send(length(_headers))
-            || coalesce(_key, '') || _headers || payload
-    );
+    _rest := int2send(coalesce(length(_key), -1)::smallint) || int4send(length(_headers))
+        || coalesce(_key, '') || _headers || payload;
+    INSERT INTO ackline.staged (staged_at, topic, record)
+    VALUES (_now, publish.topic, _front || substr(sha256(_front || _rest), 1, 4) || _rest);
     PERFORM ackline.ring(topic);
     RETURN encode(_id, 'hex');
 END $$;
@@ -81,8 +82,9 @@ BEGIN
     END IF;
 
     -- A count, then that many items of an 8-byte token and a 16-byte mask.
-    SELECT c.value INTO _listed FROM ackline.cells c
-    WHERE c.owner_id = _id AND c.shelf = 1 AND c.key = decode('01', 'hex') || int8send(_offset / 128) FOR SHARE;
+    SELECT c.value INTO _listed FROM ackline.pairs c
+    WHERE c.owner_id = (SELECT s.open_id FROM ackline.subscriptions s WHERE s.id = _id)
+        AND c.keyspace = 1 AND c.key = decode('01', 'hex') || int8send(_offset / 128) FOR SHARE;
     RETURN FOUND AND EXISTS (
         SELECT FROM generate_series(0, get_byte(_listed, 0) - 1) item
         WHERE substr(_listed, 2 + item * 24, 8) = int8send(_token)
@@ -147,7 +149,3 @@ BEGIN
     -- The ack may free a key.
     PERFORM ackline.ring(_topic);
 END $$;
-
-REVOKE ALL ON FUNCTION
-    ackline.publish(text, bytea, text, jsonb), ackline.publish(text, text, text, jsonb), ackline.ack(text)
-FROM PUBLIC;

@@ -6,8 +6,8 @@
 --   kind          exclusive                              shared
 --   topic         a transaction on the whole topic       all work on one subscription
 --   log           whatever gives out offsets
---   subscription  a transaction on the subscription      claim, clear
---   cursor        claim
+--   cursor        a lease
+--   subscription  a transaction on the subscription      a lease, a settling call
 --
 -- Two more kinds are flags, which are held shared and only ever tested.
 --
@@ -60,14 +60,61 @@ BEGIN
     RETURN true;
 END $$;
 
--- Starts each of the client's transactions, and is always true. A session that is already
--- configured passes a timeout only if the call has less time left than the session's setting.
-CREATE FUNCTION ackline.enter(durable boolean, timeout_ms integer) RETURNS boolean LANGUAGE sql AS $$
-    SELECT (timeout_ms IS NULL OR ackline.configure(timeout_ms, true)) AND (
+-- A release that shuts older ones out replaces this. A constant costs a call nothing to read.
+CREATE FUNCTION ackline.oldest_writer() RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+    SELECT :format_version
+$$;
+
+CREATE FUNCTION ackline.refuse_old_client() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE SQLSTATE 'AK002' USING MESSAGE = ackline.oldest_writer();
+END $$;
+
+-- Starts each of the client's transactions, and is always true. Every function that calls it takes
+-- these three arguments first: the client's format, whether the commit waits for the disk, and the
+-- timeout for locks, which is null if the session's own setting will do.
+CREATE FUNCTION ackline.enter(format integer, durable boolean, timeout_ms integer)
+RETURNS boolean LANGUAGE sql AS $$
+    SELECT (format >= ackline.oldest_writer() OR ackline.refuse_old_client())
+    AND (timeout_ms IS NULL OR ackline.configure(timeout_ms, true)) AND (
         durable AND current_setting('synchronous_commit') <> 'off'
         OR set_config('synchronous_commit', CASE WHEN durable THEN 'on' ELSE 'off' END, true) IS NOT NULL
     )
 $$;
+
+-- For a transaction that outlasts a round trip: a client that freezes must not keep its locks.
+CREATE FUNCTION ackline.limit_idling(timeout_ms integer) RETURNS boolean LANGUAGE sql AS $$
+    SELECT set_config('idle_in_transaction_session_timeout', greatest(timeout_ms, 5000)::text, true)
+        IS NOT NULL
+$$;
+
+-- Takes the locks of a lease, and is always true.
+CREATE FUNCTION ackline.lock_for_lease(topic text, subscription text, stops_settling boolean)
+RETURNS boolean LANGUAGE sql AS $$
+    SELECT ackline.share(ackline.lock_key('topic', topic))
+        AND ackline.hold(ackline.lock_key('cursor', topic, subscription))
+        AND CASE WHEN stops_settling THEN ackline.hold(ackline.lock_key('subscription', topic, subscription))
+            ELSE ackline.share(ackline.lock_key('subscription', topic, subscription)) END
+$$;
+
+-- Begins a transaction of the rules. A missing topic's log is locked too, so that no publish
+-- creates the topic meanwhile.
+CREATE FUNCTION ackline.lock_scopes(
+    _format integer, _durable boolean, _timeout_ms integer,
+    _kinds text[], _topics text[], _subscriptions text[], _exclusive boolean[]
+) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _key bigint;
+BEGIN
+    PERFORM ackline.enter(_format, _durable, _timeout_ms), ackline.limit_idling(_timeout_ms);
+    FOR _i IN 1..cardinality(_kinds) LOOP
+        _key := ackline.lock_key(_kinds[_i], _topics[_i], _subscriptions[_i]);
+        PERFORM CASE WHEN _exclusive[_i] THEN ackline.hold(_key) ELSE ackline.share(_key) END;
+        IF _kinds[_i] = 'topic' AND _exclusive[_i] AND ackline.topic_id(_topics[_i]) IS NULL THEN
+            PERFORM ackline.hold(ackline.lock_key('log', _topics[_i]));
+        END IF;
+    END LOOP;
+END $$;
 
 -- The pins of all open transactions, among other numbers, if any is in this subscription.
 -- Call it before reading acks: a pin goes only once its ack can be seen.

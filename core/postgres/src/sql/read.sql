@@ -1,37 +1,6 @@
--- How a transaction of the rules begins and reads.
+-- What the rules read when their snapshot lacks it.
 --
 -- Lists are walked one key at a time: a plan for a whole list may scan all of an owner's rows.
-
-CREATE FUNCTION ackline.lock_scopes(
-    _durable boolean, _timeout_ms integer,
-    _kinds text[], _topics text[], _subscriptions text[], _exclusive boolean[]
-) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    _key bigint;
-BEGIN
-    -- A client that freezes or vanishes must not keep its locks.
-    PERFORM ackline.enter(_durable, _timeout_ms),
-        set_config('idle_in_transaction_session_timeout', greatest(_timeout_ms, 5000)::text, true);
-    FOR _i IN 1..cardinality(_kinds) LOOP
-        _key := ackline.lock_key(_kinds[_i], _topics[_i], _subscriptions[_i]);
-        IF _exclusive[_i] THEN
-            PERFORM pg_advisory_xact_lock(_key);
-        ELSE
-            PERFORM pg_advisory_xact_lock_shared(_key);
-        END IF;
-    END LOOP;
-END $$;
-
-CREATE FUNCTION ackline.read_topic(
-    _clock bigint, _topic text,
-    OUT now bigint, OUT staged boolean, OUT id bigint, OUT head bigint, OUT plain_from bigint, OUT state bytea
-) LANGUAGE plpgsql AS $$
-BEGIN
-    SELECT t.id, t.head, t.plain_from, t.state INTO id, head, plain_from, state
-    FROM ackline.topic_heads t WHERE t.name = _topic;
-    staged := EXISTS (SELECT FROM ackline.staged s WHERE s.topic = _topic);
-    now := coalesce(_clock, ackline.clock());
-END $$;
 
 CREATE FUNCTION ackline.subscription_names(_topic text) RETURNS SETOF text LANGUAGE plpgsql AS $$
 BEGIN
@@ -39,76 +8,50 @@ BEGIN
     WHERE s.topic_id = (SELECT t.id FROM ackline.topics t WHERE t.name = _topic);
 END $$;
 
--- The subscription with what the rules usually ask next: its outside acks, its first _few runs
--- and the first _few pairs of its open keyspace, large values left out.
-CREATE FUNCTION ackline.read_subscription(_topic text, _subscription text, _few integer)
-RETURNS TABLE (
-    id bigint, cursor bigint, gate bigint, state bytea,
-    pins bigint[], ack_tokens bigint[], ack_offsets bigint[],
-    cell_keys bytea[], cell_values bytea[],
-    tokens bigint[], firsts bigint[], opens text[], dues bigint[], holders text[]
-) LANGUAGE plpgsql AS $$
-DECLARE
-    _pins CONSTANT bigint[] := ackline.pins(_topic, _subscription);
+-- These two answer with runs as a snapshot has them.
+CREATE FUNCTION ackline.read_runs(_id bigint, _tokens bigint[]) RETURNS bytea LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN QUERY
-    SELECT s.id, s.cursor, s.gate, s.state, _pins, acks.*, cells.*, runs.*
-    FROM ackline.subscriptions s,
-    LATERAL (
-        SELECT array_agg(a.token) AS tokens, array_agg(a.position) AS positions
-        FROM ackline.acks a WHERE a.subscription_id = s.id
-    ) acks,
-    LATERAL (
-        SELECT array_agg(c.key) AS keys, array_agg(CASE WHEN length(c.value) <= 4096 THEN c.value END) AS values
-        FROM (
-            SELECT * FROM ackline.cells c WHERE c.owner_id = s.id AND c.shelf = 1 ORDER BY c.key LIMIT _few
-        ) c
-    ) cells,
-    LATERAL (
-        SELECT array_agg(r.token) AS tokens, array_agg(r.first) AS firsts, array_agg(r.open::text) AS opens,
-            array_agg(r.due) AS dues, array_agg(r.holder) AS holders
-        FROM (
-            SELECT * FROM ackline.runs r WHERE r.subscription_id = s.id AND r.due >= 0 ORDER BY r.due LIMIT _few
-        ) r
-    ) runs
-    WHERE s.topic_id = (SELECT t.id FROM ackline.topics t WHERE t.name = _topic) AND s.name = _subscription;
+    RETURN (
+        SELECT coalesce(string_agg(found.run, ''), '') FROM unnest(_tokens) wanted, LATERAL (
+            SELECT ackline.packed_run(r) AS run FROM ackline.runs r
+            WHERE r.token = wanted AND r.subscription_id = _id LIMIT 1
+        ) found
+    );
 END $$;
 
-CREATE FUNCTION ackline.read_runs(_id bigint, _tokens bigint[])
-RETURNS TABLE (token bigint, first bigint, open text, due bigint, holder text) LANGUAGE plpgsql AS $$
+CREATE FUNCTION ackline.read_earliest_runs(_id bigint, _limit bigint) RETURNS bytea LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN QUERY SELECT found.* FROM unnest(_tokens) wanted, LATERAL (
-        SELECT r.token, r.first, r.open::text, r.due, r.holder FROM ackline.runs r
-        WHERE r.token = wanted AND r.subscription_id = _id LIMIT 1
-    ) found;
+    RETURN (SELECT coalesce(string_agg(ackline.packed_run(r), ''), '') FROM ackline.runs_from(_id, 0, _limit) r);
 END $$;
 
-CREATE FUNCTION ackline.earliest_runs(_id bigint, _limit bigint)
-RETURNS TABLE (token bigint, first bigint, open text, due bigint, holder text) LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN QUERY SELECT r.token, r.first, r.open::text, r.due, r.holder FROM ackline.runs r
-    WHERE r.subscription_id = _id AND r.due >= 0 ORDER BY r.due LIMIT _limit;
-END $$;
-
-CREATE FUNCTION ackline.get_cells(_owner_id bigint, _shelf integer, _keys bytea[])
+CREATE FUNCTION ackline.get_pairs(_owner_id bigint, _keyspace integer, _keys bytea[])
 RETURNS SETOF bytea LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY SELECT (
-        SELECT c.value FROM ackline.cells c
-        WHERE c.owner_id = _owner_id AND c.shelf = _shelf AND c.key = wanted.key
+        SELECT p.value FROM ackline.pairs p
+        WHERE p.owner_id = _owner_id AND p.keyspace = _keyspace AND p.key = wanted.key
     ) FROM unnest(_keys) WITH ORDINALITY wanted (key, place) ORDER BY wanted.place;
 END $$;
 
-CREATE FUNCTION ackline.scan_cells(
-    _owner_id bigint, _shelf integer, _froms bytea[], _untils bytea[], _limits bigint[]
+CREATE FUNCTION ackline.scan_pairs(
+    _owner_id bigint, _keyspace integer, _froms bytea[], _untils bytea[], _limits bigint[], _max_bytes bigint
 ) RETURNS TABLE (scan integer, key bytea, value bytea) LANGUAGE plpgsql AS $$
 DECLARE
     _scan record;
+    _bytes bigint := 0;
 BEGIN
     FOR _scan IN SELECT * FROM unnest(_froms, _untils, _limits) WITH ORDINALITY s (low, high, most, place) LOOP
-        RETURN QUERY SELECT _scan.place::integer - 1, c.key, c.value FROM ackline.cells c
-        WHERE c.owner_id = _owner_id AND c.shelf = _shelf AND c.key >= _scan.low AND c.key < _scan.high
-        ORDER BY c.key LIMIT _scan.most;
+        FOR scan, key, value IN
+            SELECT _scan.place - 1, p.key, p.value FROM ackline.pairs p
+            WHERE p.owner_id = _owner_id AND p.keyspace = _keyspace AND p.key >= _scan.low AND p.key < _scan.high
+            ORDER BY p.key LIMIT _scan.most
+        LOOP
+            RETURN NEXT;
+            _bytes := _bytes + length(value);
+            IF _bytes >= _max_bytes THEN
+                RETURN;
+            END IF;
+        END LOOP;
     END LOOP;
 END $$;
 
@@ -134,6 +77,63 @@ BEGIN
                 RETURN;
             END IF;
         END LOOP;
+    END LOOP;
+END $$;
+
+-- The frames of a chunk's body that have these indexes, which ascend. Null if one is not there.
+CREATE FUNCTION ackline.slice(_stored bytea, _indexes integer[]) RETURNS bytea LANGUAGE plpgsql AS $$
+DECLARE
+    -- A copy, so that the body is fetched from its own table once.
+    _body CONSTANT bytea := _stored || '';
+    _slice bytea := '';
+    _at bigint := 0;
+    _next bigint := 0;
+    _index integer;
+BEGIN
+    FOREACH _index IN ARRAY _indexes LOOP
+        LOOP
+            _at := _next;
+            IF _at + 5 > length(_body) THEN
+                RETURN NULL;
+            END IF;
+            _next := _at + 5 + (get_byte(_body, _at::integer + 2) << 16 | get_byte(_body, _at::integer + 3) << 8
+                | get_byte(_body, _at::integer + 4));
+            EXIT WHEN get_byte(_body, _at::integer) = _index;
+        END LOOP;
+        _slice := _slice || substr(_body, _at::integer + 1, (_next - _at)::integer);
+    END LOOP;
+    RETURN _slice;
+END $$;
+
+-- The chunks that hold _offsets, which ascend, cut down to those messages where that pays.
+CREATE FUNCTION ackline.pick(_topic_id bigint, _offsets bigint[], _max_bytes bigint)
+RETURNS TABLE (first bigint, last bigint, count integer, published_at bigint, body bytea)
+LANGUAGE plpgsql AS $$
+DECLARE
+    -- Cutting costs the server more than sending a few chunks whole.
+    _whole_bytes CONSTANT integer := 64 << 10;
+    _from integer := 1;
+    _to integer;
+    _slice bytea;
+    _bytes bigint := 0;
+BEGIN
+    WHILE _from <= cardinality(_offsets) AND _bytes < _max_bytes LOOP
+        SELECT c.first, c.last, c.count, c.published_at, c.body INTO first, last, count, published_at, body
+        FROM ackline.chunks c WHERE c.topic_id = _topic_id AND c.last >= _offsets[_from] ORDER BY c.last LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        _from := greatest(_from, width_bucket(first - 1, _offsets) + 1);
+        _to := width_bucket(last, _offsets);
+        CONTINUE WHEN _to < _from;
+        IF _bytes >= _whole_bytes AND (_to - _from + 1) * 2 < count THEN
+            _slice := ackline.slice(body, ARRAY(SELECT (o - first)::integer FROM unnest(_offsets[_from:_to]) o));
+            IF _slice IS NOT NULL THEN
+                body := _slice;
+                count := _to - _from + 1;
+            END IF;
+        END IF;
+        RETURN NEXT;
+        _bytes := _bytes + length(body);
+        _from := _to + 1;
     END LOOP;
 END $$;
 

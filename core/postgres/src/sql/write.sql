@@ -1,20 +1,6 @@
 -- How a transaction of the rules writes. Rows are named, not numbered, because the same batch of
 -- calls may create them.
 
-CREATE FUNCTION ackline.topic_id(_topic text) RETURNS bigint LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT t.id FROM ackline.topics t WHERE t.name = _topic);
-END $$;
-
-CREATE FUNCTION ackline.subscription_id(_topic text, _subscription text)
-RETURNS bigint LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (
-        SELECT s.id FROM ackline.subscriptions s
-        WHERE s.topic_id = (SELECT t.id FROM ackline.topics t WHERE t.name = _topic) AND s.name = _subscription
-    );
-END $$;
-
 -- For a call that finds its work already done, perhaps by a commit that did not wait for the disk.
 -- Only a transaction that writes does wait, and a row lock is the least that it can write.
 CREATE FUNCTION ackline.await_disk() RETURNS void LANGUAGE plpgsql AS $$
@@ -23,14 +9,25 @@ BEGIN
 END $$;
 
 CREATE FUNCTION ackline.put_topic(
-    _topic text, _plain_from bigint, _state bytea,
-    _head bigint, _now bigint, _counts integer[], _bodies bytea[]
+    _topic text, _plain_from bigint, _state bytea, _dedup_window bigint, _has_max_age boolean
 ) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO ackline.topics AS t (name, plain_from, state) VALUES (_topic, _plain_from, _state)
-    ON CONFLICT (name) DO UPDATE SET plain_from = _plain_from, state = _state
+    INSERT INTO ackline.topics AS t (name, plain_from, state, dedup_window, has_max_age)
+    VALUES (_topic, _plain_from, _state, _dedup_window, _has_max_age)
+    ON CONFLICT (name) DO UPDATE
+    SET plain_from = _plain_from, state = _state, dedup_window = _dedup_window, has_max_age = _has_max_age
     WHERE (t.plain_from, t.state) <> (_plain_from, _state);
-    PERFORM ackline.add_chunks(ackline.topic_id(_topic), _head, _now, _counts, _bodies);
+END $$;
+
+-- A publish that was staged needs no lock, so it may have used one of the dedup ids meanwhile.
+CREATE FUNCTION ackline.append_decided(
+    _topic text, _now bigint, _counts integer[], _bodies bytea[], _delay bigint, _digests uuid[], _messages uuid[]
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF _digests <> '{}' AND ackline.remember(_topic, _now, _digests, _messages) IS NOT NULL THEN
+        RAISE serialization_failure USING MESSAGE = 'another publish used a dedup_id first';
+    END IF;
+    PERFORM ackline.add_chunks(_topic, _now, _counts, _bodies, _delay);
 END $$;
 
 -- Whether the caller should vacuum, now that it has deleted this much more. A vacuum costs more
@@ -44,7 +41,7 @@ BEGIN
     IF _bytes >= 4 << 20 THEN
         SELECT _bytes >= sum(pg_total_relation_size(t)) / 8 INTO _is_due FROM unnest(ARRAY[
             (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::ackline.chunks)),
-            (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::ackline.cells))
+            (SELECT typrelid FROM pg_type WHERE oid = pg_typeof(NULL::ackline.pairs))
         ]) t;
     END IF;
     PERFORM setval(_tally, CASE WHEN _is_due THEN 0 ELSE _bytes END);
@@ -75,80 +72,148 @@ BEGIN
     RETURN ackline.note_freed(_freed);
 END $$;
 
-CREATE FUNCTION ackline.change_cells(
-    _topic text, _subscription text, _shelf integer, _deleted bytea[], _keys bytea[], _values bytea[]
-) RETURNS void LANGUAGE plpgsql AS $$
+-- A null value deletes its key. Always true.
+CREATE FUNCTION ackline.change_pairs(_owner_id bigint, _keyspace integer, _keys bytea[], _values bytea[])
+RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    _id CONSTANT bigint := CASE
-        WHEN _shelf = 0 THEN ackline.topic_id(_topic)
-        ELSE ackline.subscription_id(_topic, _subscription)
-    END;
     _key bytea;
+    _value bytea;
 BEGIN
-    FOREACH _key IN ARRAY _deleted LOOP
-        DELETE FROM ackline.cells c WHERE c.owner_id = _id AND c.shelf = _shelf AND c.key = _key;
+    FOR _key, _value IN SELECT * FROM unnest(_keys, _values) LOOP
+        IF _value IS NULL THEN
+            DELETE FROM ackline.pairs p WHERE p.owner_id = _owner_id AND p.keyspace = _keyspace AND p.key = _key;
+        ELSE
+            INSERT INTO ackline.pairs (owner_id, keyspace, key, value) VALUES (_owner_id, _keyspace, _key, _value)
+            ON CONFLICT (owner_id, keyspace, key) DO UPDATE SET value = excluded.value;
+        END IF;
     END LOOP;
-    INSERT INTO ackline.cells (owner_id, shelf, key, value)
-    SELECT _id, _shelf, * FROM unnest(_keys, _values)
-    ON CONFLICT (owner_id, shelf, key) DO UPDATE SET value = excluded.value;
+    RETURN true;
 END $$;
 
-CREATE FUNCTION ackline.put_subscription(
-    _topic text, _subscription text, _cursor bigint, _gate bigint, _state bytea
-) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    INSERT INTO ackline.subscriptions (topic_id, name, cursor, gate, state)
-    VALUES (ackline.topic_id(_topic), _subscription, _cursor, _gate, _state)
-    ON CONFLICT (topic_id, name) DO UPDATE SET cursor = _cursor, gate = _gate, state = _state;
-END $$;
+CREATE FUNCTION ackline.change_topic_pairs(_topic text, _keys bytea[], _values bytea[])
+RETURNS boolean LANGUAGE sql AS $$
+    SELECT ackline.change_pairs(ackline.topic_id(_topic), 0, _keys, _values)
+$$;
 
+-- A run with no due time is deleted, and one with no members keeps those that it has. Tokens
+-- ascend, so that this and a settling call lock their runs in the same order. Always true.
 CREATE FUNCTION ackline.change_runs(
-    _topic text, _subscription text, _deleted bigint[],
-    _tokens bigint[], _firsts bigint[], _opens text[], _dues bigint[], _holders text[]
-) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    _id CONSTANT bigint := ackline.subscription_id(_topic, _subscription);
-    _token bigint;
-BEGIN
-    FOREACH _token IN ARRAY _deleted LOOP
-        DELETE FROM ackline.runs r WHERE r.token = _token AND r.subscription_id = _id;
-    END LOOP;
-    INSERT INTO ackline.runs (subscription_id, topic, subscription, token, first, open, due, holder)
-    SELECT _id, _topic, _subscription, * FROM unnest(_tokens, _firsts, _opens::varbit[], _dues, _holders)
-    ON CONFLICT (token, subscription_id) DO UPDATE
-    SET first = excluded.first, open = excluded.open, due = excluded.due, holder = excluded.holder;
-    UPDATE ackline.subscriptions s SET runs_due = (SELECT min(due) FROM unnest(_dues) due)
-    WHERE s.topic_id = (SELECT t.id FROM ackline.topics t WHERE t.name = _topic) AND s.name = _subscription
-        AND s.runs_due > ANY (_dues);
-END $$;
-
-CREATE FUNCTION ackline.forget_acks(_id bigint, _tokens bigint[], _offsets bigint[])
-RETURNS void LANGUAGE plpgsql AS $$
+    _topic text, _subscription text, _id bigint,
+    _tokens bigint[], _firsts bigint[], _opens varbit[], _dues bigint[], _holders text[], _states bytea[]
+) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     FOR _i IN 1..cardinality(_tokens) LOOP
-        DELETE FROM ackline.acks a
-        WHERE a.subscription_id = _id AND a.token = _tokens[_i] AND a.position = _offsets[_i];
+        IF _dues[_i] IS NULL THEN
+            DELETE FROM ackline.runs r WHERE r.token = _tokens[_i] AND r.subscription_id = _id;
+        ELSIF _opens[_i] IS NULL THEN
+            UPDATE ackline.runs r SET due = _dues[_i], state = _states[_i]
+            WHERE r.token = _tokens[_i] AND r.subscription_id = _id;
+        ELSE
+            INSERT INTO ackline.runs (subscription_id, topic, subscription, token, first, open, due, holder, state)
+            VALUES (
+                _id, _topic, _subscription, _tokens[_i], _firsts[_i], _opens[_i], _dues[_i], _holders[_i], _states[_i]
+            )
+            ON CONFLICT (token, subscription_id) DO UPDATE
+            SET first = excluded.first, open = excluded.open, due = excluded.due, state = excluded.state;
+        END IF;
     END LOOP;
+    RETURN true;
 END $$;
 
-CREATE FUNCTION ackline.reset_subscription(_topic text, _subscription text)
-RETURNS void LANGUAGE plpgsql AS $$
+-- Deletes applied notes, whose ids ascend. Answers with an id that no note is or will be below.
+CREATE FUNCTION ackline.forget_notes(_topic text, _subscription text, _id bigint, _from bigint, _notes bigint[])
+RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    _id CONSTANT bigint := ackline.subscription_id(_topic, _subscription);
+    _last CONSTANT bigint := _notes[cardinality(_notes)];
+BEGIN
+    DELETE FROM ackline.notes n
+    WHERE n.subscription_id = _id AND n.id BETWEEN _notes[1] AND _last AND _notes[width_bucket(n.id, _notes)] = n.id;
+    -- A settling call that is under way may have drawn a lower id.
+    IF ackline.is_held(ackline.lock_key('subscription', _topic, _subscription)) THEN
+        RETURN _from;
+    END IF;
+    RETURN least(_last + 1, (SELECT min(n.id) FROM ackline.notes n WHERE n.subscription_id = _id AND n.id >= _from));
+END $$;
+
+CREATE FUNCTION ackline.empty_subscription(_id bigint, _open_id bigint) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM ackline.runs r WHERE r.subscription_id = _id AND r.due >= 0;
-    DELETE FROM ackline.cells c WHERE c.owner_id = _id AND c.shelf = 1;
+    DELETE FROM ackline.notes n WHERE n.subscription_id = _id;
+    DELETE FROM ackline.pairs p WHERE p.owner_id = _open_id AND p.keyspace = 1;
+END $$;
+
+-- Applies all of one subscription's changes, and creates it if need be. Always true.
+CREATE FUNCTION ackline.change_subscription(
+    _topic text, _subscription text, _stamp bigint, _wake boolean, _reset boolean,
+    _cursor bigint, _gate bigint, _state bytea,  -- null if they stay
+    _notes bigint[], _ack_tokens bigint[], _ack_offsets bigint[],  -- those that were applied
+    _tokens bigint[], _firsts bigint[], _opens varbit[], _dues bigint[], _holders text[], _states bytea[],
+    _open_keys bytea[], _open_values bytea[], _kept_keys bytea[], _kept_values bytea[]
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _is_renewed CONSTANT boolean := ackline.renews_generation();
+    _row record;
+BEGIN
+    LOOP
+        SELECT s.place, s.id, s.open_id, s.notes_from INTO _row
+        FROM ackline.topics t, ackline.find_subscription(t.id, _subscription) s WHERE t.name = _topic;
+        EXIT WHEN FOUND;
+        INSERT INTO ackline.subscriptions (topic_id, name, cursor, gate, state)
+        VALUES (ackline.topic_id(_topic), _subscription, _cursor, _gate, _state);
+    END LOOP;
+    IF _reset THEN
+        PERFORM ackline.empty_subscription(_row.id, _row.open_id);
+    END IF;
+    IF _notes <> '{}' THEN
+        _row.notes_from := ackline.forget_notes(_topic, _subscription, _row.id, _row.notes_from, _notes);
+    END IF;
+    FOR _i IN 1..cardinality(_ack_tokens) LOOP
+        DELETE FROM ackline.acks a
+        WHERE a.subscription_id = _row.id AND a.token = _ack_tokens[_i] AND a.position = _ack_offsets[_i];
+    END LOOP;
+    PERFORM ackline.change_runs(_topic, _subscription, _row.id, _tokens, _firsts, _opens, _dues, _holders, _states)
+        AND (_open_keys = '{}' OR ackline.change_pairs(_row.open_id, 1, _open_keys, _open_values))
+        AND (_kept_keys = '{}' OR ackline.change_pairs(_row.id, 2, _kept_keys, _kept_values));
+    IF _is_renewed THEN
+        _row.open_id := ackline.move_open_pairs(_row.open_id);
+    END IF;
+
+    UPDATE ackline.subscriptions s SET
+        cursor = coalesce(_cursor, s.cursor), gate = coalesce(_gate, s.gate), state = coalesce(_state, s.state),
+        stamp = _stamp, generation = s.generation + _is_renewed::integer,
+        open_id = _row.open_id, notes_from = _row.notes_from,
+        earliest_due = least(
+            :never,
+            (SELECT min(due) FROM unnest(_dues) due),
+            (SELECT r.due FROM ackline.runs_from(s.id, s.earliest_due, 1) r)
+        )
+    WHERE s.ctid = _row.place;
+    RETURN NOT _wake OR ackline.ring(_topic);
+END $$;
+
+-- Leaves a small open keyspace's dead rows behind. Answers with its owner from now on.
+CREATE FUNCTION ackline.move_open_pairs(_open_id bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    _new_id CONSTANT bigint := ackline.new_id();
+BEGIN
+    IF NOT (SELECT k.is_small FROM ackline.open_keyspace(_open_id) k) THEN
+        RETURN _open_id;
+    END IF;
+    UPDATE ackline.pairs p SET owner_id = _new_id WHERE p.owner_id = _open_id AND p.keyspace = 1;
+    RETURN _new_id;
 END $$;
 
 CREATE FUNCTION ackline.delete_subscription(_topic text, _subscription text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _topic_id CONSTANT bigint := ackline.topic_id(_topic);
-    _id CONSTANT bigint := ackline.subscription_id(_topic, _subscription);
+    _id bigint;
+    _open_id bigint;
 BEGIN
-    DELETE FROM ackline.runs r WHERE r.subscription_id = _id AND r.due >= 0;
-    DELETE FROM ackline.cells c WHERE c.owner_id = _id;
-    DELETE FROM ackline.subscriptions s WHERE s.topic_id = _topic_id AND s.name = _subscription;
+    DELETE FROM ackline.subscriptions s WHERE s.topic_id = _topic_id AND s.name = _subscription
+    RETURNING s.id, s.open_id INTO _id, _open_id;
+    PERFORM ackline.empty_subscription(_id, _open_id);
+    DELETE FROM ackline.pairs p WHERE p.owner_id = _id;
     -- With its acks go any that were committed after their own subscription was deleted.
     DELETE FROM ackline.acks WHERE ctid = ANY (ARRAY(
         SELECT a.ctid FROM ackline.acks a
@@ -161,8 +226,10 @@ CREATE FUNCTION ackline.delete_topic(_topic text) RETURNS void LANGUAGE plpgsql 
 DECLARE
     _id CONSTANT bigint := ackline.topic_id(_topic);
 BEGIN
+    PERFORM ackline.hold(ackline.lock_key('log', _topic));
     PERFORM ackline.delete_subscription(_topic, name) FROM ackline.subscription_names(_topic) name;
     DELETE FROM ackline.chunks c WHERE c.topic_id = _id;
-    DELETE FROM ackline.cells c WHERE c.owner_id = _id;
+    DELETE FROM ackline.pairs p WHERE p.owner_id = _id;
+    DELETE FROM ackline.dedup_ids d WHERE d.topic_id = _id;
     DELETE FROM ackline.topics t WHERE t.name = _topic;
 END $$;

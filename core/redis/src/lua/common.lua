@@ -1,4 +1,4 @@
--- Comes before every script.
+-- Comes before every script. Names in capitals that no script sets come from `script.rs`.
 --
 -- Each command, argument, table and function adds to what a call costs, so the scripts that
 -- publish, lease and ack use as few as they can. Numbers become text through '%d', because Lua's

@@ -11,7 +11,8 @@ local needed = {
   { 'TIME' }, { 'EXISTS', key }, { 'UNLINK', key }, { 'SPUBLISH', key, '' }, { 'SSUBSCRIBE', key },
   { 'HGET', key, '' }, { 'HMGET', key, '' }, { 'HGETALL', key }, { 'HSET', key, '', '' }, { 'HDEL', key, '' },
   { 'ZADD', key, '0', '' }, { 'ZREM', key, '' }, { 'ZRANGE', key, '0', '0' }, { 'ZREMRANGEBYSCORE', key, '0', '0' },
-  { 'SADD', key, '' }, { 'SREM', key, '' }, { 'HINCRBY', key, '', '0' },
+  { 'SADD', key, '' }, { 'SREM', key, '' }, { 'HINCRBY', key, '', '0' }, { 'ZCARD', key },
+  { 'RPUSH', key, '' }, { 'LRANGE', key, '0', '0' }, { 'LTRIM', key, '0', '0' },
 }
 for _, command in ipairs(needed) do
   if not redis.acl_check_cmd(unpack(command)) then

@@ -17,30 +17,39 @@ for _, lock in ipairs(wanted) do
   end
 end
 
-local function values_of(hash, fields)
-  local values = {}
-  for from = 1, #fields, 1000 do
-    local more = call('HMGET', hash, unpack(fields, from, math.min(#fields, from + 999)))
-    for i = 1, #more do
-      values[from + i - 1] = more[i]
-    end
-  end
-  return values
-end
-
-local queries = {}
+local queries = { pick = pick }
 
 function queries.command()
   local name, key = next_text(), next_key()
   return call(name, key, next_list())
 end
 
--- Ranges of a sorted set, each with what a hash holds for its members.
-function queries.ranges()
-  local index, hash, answers = next_key(), next_key(), {}
+function queries.snapshot()
+  return snapshot(next_text(), next_number(), next_key(), next_key(), next_key(), next_key(), next_key(), next_key())
+end
+
+function queries.runs()
+  local due, runs = next_key(), next_key()
+  local tokens = call('ZRANGE', due, next_text(), next_text())
+  return { tokens, values_of(runs, tokens) }
+end
+
+function queries.scans()
+  local index, hash, places, room, answers = next_key(), next_key(), next_number(), next_number(), {}
   for i = 1, next_number() do
-    local members = call('ZRANGE', index, next_list())
-    answers[i] = { members, values_of(hash, members) }
+    local from, to, limit = next_text(), next_text(), next_number()
+    if places > 0 and room > 0 then
+      local pairs = {}
+      for _, key in ipairs(call('ZRANGE', index, from, to, 'BYLEX', 'LIMIT', '0', math.min(limit, places))) do
+        local value = call('HGET', hash, key)
+        pairs[#pairs + 1], pairs[#pairs + 2] = key, value
+        places, room = places - 1, room - #(value or '')
+        if room <= 0 then
+          break
+        end
+      end
+      answers[i] = pairs
+    end
   end
   return answers
 end

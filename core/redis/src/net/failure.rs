@@ -14,6 +14,8 @@ pub enum RedisFailure {
     Locked,
     /// Nothing was written: another client changed what a transaction had read.
     Conflict,
+    /// Nothing ran: the topic is in an older format.
+    Unmigrated,
     /// Nothing ran: the server does not have the script.
     NoScript,
     /// Nothing ran: the server is not ready, or the keys are elsewhere.
@@ -94,6 +96,7 @@ impl RedisFailure {
             Self::Locked | Self::Conflict => {
                 Error::unavailable("other clients kept the topic busy until the timeout; try again")
             }
+            Self::Unmigrated => Error::unavailable("the topic is being migrated; try again"),
             Self::NoScript => Error::unavailable("Redis keeps forgetting its scripts; try again"),
             Self::NotReady(error) | Self::Unreachable(error) => {
                 advise(error, "check the URL and the server, then try again")

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::view::Seen;
+use super::seen::Seen;
 use super::{needs_the_head, topic_of};
 use crate::RedisStore;
 use crate::layout::field::{self, *};
 use crate::script::Inputs;
-use ackline_backend::Scope;
+use ackline_backend::{Keeps, Scope};
 use ackline_rules::delivery::view::Changes;
 use ackline_rules::time::micros;
 
@@ -22,11 +22,23 @@ pub struct Guard<'a> {
     lock_for: Option<Duration>,
     /// Whether a lock on a whole topic must stop plain appends too.
     stops_appends: bool,
+    /// For a lease, whose claim has taken these locks and which lets settling calls come in between.
+    lease: Option<Keeps>,
 }
 
 impl<'a> Guard<'a> {
     pub fn new(store: &'a RedisStore, scopes: &'a [Scope<'a>]) -> Self {
-        Self { store, scopes, owner: store.stamp(), lock_for: None, stops_appends: false }
+        let owner = store.stamp();
+        Self { store, scopes, owner, lock_for: None, stops_appends: false, lease: None }
+    }
+
+    pub fn of_lease(
+        store: &'a RedisStore,
+        scopes: &'a [Scope],
+        owner: String,
+        keeps: Keeps,
+    ) -> Self {
+        Self { store, scopes, owner, lock_for: None, stops_appends: false, lease: Some(keeps) }
     }
 
     pub fn scopes(&self) -> &'a [Scope<'a>] {
@@ -57,7 +69,7 @@ impl<'a> Guard<'a> {
     }
 
     pub fn write_read_checks(&self, seen: &Seen, inputs: &mut Inputs) {
-        self.write_versions(seen, Vec::new(), inputs);
+        self.write_versions(seen, Vec::new(), false, inputs);
         inputs.arg(0).arg(0).arg(0).optional(None);
     }
 
@@ -66,7 +78,8 @@ impl<'a> Guard<'a> {
     pub fn write_commit_checks(&self, seen: &Seen, changes: &Changes, inputs: &mut Inputs) {
         let appended = changes.iter().filter(|changes| needs_the_head(changes));
         let heads = appended.map(|changes| (changes.topic.as_str(), HEAD.into()));
-        self.write_versions(seen, heads.collect(), inputs);
+        let takes = changes.iter().flat_map(|it| &it.subscriptions).any(|it| it.takes_from_runs);
+        self.write_versions(seen, heads.collect(), takes, inputs);
 
         let mut honoured: Vec<_> = self.scopes.iter().map(own_lock).collect();
         for scope in self.scopes {
@@ -75,8 +88,11 @@ impl<'a> Guard<'a> {
                 honoured.extend(
                     seen.subscriptions(topic).map(|name| (topic, field::of(LOCK_OF, name))),
                 );
-            } else if self.lock_for.is_none() {
+            } else if self.wanted().is_empty() {
                 honoured.push((topic_of(scope), WHOLE_LOCK.into()));
+            }
+            if let (Scope::Subscription { topic, subscription }, Some(_)) = (*scope, self.lease) {
+                honoured.push((topic, field::of(TURN_OF, subscription)));
             }
         }
         self.write_locks(&honoured, inputs);
@@ -85,14 +101,21 @@ impl<'a> Guard<'a> {
 
     /// A commit that does nothing but give back the locks, if there may be any.
     pub fn release_only(&self) -> Option<Inputs> {
-        self.lock_for?;
-        let mut inputs = Inputs::default();
+        let (wanted, mut inputs) = (self.wanted(), Inputs::default());
         inputs.arg(&self.owner).arg(0).arg(0);
-        self.write_locks(&self.wanted(), &mut inputs);
-        Some(inputs)
+        self.write_locks(&wanted, &mut inputs);
+        (!wanted.is_empty()).then_some(inputs)
     }
 
     fn wanted(&self) -> Vec<Field<'a>> {
+        if let ([Scope::Subscription { topic, subscription }], Some(keeps)) =
+            (self.scopes, self.lease)
+        {
+            return kept_by(keeps)
+                .iter()
+                .map(|kind| (*topic, field::of(kind, subscription)))
+                .collect();
+        }
         let mut wanted = Vec::new();
         for scope in self.scopes.iter().filter(|_| self.lock_for.is_some()) {
             wanted.push(own_lock(scope));
@@ -107,14 +130,22 @@ impl<'a> Guard<'a> {
         &'b self,
         seen: &Seen,
         mut versions: Vec<Field<'b>>,
+        takes_from_runs: bool,
         inputs: &mut Inputs,
     ) {
         for scope in self.scopes {
             let names = match scope {
-                Scope::Whole { .. } => vec![LOG_VERSION.into(), SUBSCRIPTIONS_VERSION.into()],
-                Scope::Log { .. } => vec![LOG_VERSION.into()],
-                Scope::Subscription { subscription, .. } => {
+                Scope::Whole { .. } if seen.needs_subscriptions => {
+                    vec![LOG_VERSION.into(), SUBSCRIPTIONS_VERSION.into()]
+                }
+                Scope::Whole { .. } | Scope::Log { .. } => vec![LOG_VERSION.into()],
+                Scope::Subscription { subscription, .. }
+                    if self.lease.is_some() && !takes_from_runs =>
+                {
                     vec![field::of(VERSION_OF, subscription)]
+                }
+                Scope::Subscription { subscription, .. } => {
+                    [VERSION_OF, SETTLED_OF].map(|kind| field::of(kind, subscription)).into()
                 }
             };
             let names = names.into_iter().chain([WHOLE_VERSION.into()]);

@@ -8,13 +8,17 @@
 //! a busy topic cannot starve them. Safety never rests on a lock.
 
 mod guard;
+mod lease;
 mod query;
+mod seen;
 mod view;
 mod writes;
 
 use std::time::{Duration, Instant};
 
 use self::guard::Guard;
+pub use self::lease::lease;
+use self::seen::Seen;
 use self::view::RedisView;
 use super::RedisStore;
 use super::net::{Attempt, Connection, RedisFailure};
@@ -30,66 +34,72 @@ const SHORTEST_LOCK: Duration = Duration::from_millis(250);
 /// `holds_up` in the scripts knows this too.
 const LONGEST_LOCK: Duration = Duration::from_secs(10);
 
+/// `most_runs` is how many of each subscription's runs come with the first read.
 pub fn run(
     store: &RedisStore,
     scopes: &[Scope],
+    most_runs: usize,
     deadline: &Deadline,
     decide: &mut Decide,
 ) -> Result<()> {
-    let key = scopes
-        .first()
-        .map_or_else(|| store.keys.format(), |scope| store.keys.topic(topic_of(scope)).hash);
-    if store.is_cluster() && scopes.iter().any(|scope| topic_of(scope) != topic_of(&scopes[0])) {
+    let topics: Vec<_> = scopes.iter().map(topic_of).collect();
+    if store.is_cluster() && topics.iter().any(|topic| *topic != topics[0]) {
         let message = "a Redis Cluster cannot change two topics at once; publish first, then ack";
         return Err(Error::new(ErrorCode::Unsupported, message));
     }
     let mut guard = Guard::new(store, scopes);
-    store.local().servers.run(&key, deadline, |connection| {
+    store.run_on_all(&topics, deadline, |connection| {
         let started = Instant::now();
-        let outcome = attempt(store, &mut guard, connection, decide);
-        if matches!(outcome, Err(RedisFailure::Locked | RedisFailure::Conflict)) {
-            guard.lock_for_at_least((started.elapsed() * 4).clamp(SHORTEST_LOCK, LONGEST_LOCK));
+        let outcome = attempt(store, &mut guard, most_runs, connection, decide);
+        match outcome {
+            Err(RedisFailure::Locked | RedisFailure::Conflict) => {
+                guard.lock_for_at_least(lock_time(started));
+            }
+            Ok(true) => {}
+            _ => release(&guard, connection),
         }
-        outcome
+        outcome.map(drop)
     })
 }
 
+/// How long to lock for, after an attempt that began at `started` has met another.
+fn lock_time(started: Instant) -> Duration {
+    (started.elapsed() * 4).clamp(SHORTEST_LOCK, LONGEST_LOCK)
+}
+
+/// Returns whether it wrote, which also gave back its locks.
 fn attempt(
     store: &RedisStore,
     guard: &mut Guard,
+    most_runs: usize,
     connection: &mut Connection,
     decide: &mut Decide,
-) -> Attempt<()> {
-    let mut view = RedisView::begin(store, guard, connection)?;
+) -> Attempt<bool> {
+    let mut view = RedisView::begin(store, guard, connection, most_runs)?;
     let decision = decide(&mut view);
-    let seen = view.end()?;
-    let changes = match decision {
-        Ok(changes) if !changes.is_empty() => changes,
-        decision => {
-            release(guard, connection);
-            return Ok(decision.map(drop)?);
-        }
-    };
-
-    guard.note(&changes);
-    let mut inputs = Inputs::default();
-    guard.write_commit_checks(&seen, &changes, &mut inputs);
-    writes::write(store, guard.scopes(), &seen, &changes, &mut inputs)?;
-    let script = if publishes(&changes) { &script::COMMIT_PUBLISH } else { &script::COMMIT };
-    let outcome = script.run(connection, &inputs);
-    if matches!(outcome, Err(RedisFailure::Final(_))) {
-        release(guard, connection);
+    let (seen, changes) = (view.end()?, decision?);
+    if changes.is_empty() {
+        return Ok(false);
     }
-    passed(outcome?).map(drop)
+    guard.note(&changes);
+    commit(store, guard, connection, &seen, &changes, |_| {}).map(|_| true)
 }
 
-/// The rest of the reply of a script whose checks all passed.
-fn passed(mut reply: Reply) -> Attempt<Reply> {
-    match &reply.bytes()?[..] {
-        b"done" => Ok(reply),
-        b"locked" => Err(RedisFailure::Locked),
-        _ => Err(RedisFailure::Conflict),
-    }
+/// `add_last` may add a command that answers.
+fn commit(
+    store: &RedisStore,
+    guard: &Guard,
+    connection: &mut Connection,
+    seen: &Seen,
+    changes: &Changes,
+    add_last: impl FnOnce(&mut Inputs),
+) -> Attempt<Reply> {
+    let mut inputs = Inputs::default();
+    guard.write_commit_checks(seen, changes, &mut inputs);
+    writes::write(store, guard.scopes(), seen, changes, &mut inputs)?;
+    add_last(&mut inputs);
+    let script = if publishes(changes) { &script::COMMIT_PUBLISH } else { &script::COMMIT };
+    Ok(script.run_checked(connection, &inputs)?.1)
 }
 
 fn release(guard: &Guard, connection: &mut Connection) {

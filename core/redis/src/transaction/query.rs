@@ -1,74 +1,61 @@
 //! The queries of `read.lua`, and their answers.
 
-use bytes::Bytes;
-
-use crate::layout::Indexed;
+use crate::chunks::decode_entry;
+use crate::layout::{Indexed, TopicKeys};
 use crate::reply::Reply;
 use crate::script::Inputs;
-use ackline_rules::Result;
-use ackline_rules::delivery::rows::Pair;
+use ackline_rules::delivery::rows::{Chunk, Keyspace, Offset, Outline, Pair};
 use ackline_rules::delivery::view::Scan;
+use ackline_rules::{Error, Result};
 
-/// The arguments of a `ZRANGE`, after its key.
-pub type Span = Vec<Vec<u8>>;
+/// The most entries that one script returns.
+pub const PAGE: usize = 10_000;
 
 pub fn command(inputs: &mut Inputs, name: &str, key: &str, arguments: &[impl AsRef<[u8]>]) {
     inputs.arg("command").arg(name).key(key).list(arguments);
 }
 
-/// Answered by one [`pairs`] for each span.
-pub fn ranges(inputs: &mut Inputs, map: &Indexed, spans: &[Span]) {
-    inputs.arg("ranges").key(&map.index).key(&map.values).arg(spans.len());
-    for span in spans {
-        inputs.list(span);
+pub fn snapshot(inputs: &mut Inputs, keys: &TopicKeys, subscription: &str, most_runs: usize) {
+    inputs.arg("snapshot").arg(subscription).arg(most_runs).key(&keys.hash);
+    subscription_keys(inputs, keys, subscription);
+}
+
+/// The keys that a snapshot reads, after the topic's hash.
+pub fn subscription_keys(inputs: &mut Inputs, keys: &TopicKeys, subscription: &str) {
+    let (runs, open) = (keys.runs(subscription), keys.keyspace(Keyspace::Open(subscription)));
+    inputs.key(&runs.index).key(&runs.values).key(&keys.notes(subscription));
+    inputs.key(&open.index).key(&open.values);
+}
+
+/// Answered by the tokens of these ranks, and their runs. `count` is at least 1.
+pub fn runs(inputs: &mut Inputs, runs: &Indexed, first: usize, count: usize) {
+    inputs.arg("runs").key(&runs.index).key(&runs.values).arg(first).arg(first + count - 1);
+}
+
+/// The answer ends with the pair that brings it to a [`PAGE`] or to `max_bytes`.
+pub fn scans(inputs: &mut Inputs, map: &Indexed, scans: &[Scan], max_bytes: usize) {
+    inputs.arg("scans").key(&map.index).key(&map.values).arg(PAGE).arg(max_bytes).arg(scans.len());
+    for Scan { from, until, limit } in scans {
+        inputs.arg([b"[", &from[..]].concat()).arg([b"(", &until[..]].concat()).arg(limit);
     }
 }
 
-pub fn pairs(answers: &mut Reply) -> Result<Vec<Pair>> {
-    let mut answer = answers.list()?;
-    let (keys, mut values) = (answer.list()?, answer.list()?);
-    keys.each(|keys| Ok((keys.bytes()?.into(), values.bytes()?)))
+/// One answer for each scan that was begun.
+pub fn scanned(reply: Reply) -> Result<Vec<Vec<Pair>>> {
+    reply.each(|scans| scans.list()?.each(|pairs| Ok((pairs.bytes()?.into(), pairs.bytes()?))))
 }
 
-/// `count` is at least 1.
-pub fn by_rank(first: usize, count: usize) -> Span {
-    vec![first.to_string().into(), (first + count - 1).to_string().into()]
+/// Also a command of `commit.lua`.
+pub fn pick(inputs: &mut Inputs, log: &Indexed, offsets: &[Offset], max_bytes: usize) {
+    inputs.arg("pick").key(&log.index).key(&log.values).arg(max_bytes.max(1)).arg(offsets.len());
+    offsets.iter().for_each(|offset| _ = inputs.arg(offset));
 }
 
-pub fn by_key(from: &[u8], until: &[u8], limit: usize) -> Span {
-    limited([b"[", from].concat(), [b"(", until].concat(), "BYLEX", limit)
-}
-
-pub fn by_score(from: u64, limit: usize) -> Span {
-    limited(from.to_string().into(), "+inf".into(), "BYSCORE", limit)
-}
-
-fn limited(min: Vec<u8>, max: Vec<u8>, order: &str, limit: usize) -> Span {
-    vec![min, max, order.into(), "LIMIT".into(), "0".into(), limit.to_string().into()]
-}
-
-/// The first entries of a map, fetched with the first read on the chance that the rules want them.
-pub struct ReadAhead {
-    pub pairs: Vec<Pair>,
-    pub is_all: bool,
-}
-
-impl ReadAhead {
-    /// `None` if only the server can tell.
-    pub fn get(&self, keys: &[Vec<u8>]) -> Option<Vec<Option<Bytes>>> {
-        let find =
-            |key| self.pairs.iter().find(|(found, _)| found == key).map(|(_, value)| value.clone());
-        keys.iter()
-            .map(find)
-            .map(|value| (self.is_all || value.is_some()).then_some(value))
-            .collect()
-    }
-
-    /// For a map in key order. `None` if only the server can tell.
-    pub fn scan(&self, scan: &Scan) -> Option<Vec<Pair>> {
-        let within = self.pairs.iter().filter(|(key, _)| scan.from <= *key && *key < scan.until);
-        let pairs: Vec<_> = within.take(scan.limit).cloned().collect();
-        let reaches_the_end = self.pairs.last().is_some_and(|(key, _)| *key >= scan.until);
-        (self.is_all || reaches_the_end || pairs.len() == scan.limit).then_some(pairs)
-    }
+pub fn picked(reply: Reply) -> Result<Vec<Chunk>> {
+    reply.each(|chunks| {
+        let mut parts = chunks.list()?;
+        let ((outline, inline), count) = (decode_entry(&parts.bytes()?)?, parts.integer()?);
+        let body = inline.or(parts.optional()?).ok_or_else(|| Error::damaged("log"))?;
+        Ok(Chunk { outline: Outline { count, ..outline }, body })
+    })
 }

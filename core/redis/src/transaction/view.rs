@@ -1,142 +1,121 @@
 //! What the rules read. The first round trip brings all that most transactions need.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use bytes::Bytes;
 
 use super::guard::Guard;
-use super::query::{self, ReadAhead};
-use super::{passed, topic_of};
-use crate::RedisStore;
+use super::query::{self, PAGE};
+use super::seen::{self, Seen, Snapshot, present};
+use super::topic_of;
 use crate::chunks::decode_entry;
-use crate::layout::field::{self, *};
-use crate::layout::{Indexed, check_format, decode_newest, decode_run};
+use crate::layout::decode_run;
+use crate::layout::field::TOPIC_FIELDS;
 use crate::net::{Attempt, Connection, RedisFailure};
-use crate::reply::{Reply, decimal};
+use crate::reply::Reply;
 use crate::script::{self, Inputs};
+use crate::{RedisStore, dedup};
 use ackline_backend::Scope;
+use ackline_backend::read_ahead::{FEW_RUNS, LogAhead, ReadAhead};
+use ackline_rules::delivery::publish::dedup_digest;
 use ackline_rules::delivery::rows::{
-    Chunk, Keyspace, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
+    Chunk, Keyspace, Note, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
 };
 use ackline_rules::delivery::view::{Scan, View};
 use ackline_rules::time::Micros;
-use ackline_rules::{Error, Result};
+use ackline_rules::{Error, MessageId, Result};
 
-/// How many runs and open pairs of a subscription come with the first read.
-const READ_AHEAD: usize = 24;
-/// The most entries that one script returns.
-const PAGE: usize = 10_000;
-
-/// What the first read found.
-pub struct Seen {
-    pub now: Micros,
-    /// The fields of each topic's hash.
-    topics: HashMap<String, HashMap<String, Bytes>>,
-}
-
-impl Seen {
-    pub fn field(&self, topic: &str, name: &str) -> Option<&Bytes> {
-        self.topics.get(topic)?.get(name)
-    }
-
-    pub fn subscriptions(&self, topic: &str) -> impl Iterator<Item = &str> {
-        let names = self.topics.get(topic).into_iter().flat_map(HashMap::keys);
-        names.filter_map(|name| name.strip_prefix(CURSOR_OF))
-    }
-
-    pub fn newest_run(&self, topic: &str, subscription: &str) -> Result<Option<Run>> {
-        let stored = self.field(topic, &field::of(NEWEST_OF, subscription));
-        stored.map_or(Ok(None), |stored| decode_newest(stored))
-    }
-
-    fn required(&self, topic: &str, name: &str) -> Result<Bytes> {
-        self.field(topic, name).cloned().ok_or_else(|| Error::damaged("topic"))
-    }
-
-    fn head(&self, topic: &str) -> Result<Offset> {
-        decimal(&self.required(topic, HEAD)?)
-    }
-}
+/// The rules go through all of a whole topic's subscriptions, so this many come at once.
+const SNAPSHOTS_AT_ONCE: usize = 64;
+const SCANS_AT_ONCE: usize = 2000;
 
 pub struct RedisView<'a> {
     store: &'a RedisStore,
     guard: &'a Guard<'a>,
     connection: &'a mut Connection,
     seen: Seen,
-    /// By the key of the map's values.
-    read_ahead: HashMap<String, ReadAhead>,
+    pub log_ahead: LogAhead,
     /// Why a read failed. It outranks whatever the rules made of that.
     failure: Option<RedisFailure>,
 }
 
 impl<'a> RedisView<'a> {
+    pub fn new(
+        store: &'a RedisStore,
+        guard: &'a Guard<'a>,
+        connection: &'a mut Connection,
+        seen: Seen,
+    ) -> Self {
+        Self { store, guard, connection, seen, log_ahead: LogAhead::default(), failure: None }
+    }
+
     pub fn begin(
         store: &'a RedisStore,
         guard: &'a Guard<'a>,
         connection: &'a mut Connection,
+        most_runs: usize,
     ) -> Attempt<Self> {
         let mut inputs = Inputs::default();
         guard.write_begin_checks(&mut inputs);
         for scope in guard.scopes() {
             let keys = store.keys.topic(topic_of(scope));
-            let names = fields_of(scope);
-            query::command(
-                &mut inputs,
-                if names.is_empty() { "HGETALL" } else { "HMGET" },
-                &keys.hash,
-                &names,
-            );
-            if let Scope::Subscription { subscription, .. } = *scope {
-                let first = [query::by_rank(0, READ_AHEAD)];
-                query::ranges(&mut inputs, &keys.runs(subscription), &first);
-                query::ranges(&mut inputs, &keys.keyspace(Keyspace::Open(subscription)), &first);
-                // Kept pairs hold whole messages, so they are fetched only on demand.
-                query::command(
-                    &mut inputs,
-                    "EXISTS",
-                    &keys.keyspace(Keyspace::Kept(subscription)).index,
-                    &[""; 0],
-                );
+            match *scope {
+                Scope::Whole { .. } => query::command(&mut inputs, "HGETALL", &keys.hash, &[""; 0]),
+                Scope::Log { .. } => {
+                    query::command(&mut inputs, "HMGET", &keys.hash, &TOPIC_FIELDS)
+                }
+                Scope::Subscription { subscription, .. } => {
+                    query::snapshot(&mut inputs, &keys, subscription, most_runs);
+                }
             }
         }
         let (now, mut reply) = read(connection, &inputs)?;
-        let (seen, read_ahead) = (Seen { now, topics: HashMap::new() }, HashMap::new());
-        let mut view = Self { store, guard, connection, seen, read_ahead, failure: None };
+        let mut seen = Seen::at(now);
         for scope in guard.scopes() {
-            view.take_in(scope, &mut reply)?;
+            let answer = reply.list()?;
+            match *scope {
+                Scope::Whole { topic } => {
+                    seen.add_fields(topic, answer.each(|it| Ok((it.text()?, it.bytes()?)))?)?;
+                }
+                Scope::Log { topic } => {
+                    seen.add_fields(topic, present(TOPIC_FIELDS.map(String::from), answer)?)?;
+                }
+                Scope::Subscription { topic, subscription } => {
+                    seen.add_snapshot(topic, subscription, answer, most_runs)?;
+                }
+            }
         }
-        Ok(view)
+        Ok(Self::new(store, guard, connection, seen))
     }
 
     pub fn end(self) -> Attempt<Seen> {
         self.failure.map_or(Ok(self.seen), Err)
     }
 
-    fn take_in(&mut self, scope: &Scope, reply: &mut Reply) -> Result<()> {
-        let fields = self.seen.topics.entry(topic_of(scope).to_owned()).or_default();
-        let (names, mut values) = (fields_of(scope), reply.list()?);
-        if names.is_empty() {
-            fields.extend(values.each(|pair| Ok((pair.text()?, pair.bytes()?)))?);
-        } else {
-            for name in names {
-                fields.extend(values.optional()?.map(|value| (name, value)));
-            }
-        }
-        if let Some(format) = fields.get(FORMAT) {
-            check_format(format)?;
-        }
-        if let Scope::Subscription { topic, subscription } = *scope {
+    fn snapshot(&mut self, topic: &str, name: &str) -> Result<&Snapshot> {
+        if self.seen.snapshot(topic, name).is_none() {
+            let is_missing =
+                |other: &&str| *other != name && self.seen.snapshot(topic, other).is_none();
+            let others = self.seen.subscriptions(topic).filter(is_missing);
+            let names = [name].into_iter().chain(others).take(SNAPSHOTS_AT_ONCE);
+            let names: Vec<_> = names.map(str::to_owned).collect();
             let keys = self.store.keys.topic(topic);
-            for map in [keys.runs(subscription), keys.keyspace(Keyspace::Open(subscription))] {
-                let pairs = query::pairs(&mut reply.list()?)?;
-                self.read_ahead
-                    .insert(map.values, ReadAhead { is_all: pairs.len() < READ_AHEAD, pairs });
+            let mut reply = self.ask(|inputs| {
+                names.iter().for_each(|name| query::snapshot(inputs, &keys, name, FEW_RUNS));
+            })?;
+            for name in &names {
+                let added = self.seen.add_snapshot(topic, name, reply.list()?, FEW_RUNS);
+                added.map_err(RedisFailure::into_error)?;
             }
-            let kept = ReadAhead { pairs: Vec::new(), is_all: reply.integer::<u8>()? == 0 };
-            self.read_ahead.insert(keys.keyspace(Keyspace::Kept(subscription)).values, kept);
         }
-        Ok(())
+        self.seen.snapshot(topic, name).ok_or_else(|| Error::damaged("subscription"))
+    }
+
+    fn ahead(&mut self, topic: &str, keyspace: Keyspace) -> Result<Option<&ReadAhead>> {
+        match keyspace {
+            Keyspace::Open(name) => Ok(Some(&self.snapshot(topic, name)?.ahead)),
+            Keyspace::Topic | Keyspace::Kept(_) => Ok(None),
+        }
     }
 
     /// One round trip, with one answer for each query that `write_queries` adds.
@@ -150,15 +129,12 @@ impl<'a> RedisView<'a> {
             .map_err(|failure| self.failure.insert(failure).clone().into_error())
     }
 
-    fn values(&mut self, map: &Indexed, keys: &[Vec<u8>]) -> Result<Vec<Option<Bytes>>> {
-        if let Some(values) = self.read_ahead.get(&map.values).and_then(|ahead| ahead.get(keys)) {
-            return Ok(values);
-        }
+    fn values(&mut self, hash: &str, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Bytes>>> {
         let mut values = Vec::with_capacity(keys.len());
         for page in keys.chunks(PAGE) {
             let answers = self.ask(|inputs| {
                 for keys in page.chunks(Inputs::LONGEST_LIST) {
-                    query::command(inputs, "HMGET", &map.values, keys);
+                    query::command(inputs, "HMGET", hash, keys);
                 }
             })?;
             for answer in answers.each(Reply::list)? {
@@ -175,24 +151,12 @@ impl View for RedisView<'_> {
     }
 
     fn topic(&mut self, topic: &str) -> Result<Option<TopicRow>> {
-        if self.seen.field(topic, FORMAT).is_none() {
-            return Ok(None);
-        }
-        let plain_from = decimal(&self.seen.required(topic, PLAIN_FROM)?)?;
-        Ok(Some(TopicRow {
-            head: self.seen.head(topic)?,
-            plain_from,
-            state: self.seen.required(topic, STATE)?,
-        }))
+        self.seen.topic(topic)
     }
 
     fn subscription(&mut self, topic: &str, name: &str) -> Result<Option<SubscriptionRow>> {
-        let Some(cursor) = self.seen.field(topic, &field::of(CURSOR_OF, name)) else {
-            return Ok(None);
-        };
-        let required = |kind| self.seen.required(topic, &field::of(kind, name));
-        let (cursor, gate) = (decimal(cursor)?, decimal(&required(GATE_OF)?)?);
-        Ok(Some(SubscriptionRow { cursor, gate, state: required(STATE_OF)? }))
+        self.seen.needs_subscriptions = true;
+        self.seen.subscription(topic, name)
     }
 
     fn subscription_names(&mut self, topic: &str) -> Result<Vec<String>> {
@@ -200,45 +164,50 @@ impl View for RedisView<'_> {
     }
 
     fn runs(&mut self, topic: &str, subscription: &str, tokens: &[Token]) -> Result<Vec<Run>> {
-        let mut tokens = tokens.to_vec();
-        tokens.sort_unstable();
-        tokens.dedup();
+        if let Some(runs) = self.snapshot(topic, subscription)?.ahead.runs(tokens) {
+            return Ok(runs);
+        }
         let newest = self.seen.newest_run(topic, subscription)?;
-        let newest = newest.filter(|run| tokens.contains(&run.token));
-        tokens.retain(|&token| newest.as_ref().is_none_or(|run| run.token != token));
-        let keys: Vec<_> =
-            tokens.iter().map(|token| token.bits().to_string().into_bytes()).collect();
-        let values = self.values(&self.store.keys.topic(topic).runs(subscription), &keys)?;
-        tokens
-            .into_iter()
-            .zip(values)
-            .filter_map(|(token, value)| Some(decode_run(token, &value?)))
-            .chain(newest.map(Ok))
-            .collect()
+        let keys: Vec<_> = tokens.iter().map(|token| token.bits().to_string()).collect();
+        let values = self.values(&self.store.keys.topic(topic).runs(subscription).values, &keys)?;
+        let found = tokens.iter().zip(values);
+        let found = found.filter_map(|(&token, value)| Some(decode_run(token, &value?)));
+        found.chain(newest.filter(|run| tokens.contains(&run.token)).map(Ok)).collect()
     }
 
     fn earliest_runs(&mut self, topic: &str, subscription: &str, limit: usize) -> Result<Vec<Run>> {
-        let map = self.store.keys.topic(topic).runs(subscription);
-        let (mut pairs, mut is_all) = match self.read_ahead.get(&map.values) {
-            Some(ahead) => (ahead.pairs.iter().take(limit).cloned().collect(), ahead.is_all),
-            None => (Vec::new(), false),
-        };
-        while !is_all && pairs.len() < limit {
-            let count = PAGE.min(limit - pairs.len());
-            let span = [query::by_rank(pairs.len(), count)];
-            let page =
-                query::pairs(&mut self.ask(|inputs| query::ranges(inputs, &map, &span))?.list()?)?;
-            is_all = page.len() < count;
-            pairs.extend(page);
+        if let Some(runs) = self.snapshot(topic, subscription)?.ahead.earliest_runs(limit) {
+            return Ok(runs);
         }
-        let runs =
-            pairs.iter().map(|(token, value)| decode_run(Token::from_bits(decimal(token)?), value));
-        let mut runs = runs.collect::<Result<Vec<_>>>()?;
+        let (map, mut runs) = (self.store.keys.topic(topic).runs(subscription), Vec::new());
+        while runs.len() < limit {
+            let (first, count) = (runs.len(), PAGE.min(limit - runs.len()));
+            let mut reply = self.ask(|inputs| query::runs(inputs, &map, first, count))?;
+            runs.extend(seen::runs(&mut reply.list()?)?);
+            if runs.len() < first + count {
+                break;
+            }
+        }
         if let Some(newest) = self.seen.newest_run(topic, subscription)? {
             runs.insert(runs.partition_point(|run| run.due <= newest.due), newest);
             runs.truncate(limit);
         }
         Ok(runs)
+    }
+
+    fn notes(&mut self, topic: &str, subscription: &str) -> Result<Vec<Note>> {
+        Ok(self.snapshot(topic, subscription)?.notes.clone())
+    }
+
+    fn first_uses(&mut self, topic: &str, dedup_ids: &[&str]) -> Result<Vec<Option<MessageId>>> {
+        let since = self.seen.now - self.seen.topic(topic)?.map_or(0, |row| row.dedup_window);
+        let digests: Vec<_> = dedup_ids.iter().map(|dedup_id| dedup_digest(dedup_id)).collect();
+        let stored = self.values(&self.store.keys.topic(topic).dedup_ids().values, &digests)?;
+        let recent = |stored: Option<Bytes>| {
+            let found = stored.map(|stored| dedup::decode_use(&stored)).transpose()?;
+            Ok(found.filter(|&(_, at)| at > since).map(|(message, _)| message))
+        };
+        stored.into_iter().map(recent).collect()
     }
 
     fn get(
@@ -247,36 +216,40 @@ impl View for RedisView<'_> {
         keyspace: Keyspace,
         keys: &[Vec<u8>],
     ) -> Result<Vec<Option<Bytes>>> {
-        self.values(&self.store.keys.topic(topic).keyspace(keyspace), keys)
+        match self.ahead(topic, keyspace)?.and_then(|ahead| ahead.get(keys)) {
+            Some(values) => Ok(values),
+            None => self.values(&self.store.keys.topic(topic).keyspace(keyspace).values, keys),
+        }
     }
 
-    fn scan(&mut self, topic: &str, keyspace: Keyspace, scans: &[Scan]) -> Result<Vec<Vec<Pair>>> {
-        let map = self.store.keys.topic(topic).keyspace(keyspace);
-        let mut answers = vec![Vec::new(); scans.len()];
-        let mut rest: Vec<(usize, Scan)> = Vec::new();
-        for (place, scan) in scans.iter().enumerate().filter(|(_, scan)| scan.limit > 0) {
-            match self.read_ahead.get(&map.values).and_then(|ahead| ahead.scan(scan)) {
-                Some(pairs) => answers[place] = pairs,
-                None => rest.push((place, scan.clone())),
-            }
+    fn scan(
+        &mut self,
+        topic: &str,
+        keyspace: Keyspace,
+        scans: &[Scan],
+        max_bytes: usize,
+    ) -> Result<Vec<Vec<Pair>>> {
+        if let Some(pairs) = self.ahead(topic, keyspace)?.and_then(|it| it.scan(scans, max_bytes)) {
+            return Ok(pairs);
         }
-        while !rest.is_empty() {
-            // Each scan gets an equal share of the page, and those that fill theirs go on in the next.
-            let batch = rest.split_off(rest.len().saturating_sub(PAGE));
-            let share = PAGE / batch.len();
-            let span = |(_, scan): &(_, Scan)| {
-                query::by_key(&scan.from, &scan.until, scan.limit.min(share))
-            };
-            let spans: Vec<_> = batch.iter().map(span).collect();
-            let mut reply = self.ask(|inputs| query::ranges(inputs, &map, &spans))?.list()?;
-            for (place, scan) in batch {
-                let pairs = query::pairs(&mut reply)?;
-                if pairs.len() == share && scan.limit > share {
-                    let from = [&pairs[share - 1].0[..], &[0]].concat();
-                    rest.push((place, Scan { from, limit: scan.limit - share, ..scan }));
+        let map = self.store.keys.topic(topic).keyspace(keyspace);
+        let (mut scans, mut answers) = (scans.to_vec(), vec![Vec::new(); scans.len()]);
+        let (mut next, mut room) = (0, max_bytes);
+        while next < scans.len() && room > 0 {
+            let asked = &scans[next..scans.len().min(next + SCANS_AT_ONCE)];
+            let page = query::scanned(self.ask(|it| query::scans(it, &map, asked, room))?.list()?)?;
+            let is_full = page.iter().map(Vec::len).sum::<usize>() == PAGE;
+            for pairs in page {
+                room = pairs.iter().fold(room, |room, (_, value)| room.saturating_sub(value.len()));
+                if let Some((last, _)) = pairs.last() {
+                    scans[next].from = [&last[..], &[0]].concat();
+                    scans[next].limit -= pairs.len();
                 }
-                answers[place].extend(pairs);
+                answers[next].extend(pairs);
+                next += 1;
             }
+            // The scan that filled the page goes on in the next.
+            next -= usize::from(is_full && scans[next - 1].limit > 0);
         }
         Ok(answers)
     }
@@ -291,6 +264,9 @@ impl View for RedisView<'_> {
         let ranges = ranges.iter().map(|range| range.start..range.end.min(head));
         let ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
         let Some(next) = ranges.last().map(|range| range.end) else { return Ok(Vec::new()) };
+        if let Some(chunks) = self.log_ahead.read_log(&ranges, max_bytes) {
+            return Ok(chunks);
+        }
 
         let store = self.store;
         let log = store.keys.topic(topic).log();
@@ -305,12 +281,21 @@ impl View for RedisView<'_> {
         reading.finish(reply.list()?, next)
     }
 
+    fn pick(&mut self, topic: &str, offsets: &[Offset], max_bytes: usize) -> Result<Vec<Chunk>> {
+        let log = self.store.keys.topic(topic).log();
+        query::picked(self.ask(|inputs| query::pick(inputs, &log, offsets, max_bytes))?.list()?)
+    }
+
+    fn picks_with_commit(&self) -> bool {
+        true
+    }
+
     fn outline_log(&mut self, topic: &str, mut from: Offset, limit: usize) -> Result<Vec<Outline>> {
         let (head, log) = (self.seen.head(topic)?, self.store.keys.topic(topic).log());
         let mut outlines = Vec::new();
         while from < head && outlines.len() < limit {
             let count = PAGE.min(limit - outlines.len());
-            let span = query::by_score(from, count);
+            let span = [&from.to_string(), "+inf", "BYSCORE", "LIMIT", "0", &count.to_string()];
             let mut reply =
                 self.ask(|inputs| query::command(inputs, "ZRANGE", &log.index, &span))?;
             let page = reply.list()?.each(|page| Ok(decode_entry(&page.bytes()?)?.0))?;
@@ -323,21 +308,7 @@ impl View for RedisView<'_> {
 
 /// The server's time, and the answers.
 fn read(connection: &mut Connection, inputs: &Inputs) -> Attempt<(Micros, Reply)> {
-    let mut reply = passed(script::READ.run(connection, inputs).map_err(RedisFailure::harmless)?)?;
+    let (_, mut reply) =
+        script::READ.run_checked(connection, inputs).map_err(RedisFailure::harmless)?;
     Ok((reply.integer()?, reply))
-}
-
-/// The fields that a scope reads. None stands for all.
-fn fields_of(scope: &Scope) -> Vec<String> {
-    let row = [FORMAT, HEAD, PLAIN_FROM, STATE, WHOLE_VERSION].map(String::from).into_iter();
-    match scope {
-        Scope::Whole { .. } => Vec::new(),
-        Scope::Log { .. } => row.chain([LOG_VERSION.into()]).collect(),
-        Scope::Subscription { subscription, .. } => row
-            .chain(
-                [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF, NEWEST_OF]
-                    .map(|kind| field::of(kind, subscription)),
-            )
-            .collect(),
-    }
 }

@@ -2,15 +2,15 @@
 
 use bytes::Bytes;
 
-use super::view::Seen;
-use crate::RedisStore;
+use super::seen::Seen;
 use crate::chunks::Placement;
 use crate::layout::field::{self, *};
-use crate::layout::{self, Indexed, TopicKeys, encode_run};
+use crate::layout::{self, Indexed, TopicKeys, encode_run, run_ending};
 use crate::script::Inputs;
+use crate::{RedisStore, dedup};
 use ackline_backend::Scope;
 use ackline_rules::Result;
-use ackline_rules::delivery::rows::{Chunk, Keyspace, Offset, Outline, Token};
+use ackline_rules::delivery::rows::{Chunk, Delays, Keyspace, Offset, Outline, Token};
 use ackline_rules::delivery::view::{Changes, PairChanges, SubscriptionChanges, TopicChanges};
 
 pub fn write(
@@ -60,18 +60,22 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn topic(&mut self, changes: &TopicChanges, creates: bool, now: i64) {
         if let Some(row) = &changes.row {
-            self.set(PLAIN_FROM, text(row.plain_from));
-            self.set(STATE, row.state.clone());
+            field::of_row(row).into_iter().for_each(|(name, value)| self.set(name, value));
             if creates {
-                self.set(FORMAT, layout::FORMAT.into());
+                self.set(FORMAT, text(layout::FORMAT));
             }
             // Otherwise plain appends may have moved the head meanwhile.
             if creates || !changes.append.is_empty() {
                 self.set(HEAD, text(row.head));
             }
-            let mut next =
-                row.head - changes.append.iter().map(|chunk| u64::from(chunk.count)).sum::<u64>();
-            let placed = changes.append.iter().map(|chunk| {
+            if changes.append.longest_delay > 0 {
+                let until = row.delays.until.max(now + changes.append.longest_delay);
+                let delays = field::of_delays(Delays { end: row.delays.end.max(row.head), until });
+                delays.into_iter().for_each(|(name, value)| self.set(name, value));
+            }
+            dedup::remember(self.inputs, &self.keys.dedup_ids(), &changes.append.dedup_ids, now);
+            let mut next = row.head - changes.append.count();
+            let placed = changes.append.chunks.iter().map(|chunk| {
                 let first = next;
                 next += u64::from(chunk.count);
                 let outline =
@@ -95,8 +99,8 @@ impl Writer<'_> {
         let name = changes.name.as_str();
         self.stamp(SUBSCRIPTIONS_VERSION);
         if changes.delete {
-            let fields = [CURSOR_OF, GATE_OF, STATE_OF, VERSION_OF, LOCK_OF, NEWEST_OF]
-                .map(|kind| field::of(kind, name));
+            let fields = SUBSCRIPTION_FIELDS.iter().chain(&[TURN_OF, LOCK_OF]);
+            let fields: Vec<_> = fields.map(|kind| field::of(kind, name)).collect();
             self.command("HDEL", &self.keys.hash, &fields);
             return self.unlink_subscription(name);
         }
@@ -106,13 +110,27 @@ impl Writer<'_> {
             self.set(&field::of(GATE_OF, name), text(row.gate));
             self.set(&field::of(STATE_OF, name), row.state.clone());
         }
-        if newest.is_some_and(|newest| changes.replaces_run(newest)) {
+        let mut replaced =
+            changes.delete_runs.iter().chain(changes.put_runs.iter().map(|run| &run.token));
+        if newest.is_some_and(|newest| changes.reset || replaced.any(|&token| token == newest)) {
             self.set(&field::of(NEWEST_OF, name), Bytes::new());
         }
         let runs = self.keys.runs(name);
         if changes.reset {
-            self.unlink(&runs);
-            self.unlink(&self.keys.keyspace(Keyspace::Open(name)));
+            self.empty_subscription(name);
+        }
+        // The rules apply all the notes that they see, which are the first in the list.
+        if !changes.delete_notes.is_empty() {
+            self.command(
+                "LTRIM",
+                &self.keys.notes(name),
+                &[text(changes.delete_notes.len()), text(-1)],
+            );
+        }
+        for run in &changes.renew_runs {
+            self.inputs.arg("renew").key(&self.keys.hash).key(&runs.index).key(&runs.values);
+            self.inputs.arg(field::of(NEWEST_OF, name)).arg(run.token.bits()).arg(run.due);
+            self.inputs.arg(run_ending(run));
         }
         self.remove(
             &runs,
@@ -131,14 +149,20 @@ impl Writer<'_> {
     fn delete_topic<'a>(&mut self, subscriptions: impl Iterator<Item = &'a str>) {
         subscriptions.for_each(|name| self.unlink_subscription(name));
         self.unlink(&self.keys.log());
+        self.unlink(&self.keys.dedup_ids());
         self.unlink(&self.keys.keyspace(Keyspace::Topic));
         self.inputs.arg("UNLINK").key(&self.keys.hash).arg(0);
     }
 
     fn unlink_subscription(&mut self, name: &str) {
+        self.empty_subscription(name);
+        self.unlink(&self.keys.keyspace(Keyspace::Kept(name)));
+    }
+
+    fn empty_subscription(&mut self, name: &str) {
         self.unlink(&self.keys.runs(name));
         self.unlink(&self.keys.keyspace(Keyspace::Open(name)));
-        self.unlink(&self.keys.keyspace(Keyspace::Kept(name)));
+        self.inputs.arg("UNLINK").key(&self.keys.notes(name)).arg(0);
     }
 
     fn put_chunks(&mut self, chunks: &[Chunk]) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use super::record::MessageId;
-use crate::time::Micros;
+use crate::time::{Micros, SECOND};
 
 pub type Offset = u64;
 
@@ -92,6 +92,9 @@ pub struct Delays {
 }
 
 impl Delays {
+    /// How far a store rounds them up.
+    pub const SPARE: Self = Self { end: 256, until: SECOND };
+
     /// Whether some message from `offset` on may still be delayed.
     pub fn reach(self, offset: Offset, now: Micros) -> bool {
         offset < self.end && now < self.until

@@ -76,9 +76,10 @@ impl SqsLease {
         let takes_fewer = has_polled || !self.request.wait.is_zero();
         if leasable >= self.request.limit || (leasable > 0 && takes_fewer) {
             drop(state);
-            let task = receiver
-                .clone()
-                .hand_out(&self.request, deadline.at_least(SHORTEST_HAND_OUT).uninterruptible());
+            let task = receiver.clone().hand_out(
+                self.request.clone(),
+                deadline.at_least(SHORTEST_HAND_OUT).uninterruptible(),
+            );
             let leased = receiver.queue.api.runtime.run(task)?;
             return Ok(if leased.messages.is_empty() { Look::Again } else { Look::Done(leased) });
         }
@@ -151,7 +152,7 @@ impl Receiver {
     /// Takes messages from the inbox, and has SQS hide them for the lease's visibility.
     async fn hand_out(
         self: Arc<Self>,
-        request: &LeaseRequest,
+        request: LeaseRequest,
         deadline: Deadline,
     ) -> Result<Leased> {
         let no_renewal = until(&deadline, self.renewing.lock()).await;
@@ -196,7 +197,7 @@ fn record_leases(
     for (item, end) in items {
         match (end, item.message.to_received(item.attempt)) {
             (Ok(Some(deadline)), Ok(mut received)) => {
-                let token = Token::for_run(process::random()).outside_run();
+                let token = Token::for_run(process::random());
                 received.lease = Some(Lease { token, deadline, turn: Turn::Unordered });
                 leased.messages.push(received);
                 state.inbox.hand_out(token, Item { hidden_until: deadline, ..item });

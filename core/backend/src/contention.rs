@@ -1,0 +1,54 @@
+//! Which subscriptions' leases have lately spoilt each other's work.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::store::Claim;
+use crate::sync::lock;
+
+/// Under a lock there are no conflicts to see, so a client does without one again after this long.
+const REMEMBERED_FOR: Duration = Duration::from_secs(2);
+
+/// What a lease by the rules keeps locked from its first round trip to its last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Keeps {
+    /// It finds out at its commit whether another call came in between.
+    Nothing,
+    /// Other leases wait.
+    Cursor,
+    /// Settling calls wait too.
+    Subscription,
+}
+
+#[derive(Default)]
+pub struct Contention(Mutex<HashMap<(String, String), Instant>>);
+
+impl Contention {
+    /// For a lease's first try.
+    pub fn advice(&self, claim: &Claim) -> Keeps {
+        let conflicts = lock(&self.0);
+        let is_recent = |at: &Instant| at.elapsed() < REMEMBERED_FOR;
+        match !conflicts.is_empty() && conflicts.get(&key(claim)).is_some_and(is_recent) {
+            true => Keeps::Cursor,
+            false => Keeps::Nothing,
+        }
+    }
+
+    /// Answers with what the next try is to keep.
+    pub fn note_conflict(&self, claim: &Claim, kept: Keeps) -> Keeps {
+        let mut conflicts = lock(&self.0);
+        conflicts.retain(|_, at| at.elapsed() < REMEMBERED_FOR);
+        conflicts.insert(key(claim), Instant::now());
+        if kept == Keeps::Nothing { Keeps::Cursor } else { Keeps::Subscription }
+    }
+
+    /// The last lease needed no rules, so a lock would only have been in the way.
+    pub fn forget(&self, claim: &Claim) {
+        lock(&self.0).remove(&key(claim));
+    }
+}
+
+fn key(claim: &Claim) -> (String, String) {
+    (claim.topic.to_owned(), claim.subscription.to_owned())
+}

@@ -1,0 +1,229 @@
+//! A lease: a claim and, if that calls for the rules, a second round trip to commit what they decide.
+
+use tokio_postgres::Row;
+
+use crate::PostgresStore;
+use crate::chunk_cache::Cached;
+use crate::connection::{BEGIN, Connection};
+use crate::failure::{Attempt, PgFailure};
+use crate::seen::Seen;
+use crate::snapshot::Snapshot;
+use crate::statement::{
+    Statement, bigint, bytes, chunks, column, offset, only, optional_bytes, outline,
+};
+use crate::transaction::roll_back;
+use crate::view::PostgresView;
+use crate::writes::change_subscription;
+use ackline_backend::read_ahead::{FEW_RUNS, LogAhead};
+use ackline_backend::{Claim, Claimed, Deadline, DecideLease, Keeps, Write};
+use ackline_rules::delivery::rows::{Chunk, Offset};
+use ackline_rules::delivery::view::{Changes, SubscriptionChanges};
+use ackline_rules::{Error, Result};
+
+// The columns of `claim`'s answer that follow the chunk's outline.
+const BODY: usize = 4;
+const OUTCOME: usize = 5;
+const NOW: usize = 6;
+const NEXT_DUE: usize = 7;
+const START: usize = 8;
+const TOPIC_ID: usize = 9;
+const SNAPSHOT: usize = 10;
+
+struct Lease<'a> {
+    store: &'a PostgresStore,
+    claim: &'a Claim<'a>,
+    keeps: Keeps,
+    minds_staged: bool,
+}
+
+enum LeaseEnd {
+    Done(Claimed),
+    /// The topic's staged messages must enter the log first.
+    Staged,
+    Conflict,
+}
+
+impl PostgresStore {
+    pub(super) fn run_lease(
+        &self,
+        claim: &Claim,
+        mut deadline: Deadline,
+        decide: &mut DecideLease,
+    ) -> Result<Claimed> {
+        let contention = &self.local().contention;
+        let mut lease =
+            Lease { store: self, claim, keeps: contention.advice(claim), minds_staged: true };
+        loop {
+            match self.run(&deadline, |connection| lease.attempt(connection, decide))? {
+                LeaseEnd::Done(claimed) => return Ok(claimed),
+                LeaseEnd::Conflict => lease.keeps = contention.note_conflict(claim, lease.keeps),
+                LeaseEnd::Staged => {
+                    self.promote(claim.topic, &mut deadline)?;
+                    // What is staged from here on came after this call began.
+                    lease.minds_staged = false;
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Lease<'a> {
+    fn attempt(&self, connection: &mut Connection, decide: &mut DecideLease) -> Attempt<LeaseEnd> {
+        let local = self.store.local();
+        let cached = local.chunks.get(self.claim);
+        let call = self.claim_call(connection, cached.as_ref())?;
+        let rows = match self.keeps {
+            Keeps::Nothing => connection.commit_one(call)?,
+            _ => connection
+                .pipeline(&[Statement::new(BEGIN), call])
+                .map_err(PgFailure::harmless)?
+                .remove(1),
+        };
+        let (row, outcome) = (only(&rows)?, column(only(&rows)?, OUTCOME)?);
+        if outcome != "rules" && self.keeps != Keeps::Nothing {
+            connection.script("COMMIT")?;
+            local.contention.forget(self.claim);
+        }
+        Ok(match outcome {
+            "staged" => LeaseEnd::Staged,
+            "nothing" => {
+                let (now, next_due) = (column(row, NOW)?, column(row, NEXT_DUE)?);
+                LeaseEnd::Done(Claimed::Nothing { now, next_due })
+            }
+            "run" => {
+                let LogAhead { from: first, chunks } = self.read_chunks(&rows, 0, cached)?;
+                let fetched = chunks.last().map_or(0, |chunk| chunk.outline.last + 1 - first);
+                let count = fetched.min(self.claim.limit.into()) as u32;
+                LeaseEnd::Done(Claimed::Run { now: column(row, NOW)?, first, count, chunks })
+            }
+            _ => {
+                let read = || {
+                    let snapshot = Snapshot::read(bytes(row, SNAPSHOT)?, FEW_RUNS)?;
+                    Ok::<_, Error>((snapshot, self.read_chunks(&rows, 1, cached)?))
+                };
+                let (snapshot, log) = read().inspect_err(|_| self.unlock(connection))?;
+                self.follow_rules(connection, snapshot, log, decide)?
+            }
+        })
+    }
+
+    fn claim_call(
+        &self,
+        connection: &mut Connection,
+        cached: Option<&Cached>,
+    ) -> Attempt<Statement<'a>> {
+        let Self { store, claim, .. } = *self;
+        let keeps = match self.keeps {
+            Keeps::Nothing => None,
+            Keeps::Cursor => Some("cursor"),
+            Keeps::Subscription => Some("subscription"),
+        };
+        Ok(store
+            .with_settings(connection, store.target.schema.call("claim"), Write::Repeatable)?
+            .named("_clock", store.clock())
+            .named("_topic", claim.topic)
+            .named("_subscription", claim.subscription)
+            .named("_limit", claim.limit as i32)
+            .named("_max_bytes", bigint(claim.max_bytes))
+            .named("_visibility", claim.visibility)
+            .named("_token", bigint(claim.token.bits()))
+            .named("_holder", claim.holder)
+            .named("_checked_max_age", claim.checked_max_age)
+            .named("_mind_staged", self.minds_staged)
+            .named("_keeps", keeps)
+            .named("_has", cached.map(Cached::identity).unwrap_or_default()))
+    }
+
+    /// The chunks in the rows from `skipped` on. It caches the last, if the next lease may need it.
+    fn read_chunks(
+        &self,
+        rows: &[Row],
+        skipped: usize,
+        cached: Option<Cached>,
+    ) -> Result<LogAhead> {
+        let rows = &rows[skipped..];
+        let Some(row) = rows.first() else { return Ok(LogAhead::default()) };
+        let chunk = |row| {
+            let body =
+                optional_bytes(row, BODY)?.or_else(|| Some(cached.as_ref()?.chunk.body.clone()));
+            Ok(Chunk { outline: outline(row)?, body: body.ok_or_else(|| Error::damaged("log"))? })
+        };
+        let chunks = rows.iter().map(chunk).collect::<Result<Vec<_>>>()?;
+        let (from, topic_id) = (offset(row, START)?, column(row, TOPIC_ID)?);
+        let end = from + Offset::from(self.claim.limit);
+        let unfinished = chunks.last().filter(|chunk| chunk.outline.last >= end).cloned();
+        self.store
+            .local()
+            .chunks
+            .set(self.claim, unfinished.map(|chunk| Cached { topic_id, chunk }));
+        Ok(LogAhead { from, chunks })
+    }
+
+    fn follow_rules(
+        &self,
+        connection: &mut Connection,
+        snapshot: Snapshot,
+        log: LogAhead,
+        decide: &mut DecideLease,
+    ) -> Attempt<LeaseEnd> {
+        let Claim { topic, subscription, .. } = *self.claim;
+        let seen = Seen::of_one(topic, subscription, snapshot);
+        let mut view = PostgresView::new(self.store, connection, seen);
+        (view.log_ahead, view.is_locked) = (log, self.keeps != Keeps::Nothing);
+        let decision = decide(&mut view);
+        let Some(seen) = view.finish()? else { return Ok(LeaseEnd::Conflict) };
+        let (changes, unread) = decision.inspect_err(|_| self.unlock(connection))?;
+        if changes.is_empty() && seen.reported().next().is_none() {
+            self.unlock(connection);
+            return Ok(LeaseEnd::Done(Claimed::Decided { chunks: Vec::new() }));
+        }
+        self.commit(connection, &seen, &changes, &unread)
+    }
+
+    fn commit(
+        &self,
+        connection: &mut Connection,
+        seen: &Seen,
+        changes: &Changes,
+        unread: &[Offset],
+    ) -> Attempt<LeaseEnd> {
+        let (store, Claim { topic, subscription, max_bytes, .. }) = (self.store, *self.claim);
+        let (schema, unchanged) = (&store.target.schema, SubscriptionChanges::default());
+        let own = changes.iter().flat_map(|it| &it.subscriptions).next().unwrap_or(&unchanged);
+        let wake = changes.iter().any(|it| it.wake);
+
+        let taken = (own.takes_from_runs && self.keeps != Keeps::Subscription).then_some(own);
+        let confirm =
+            store.with_settings(connection, schema.scalar_call("confirm"), Write::Repeatable)?;
+        let confirm =
+            seen.confirm(confirm, topic, subscription, self.keeps != Keeps::Nothing, taken)?;
+        let write = confirm.and(change_subscription(schema, seen, topic, subscription, own, wake));
+
+        let mut statements = vec![write];
+        if !unread.is_empty() {
+            let pick = schema.call("pick").arg(seen.topic_id(topic)?);
+            statements.push(pick.each(unread, |&offset| bigint(offset)).arg(bigint(max_bytes)));
+        }
+        let answers = match self.keeps {
+            Keeps::Nothing => connection.commit_all(statements)?,
+            _ => {
+                statements.push(Statement::new("COMMIT"));
+                connection.pipeline(&statements)?
+            }
+        };
+        if !column::<bool>(only(&answers[0])?, 0)? {
+            return Ok(LeaseEnd::Conflict);
+        }
+        if wake {
+            store.local().notifiers.notify(topic);
+        }
+        let chunks = if unread.is_empty() { Vec::new() } else { chunks(&answers[1])? };
+        Ok(LeaseEnd::Done(Claimed::Decided { chunks }))
+    }
+
+    fn unlock(&self, connection: &mut Connection) {
+        if self.keeps != Keeps::Nothing {
+            roll_back(connection);
+        }
+    }
+}

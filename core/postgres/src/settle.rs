@@ -1,0 +1,52 @@
+//! The client's half of `sql/settle.sql`.
+
+use crate::PostgresStore;
+use crate::snapshot::Packed;
+use crate::statement::{bigint, bytes, only};
+use crate::values::Bits;
+use ackline_backend::{Deadline, Found, Settle, Write};
+use ackline_rules::Result;
+use ackline_rules::delivery::rows::{Members, RunSettlement};
+
+impl PostgresStore {
+    pub(super) fn settle_runs(&self, call: &Settle, deadline: &Deadline) -> Result<Found> {
+        let masks: Vec<_> = call.runs.iter().map(mask).collect();
+        let asked =
+            || call.runs.iter().zip(&masks).filter_map(|(run, it)| Some((run, it.as_ref()?)));
+        let rows = self.commit_one(deadline, |connection| {
+            let function = if asked().count() == 1 { "settle" } else { "settle_runs" };
+            let statement = self.target.schema.scalar_call(function);
+            let statement = self.with_settings(connection, statement, Write::Repeatable)?;
+            let statement =
+                statement.arg(self.clock()).arg(call.topic).arg(call.subscription).arg(call.wake);
+            Ok(match asked().collect::<Vec<_>>()[..] {
+                [(run, mask)] => statement
+                    .arg(bigint(run.token.bits()))
+                    .arg(bigint(mask.first))
+                    .arg(Bits(&mask.open))
+                    .arg(run.note.as_deref()),
+                _ => statement
+                    .each(asked(), |(run, _)| bigint(run.token.bits()))
+                    .each(asked(), |(_, mask)| bigint(mask.first))
+                    .each(asked(), |(_, mask)| Bits(&mask.open))
+                    .each(asked(), |(run, _)| run.note.as_deref()),
+            })
+        })?;
+        if call.wake {
+            self.local().notifiers.notify(call.topic);
+        }
+        let mut answer = Packed(bytes(only(&rows)?, 0)?);
+        let now = answer.signed()?;
+        let runs = masks.iter().map(|mask| mask.as_ref().map(|_| answer.members()).transpose());
+        Ok(Found { now, runs: runs.collect::<Result<_>>()? })
+    }
+}
+
+/// `None` for offsets that no run can span. Some receipt is then false, and the rules sort it out.
+fn mask(run: &RunSettlement) -> Option<Members> {
+    let mut mask = Members { first: run.clear.first().copied().unwrap_or(0), open: Vec::new() };
+    for &offset in &run.clear {
+        (offset - mask.first < Members::SPAN).then(|| mask.add(offset))?;
+    }
+    Some(mask)
+}

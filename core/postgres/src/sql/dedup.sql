@@ -1,0 +1,58 @@
+-- The dedup ids that a topic has seen. Their unique index decides between two publishes, so a
+-- single one needs no lock.
+
+-- For each digest, the message that used it within the window.
+CREATE FUNCTION ackline.first_uses(_topic text, _now bigint, _digests uuid[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (SELECT d.message FROM ackline.dedup_ids d WHERE d.digest = wanted.digest AND d.at > _now - t.dedup_window)
+        FROM ackline.topics t, unnest(_digests) WITH ORDINALITY wanted (digest, place)
+        WHERE t.name = _topic ORDER BY wanted.place
+    );
+END $$;
+
+-- Records them all and answers null, or records none and answers as first_uses does.
+--
+-- A conflict locks the earlier row. That is a write, so the commit waits for the disk, and with it
+-- for the earlier message.
+CREATE FUNCTION ackline.remember(_topic text, _now bigint, _digests uuid[], _messages uuid[])
+RETURNS uuid[] LANGUAGE plpgsql AS $$
+DECLARE
+    _found CONSTANT record := ackline.require_topic(_topic);
+    _recorded integer;
+BEGIN
+    INSERT INTO ackline.dedup_ids AS d (topic_id, at, digest, message)
+    SELECT _found.id, _now, * FROM unnest(_digests, _messages)
+    ON CONFLICT (digest) DO UPDATE SET topic_id = excluded.topic_id, at = excluded.at, message = excluded.message
+    WHERE d.at <= _now - _found.dedup_window;
+    GET DIAGNOSTICS _recorded = ROW_COUNT;
+    IF _recorded = cardinality(_digests) THEN
+        RETURN NULL;
+    ELSIF _recorded > 0 THEN
+        FOR _i IN 1..cardinality(_digests) LOOP
+            DELETE FROM ackline.dedup_ids d WHERE d.digest = _digests[_i] AND d.message = _messages[_i];
+        END LOOP;
+    END IF;
+    RETURN ackline.first_uses(_topic, _now, _digests);
+END $$;
+
+-- Forgets some that have left the window, and says whether there may be more. It waits for nobody.
+CREATE FUNCTION ackline.forget_lapsed(
+    _format integer, _durable boolean, _timeout_ms integer, _clock bigint, _topic text
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _step CONSTANT integer := 2048;
+    _id bigint;
+    _lapsed_by bigint;
+    _forgotten integer;
+BEGIN
+    PERFORM ackline.enter(_format, _durable, _timeout_ms);
+    SELECT t.id, coalesce(_clock, ackline.clock()) - t.dedup_window INTO _id, _lapsed_by
+    FROM ackline.topics t WHERE t.name = _topic;
+    DELETE FROM ackline.dedup_ids WHERE ctid = ANY (ARRAY(
+        SELECT d.ctid FROM ackline.dedup_ids d WHERE d.topic_id = _id AND d.at <= _lapsed_by
+        LIMIT _step FOR UPDATE SKIP LOCKED
+    ));
+    GET DIAGNOSTICS _forgotten = ROW_COUNT;
+    RETURN _forgotten = _step;
+END $$;

@@ -1,0 +1,39 @@
+-- What the rules usually read of a topic and a subscription. `transaction/seen.rs` takes it apart.
+
+local function values_of(hash, fields)
+  local values = {}
+  for from = 1, #fields, 1000 do
+    local more = call('HMGET', hash, unpack(fields, from, math.min(#fields, from + 999)))
+    for i = 1, #more do
+      values[from + i - 1] = more[i]
+    end
+  end
+  return values
+end
+
+-- All of a map's keys and values, if it is small.
+local function small_map(index, hash)
+  if call('ZCARD', index) > FEW_PAIRS then
+    return false
+  end
+  local pairs, bytes = call('HGETALL', hash), 0
+  for at = 2, #pairs, 2 do
+    bytes = bytes + #pairs[at]
+  end
+  return bytes <= FEW_BYTES and pairs
+end
+
+local function snapshot(name, most_runs, topic, due, runs, notes, open_index, open)
+  local fields = { unpack(TOPIC_FIELDS) }
+  for _, kind in ipairs(SUBSCRIPTION_FIELDS) do
+    fields[#fields + 1] = kind .. name
+  end
+  local tokens = call('ZRANGE', due, '0', most_runs - 1)
+  return {
+    call('HMGET', topic, unpack(fields)),
+    call('LRANGE', notes, '0', '-1'),
+    tokens,
+    values_of(runs, tokens),
+    small_map(open_index, open),
+  }
+end
