@@ -11,12 +11,7 @@ use ackline_rules::delivery::rows::{
     Append, Delays, Offset, Run, SubscriptionRow, Token, TopicRow,
 };
 use ackline_rules::delivery::view::{PairChanges, SubscriptionChanges, TopicChanges};
-use ackline_rules::time::{Micros, SECOND};
-
-/// A topic's bounds on delays are rounded up by this much. Most delayed publishes then stay within
-/// them, and need not write the topic's page.
-const DELAYED_END_SLACK: Offset = 256;
-const DELAYED_UNTIL_SLACK: Micros = SECOND;
+use ackline_rules::time::Micros;
 
 pub fn topic(sql: &Connection, changes: &TopicChanges, now: Micros) -> SqliteResult<()> {
     let found = find_slot(sql, &changes.topic)?;
@@ -58,7 +53,7 @@ fn cover_delays(sql: &Connection, slot: i64, Delays { end, until }: Delays) -> S
          SET delayed_end = max(delayed_end, ?2 + ?4), delayed_until = max(delayed_until, ?3 + ?5)
          WHERE slot = ?1 AND (delayed_end < ?2 OR delayed_until < ?3)",
     )?;
-    raise.execute((slot, end as i64, until, DELAYED_END_SLACK as i64, DELAYED_UNTIL_SLACK))?;
+    raise.execute((slot, end as i64, until, Delays::SPARE.end as i64, Delays::SPARE.until))?;
     Ok(())
 }
 

@@ -169,6 +169,7 @@ fn scattered_messages_are_read_without_their_neighbours(w: &World) {
     w.pass(secs(1));
     let meter = Meter::new(w);
     let lease = || meter.client.lease_topic(T, S, LeaseOptions::new().limit(100)).unwrap();
-    let cost = meter.proxy.cost_of(|| assert_eq!(lease().len(), 100));
+    let counts = std::iter::repeat_with(|| lease().len()).take_while(|&count| count > 0);
+    let cost = meter.proxy.cost_of(|| assert_eq!(counts.sum::<usize>(), 100));
     assert!(cost.bytes_read < 100 * 4096, "{cost:?}");
 }
