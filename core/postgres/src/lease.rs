@@ -17,7 +17,7 @@ use crate::writes::change_subscription;
 use ackline_backend::read_ahead::{FEW_RUNS, LogAhead};
 use ackline_backend::{Claim, Claimed, Deadline, DecideLease, Keeps, Write};
 use ackline_rules::delivery::rows::{Chunk, Offset};
-use ackline_rules::delivery::view::{Changes, SubscriptionChanges};
+use ackline_rules::delivery::view::SubscriptionChanges;
 use ackline_rules::{Error, Result};
 
 // The columns of `claim`'s answer that follow the chunk's outline.
@@ -173,31 +173,30 @@ impl<'a> Lease<'a> {
         let decision = decide(&mut view);
         let Some(seen) = view.finish()? else { return Ok(LeaseEnd::Conflict) };
         let (changes, unread) = decision.inspect_err(|_| self.unlock(connection))?;
-        if changes.is_empty() && seen.reported().next().is_none() {
+        let own = changes.first().and_then(|it| Some((it.subscriptions.first()?, it.wake)));
+        let Some((changes, wake)) = own else {
             self.unlock(connection);
             return Ok(LeaseEnd::Done(Claimed::Decided { chunks: Vec::new() }));
-        }
-        self.commit(connection, &seen, &changes, &unread)
+        };
+        self.commit(connection, &seen, changes, wake, &unread)
     }
 
     fn commit(
         &self,
         connection: &mut Connection,
         seen: &Seen,
-        changes: &Changes,
+        own: &SubscriptionChanges,
+        wake: bool,
         unread: &[Offset],
     ) -> Attempt<LeaseEnd> {
         let (store, Claim { topic, subscription, max_bytes, .. }) = (self.store, *self.claim);
-        let (schema, unchanged) = (&store.target.schema, SubscriptionChanges::default());
-        let own = changes.iter().flat_map(|it| &it.subscriptions).next().unwrap_or(&unchanged);
-        let wake = changes.iter().any(|it| it.wake);
-
+        let schema = &store.target.schema;
         let taken = (own.takes_from_runs && self.keeps != Keeps::Subscription).then_some(own);
         let confirm =
             store.with_settings(connection, schema.scalar_call("confirm"), Write::Repeatable)?;
         let confirm =
             seen.confirm(confirm, topic, subscription, self.keeps != Keeps::Nothing, taken)?;
-        let write = confirm.and(change_subscription(schema, seen, topic, subscription, own, wake));
+        let write = confirm.and(change_subscription(schema, topic, own, wake));
 
         let mut statements = vec![write];
         if !unread.is_empty() {

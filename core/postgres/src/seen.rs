@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::snapshot::{Snapshot, Subscription};
 use crate::statement::{Statement, bigint};
 use crate::writes::run_changes;
-use ackline_rules::delivery::rows::{Delivery, Run, Token, TopicRow};
+use ackline_rules::delivery::rows::{Run, Token, TopicRow};
 use ackline_rules::delivery::view::SubscriptionChanges;
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, ErrorCode, Result};
@@ -24,8 +24,6 @@ pub struct Topic {
     /// Known when the whole topic is in scope.
     pub names: Option<Vec<String>>,
     pub subscriptions: HashMap<String, Option<Subscription>>,
-    /// The subscriptions whose outside acks the rules were told of.
-    pub reported: Vec<String>,
 }
 
 impl Seen {
@@ -68,16 +66,6 @@ impl Seen {
         self.topics
             .iter()
             .flat_map(|(topic, it)| it.subscriptions.keys().map(|it| (&**topic, &**it)))
-    }
-
-    /// Each subscription that has outside acks to forget.
-    pub fn reported(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.addresses().filter(|(topic, name)| !self.reported_acks(topic, name).is_empty())
-    }
-
-    pub fn reported_acks(&self, topic: &str, name: &str) -> &[Delivery] {
-        let is_reported = self.topic(topic).is_ok_and(|it| it.reported.iter().any(|it| it == name));
-        self.subscription(topic, name).ok().filter(|_| is_reported).map_or(&[], |it| &it.acks)
     }
 
     /// Adds the arguments of `confirm` in `sql/snapshot.sql`. `taken` are changes that are wrong if

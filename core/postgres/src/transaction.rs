@@ -13,7 +13,7 @@ use crate::writes::Writes;
 use ackline_backend::read_ahead::{FEW_RUNS, RUNS_TO_COUNT};
 use ackline_backend::{Deadline, Decide, Scope, Write};
 use ackline_rules::Result;
-use ackline_rules::delivery::view::{SubscriptionChanges, View};
+use ackline_rules::delivery::view::View;
 
 /// What the scopes cover of one topic.
 #[derive(Default)]
@@ -150,8 +150,7 @@ impl PostgresStore {
         let seen = view.finish()?.expect("nothing comes in between while the locks are held");
         let changes = changes.inspect_err(|_| roll_back(connection))?;
 
-        let unchanged = SubscriptionChanges::default();
-        let Writes { mut statements, trims, .. } = Writes::of(schema, &seen, &changes, &unchanged);
+        let Writes { mut statements, trims, .. } = Writes::of(schema, &seen, &changes);
         if statements.is_empty() {
             // The call may have found its work done by a commit that was never synced.
             if write == Write::Durable && write.is_synced(self.settings.durability) {

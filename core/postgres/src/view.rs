@@ -269,8 +269,6 @@ impl View for PostgresView<'_> {
         let Some(Subscription { pins, acks, .. }) = self.load(topic, subscription)? else {
             return Ok(Outside::default());
         };
-        let outside = Outside { acked: acks.clone(), pinned: pins.iter().copied().collect() };
-        self.seen.topic_mut(topic)?.reported.push(subscription.to_owned());
-        Ok(outside)
+        Ok(Outside { acked: acks.clone(), pinned: pins.iter().copied().collect() })
     }
 }

@@ -20,21 +20,8 @@ pub struct Writes<'a> {
 }
 
 impl<'a> Writes<'a> {
-    /// `unchanged` is for the subscriptions that only have outside acks to forget.
-    pub fn of(
-        schema: &'a Schema,
-        seen: &'a Seen,
-        changes: &'a [TopicChanges],
-        unchanged: &'a SubscriptionChanges,
-    ) -> Self {
+    pub fn of(schema: &'a Schema, seen: &'a Seen, changes: &'a [TopicChanges]) -> Self {
         let mut writes = Self { schema, seen, statements: Vec::new(), trims: Vec::new() };
-        for (topic, name) in seen.reported() {
-            let of_topic = changes.iter().filter(|changes| changes.topic == topic);
-            if of_topic.flat_map(|it| &it.subscriptions).all(|changes| changes.name != name) {
-                let forget = change_subscription(schema, seen, topic, name, unchanged, false);
-                writes.statements.push(forget);
-            }
-        }
         changes.iter().for_each(|topic| writes.change_topic(topic));
         writes
     }
@@ -76,7 +63,7 @@ impl<'a> Writes<'a> {
         for one in &changes.subscriptions {
             self.statements.push(match one.delete {
                 true => call("delete_subscription").arg(one.name.as_str()),
-                false => change_subscription(schema, self.seen, topic, &one.name, one, false),
+                false => change_subscription(schema, topic, one, false),
             });
         }
         if Self::wakes(changes) {
@@ -87,13 +74,11 @@ impl<'a> Writes<'a> {
 
 pub fn change_subscription<'a>(
     schema: &Schema,
-    seen: &Seen,
     topic: &'a str,
-    name: &'a str,
     changes: &'a SubscriptionChanges,
     wake: bool,
 ) -> Statement<'a> {
-    let (row, acks) = (changes.row.as_ref(), seen.reported_acks(topic, name));
+    let (row, acks) = (changes.row.as_ref(), &changes.delete_acks);
     let runs = run_changes(changes);
     let whole = |change: &RunChange<'a>| match *change {
         RunChange::Put(run) => Some(run),
@@ -103,7 +88,7 @@ pub fn change_subscription<'a>(
         RunChange::Put(run) | RunChange::Renew(run) => Some(run),
         RunChange::Delete => None,
     };
-    let call = (schema.scalar_call("change_subscription").arg(topic).arg(name))
+    let call = (schema.scalar_call("change_subscription").arg(topic).arg(changes.name.as_str()))
         .arg(random().cast_signed())
         .arg(wake)
         .arg(changes.reset)

@@ -1,13 +1,16 @@
 //! The fixture is `pg_dump`'s script for the default schema, with its functions. They name the
 //! schema, so each copy gets a database of its own.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 
-use ackline::{LeaseOptions, SubscribeOptions};
+use ackline::{ErrorCode, LeaseOptions, NackOptions, Outgoing, SubscribeOptions};
+use ackline_engine::hooks::migrated_from;
 
 use crate::scenario::{Notes, S, connect};
-use crate::{Store, servers};
+use crate::{Store, drain, restored, servers};
 
 /// The settings at the top of a dump that matter. Of the others, some are unknown to older servers.
 const SETTINGS: [&str; 3] =
@@ -119,6 +122,73 @@ impl Store for Database {
         assert!(client.delete_topic(TOPIC).unwrap());
         client.close();
     }
+}
+
+/// What a client of format 1 begins each kind of write with.
+const OLD_WRITES: [&str; 7] = [
+    "append(true, 1, 1::bigint, 't'::text, 1, ''::bytea)",
+    "append_chunks(true, 1, 1::bigint, 't'::text, '{}'::integer[], '{}'::bytea[])",
+    "promote(true, 1, 1::bigint, 't'::text)",
+    "claim(true, 1, 1, 't', 's', 1, 1, 1, 1, 'holder', true, '{}')",
+    "clear(true, 1, 't'::text, 's'::text, 1::bigint, 1::bigint, '1'::text)",
+    "clear_masks(true, 1, 't', 's', '{}', '{}', '{}')",
+    "lock_scopes(true, 1, '{}', '{}', '{}', '{}')",
+];
+
+#[test]
+fn a_migrated_schema_is_like_a_new_one_and_takes_no_write_of_format_1() {
+    let (new, (old, _)) = (Database::empty(), restored::<Database>(1));
+    old.sql("CREATE PUBLICATION everything FOR ALL TABLES");
+    let is_found = |call| {
+        let explain = format!("EXPLAIN SELECT * FROM ackline.{call}");
+        let otherwise = "EXCEPTION WHEN undefined_function THEN SET my.answer = 'no'";
+        let block = format!(
+            "DO $$ BEGIN SET my.answer = 'yes'; EXECUTE $q${explain}$q$; {otherwise}; END $$"
+        );
+        old.sql(&format!("{block}; SHOW my.answer")) == "yes"
+    };
+    assert_eq!(OLD_WRITES.map(is_found), [true; 7]);
+    let definitions = [&new, &old].map(|database| {
+        connect(&database.url()).0.close();
+        BTreeSet::from_iter(database.definitions())
+    });
+    assert_eq!(definitions[0], definitions[1]);
+    assert_eq!(OLD_WRITES.map(is_found), [false; 7]);
+}
+
+#[test]
+fn one_of_the_clients_that_start_at_once_migrates() {
+    let (database, notes) = restored::<Database>(1);
+    let migrate = || migrated_from(&connect(&database.url()).0);
+    let found = thread::scope(|scope| [(); 6].map(|()| scope.spawn(migrate)).map(|it| it.join()));
+    assert_eq!(found.into_iter().flat_map(Result::unwrap).collect::<Vec<_>>(), [1]);
+    drain((database, notes));
+}
+
+#[test]
+fn a_role_that_may_not_migrate_is_told_the_command_and_keeps_its_grants() {
+    let ((database, _), role) = (restored::<Database>(1), servers::fresh_name());
+    database.sql(&format!(
+        "CREATE ROLE {role} LOGIN PASSWORD 'pw'; GRANT USAGE ON SCHEMA ackline TO {role};
+         GRANT ALL ON ALL TABLES IN SCHEMA ackline TO {role};
+         GRANT ALL ON ALL SEQUENCES IN SCHEMA ackline TO {role};
+         GRANT EXECUTE ON FUNCTION ackline.publish(text, text, text, jsonb) TO {role}"
+    ));
+    let mut url = url::Url::parse(&database.url()).unwrap();
+    url.set_username(&role).and(url.set_password(Some("pw"))).unwrap();
+    let error = ackline::connect(url.as_str()).unwrap_err();
+    assert_eq!(error.code(), ErrorCode::Unauthorized);
+    assert!(error.to_string().contains("`ackline migrate`"), "{error}");
+    assert_eq!(database.format_version(), 1);
+
+    connect(&database.url()).0.close();
+    let client = ackline::connect(url.as_str()).unwrap();
+    client.subscribe("granted", S, SubscribeOptions::new()).unwrap();
+    client.publish("granted", Outgoing::new("by the client").dedup_id("a")).unwrap();
+    psql(url.as_str(), "--command", "SELECT ackline.publish('granted', 'by SQL')");
+    let leased = client.lease_topic("granted", S, LeaseOptions::new()).unwrap();
+    assert_eq!(client.nack_messages(&leased, NackOptions::new()).unwrap(), [true; 2]);
+    assert_eq!(client.stats("granted", S).unwrap().lag, 2);
 }
 
 impl Drop for Database {

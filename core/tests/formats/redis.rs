@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::thread;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use redis::{Cmd, Connection, FromRedisValue, cmd};
 
-use crate::{Store, servers};
+use crate::{Store, drain, restored, scenario, servers};
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 /// Stands for an empty argument.
@@ -63,6 +64,7 @@ impl Store for Prefix {
             let (name, words, width): (_, Vec<Vec<u8>>, _) = match kind.as_str() {
                 "string" => ("SET", vec![ask(cmd("GET").arg(&key))], 1),
                 "set" => ("SADD", ask(cmd("SMEMBERS").arg(&key)), 1),
+                "list" => ("RPUSH", ask(cmd("LRANGE").arg(&key).arg(0).arg(-1)), usize::MAX),
                 "hash" => ("HSET", ask(cmd("HGETALL").arg(&key)), 2),
                 "zset" => ("ZADD", ask(cmd("ZRANGE").arg(&key).arg(&["0", "-1", "WITHSCORES"])), 2),
                 other => panic!("teach this test to dump a {other}"),
@@ -91,6 +93,28 @@ impl Store for Prefix {
         }
         commands.exec(&mut connect()).unwrap();
     }
+}
+
+#[test]
+fn clients_that_start_at_once_leave_no_topic_in_format_1() {
+    let (prefix, notes) = restored::<Prefix>(1);
+    let open = || scenario::connect(&prefix.url()).0.close();
+    thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(open))));
+    for key in prefix.keys().into_keys().filter(|key| key.ends_with('}')) {
+        let fields: (u32, Option<String>) =
+            ask(cmd("HMGET").arg(key).arg(&["format", "migrating"]));
+        assert_eq!(fields, (2, None));
+    }
+    assert!(prefix.keys().keys().all(|key| !key.contains(":shelf")));
+    drain((prefix, notes));
+}
+
+/// A client of format 1 that is still connected can create such a topic.
+#[test]
+fn a_topic_that_the_migration_missed_is_migrated_when_it_is_used() {
+    let (prefix, notes) = restored::<Prefix>(1);
+    ask::<()>(cmd("SET").arg(format!("{}:format", prefix.0)).arg(2));
+    drain((prefix, notes));
 }
 
 impl Drop for Prefix {

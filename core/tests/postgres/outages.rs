@@ -99,12 +99,11 @@ fn an_ack_whose_reply_is_lost_gives_no_false_answer() {
 fn a_transaction_cut_before_its_commit_starts_again() {
     let (proxy, fixture) = behind_a_proxy();
     fixture.publish(&["a"]);
-    for marker in [".read_log(", "BEGIN"] {
-        let message = fixture.lease(1).remove(0);
+    for marker in [".pick(", "BEGIN"] {
+        assert!(fixture.lease(1)[0].reject(None).unwrap());
         proxy.plan(marker, Fault::Cut);
-        assert!(message.reject(None).unwrap());
-        assert!(proxy.has_struck());
         assert_eq!(fixture.client.redrive(TOPIC, SUBSCRIPTION, None).unwrap(), 1);
+        assert!(proxy.has_struck());
         fixture.client.ack_messages(fixture.lease(1)).unwrap();
         fixture.publish(&["b"]);
     }

@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 use std::thread;
 
-use ackline::{Client, ConnectOptions, Durability, ErrorCode};
+use ackline::{Client, ConnectOptions, Durability, ErrorCode, LeaseOptions};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::support::server::Server;
@@ -45,13 +45,52 @@ fn an_ordinary_role_needs_only_a_schema_or_the_right_to_make_one() {
 #[test]
 fn a_newer_format_is_refused() {
     let fixture = Fixture::new();
-    assert_eq!(
-        fixture.sql().value("UPDATE ackline.format SET version = version + 1 RETURNING version"),
-        "2"
-    );
+    fixture.sql().run("UPDATE ackline.format SET newest_writer = 3, functions = 99");
+    round_trip(&fixture.connect());
+    fixture.sql().run("UPDATE ackline.format SET version = 3");
     let error = refusal(&fixture.url);
     assert_eq!(error.code(), ErrorCode::Incompatible);
     assert!(error.to_string().contains("upgrade"), "{error}");
+}
+
+#[test]
+fn a_client_stops_writing_once_a_newer_release_shuts_it_out() {
+    let fixture = Fixture::new();
+    fixture.publish(&["held", "waiting"]);
+    let (client, held) = (&fixture.client, fixture.lease(1));
+    fixture.sql().run(
+        "CREATE OR REPLACE FUNCTION ackline.oldest_writer() RETURNS integer
+         LANGUAGE sql STABLE AS 'SELECT 3'",
+    );
+    for error in [
+        client.publish(TOPIC, "refused").unwrap_err(),
+        client.lease_topic(TOPIC, SUBSCRIPTION, LeaseOptions::new()).unwrap_err(),
+        held[0].ack().unwrap_err(),
+        client.delete_topic(TOPIC).unwrap_err(),
+    ] {
+        assert_eq!(error.code(), ErrorCode::Incompatible, "{error}");
+    }
+}
+
+#[test]
+fn older_functions_are_replaced_and_keep_their_grants() {
+    let (fixture, role) = (Fixture::new(), unique("shop"));
+    let sql = fixture.sql();
+    sql.run(&format!(
+        "CREATE ROLE {role}; GRANT EXECUTE ON FUNCTION ackline.ack(text) TO {role};
+         DROP FUNCTION ackline.claim; UPDATE ackline.format SET functions = 0"
+    ));
+    round_trip(&fixture.connect());
+    let may_ack =
+        format!("SELECT has_function_privilege('{role}', 'ackline.ack(text)', 'EXECUTE')");
+    assert_eq!(sql.value(&may_ack), "t");
+}
+
+#[test]
+fn a_schema_can_be_set_up_and_used_while_all_tables_are_published() {
+    let server = Server::trusting("wal_level = logical");
+    Sql::connect(&server.socket_url()).run("CREATE PUBLICATION everything FOR ALL TABLES");
+    round_trip(&ackline::connect(&server.socket_url()).unwrap());
 }
 
 #[test]

@@ -122,7 +122,17 @@ fn deleting_a_topic_leaves_no_row() {
     assert_eq!(sql.ack(&messages[3]), Ok(()));
     sql.run("SELECT ackline.publish('orders', 'staged')");
     assert!(fixture.client.delete_topic(TOPIC).unwrap());
-    for table in ["topics", "chunks", "subscriptions", "runs", "cells", "staged", "acks"] {
+    for table in [
+        "topics",
+        "chunks",
+        "subscriptions",
+        "runs",
+        "notes",
+        "pairs",
+        "dedup_ids",
+        "staged",
+        "acks",
+    ] {
         assert_eq!(sql.value(&format!("SELECT count(*) FROM ackline.{table}")), "0", "{table}");
     }
 }
@@ -148,7 +158,7 @@ fn a_direct_connection_prepares_its_calls() {
 fn a_lease_reads_no_more_rows_as_the_tables_grow() {
     let (fixture, _frozen) = Fixture::with_clock();
     let sql = fixture.sql();
-    let tables = ["chunks", "runs", "cells"];
+    let tables = ["chunks", "runs", "pairs"];
     for table in tables {
         sql.run(&format!(
             "ALTER TABLE ackline.{table} SET (autovacuum_enabled = off); ANALYZE ackline.{table}"
@@ -164,11 +174,11 @@ fn a_lease_reads_no_more_rows_as_the_tables_grow() {
         }
     };
     work();
-    const HELD: usize = 5000;
+    const HELD: usize = 20_000;
     sql.run(&format!(
         "INSERT INTO ackline.runs SELECT n * 2 + 1, s.id, 0, 8e15, '1', 'elsewhere', 'orders', s.name
          FROM ackline.subscriptions s, generate_series(1, {HELD}) n;
-         INSERT INTO ackline.cells SELECT s.id, 1, decode('ff', 'hex') || int4send(n), ''
+         INSERT INTO ackline.pairs SELECT s.open_id, 1, decode('ff', 'hex') || int4send(n), ''
          FROM ackline.subscriptions s, generate_series(1, {HELD}) n;
          INSERT INTO ackline.chunks SELECT 0, n, n, 0, 1, '' FROM generate_series(1, {HELD}) n"
     ));

@@ -132,7 +132,7 @@ fn a_read_whose_reply_is_lost_is_repeated() {
     let server = Server::start("");
     let proxy = Proxy::start(&server);
     let client = subscribed(&proxy.url());
-    proxy.lose_reply_to("HMGET");
+    proxy.lose_reply_to("snapshot");
     assert_eq!(client.stats("t", "s").unwrap().lag, 0);
     assert!(proxy.has_lost_it());
 }

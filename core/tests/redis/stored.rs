@@ -14,11 +14,11 @@ fn a_newer_format_is_incompatible() {
     let client = subscribed(&server.url());
     client.publish("t", "kept").unwrap();
     let held = lease(&client, "t", 1);
-    assert_eq!(server.call::<String>("GET ackline:format"), "1");
+    assert_eq!(server.call::<String>("GET ackline:format"), "2");
 
-    server.run("SET ackline:format 2");
+    server.run("SET ackline:format 3");
     assert_fails(Client::connect(options(&server.url())), ErrorCode::Incompatible, "upgrade");
-    server.run("HSET ackline:{t} format 2");
+    server.run("HSET ackline:{t} format 3");
     assert_fails(client.publish("t", "refused"), ErrorCode::Incompatible, "upgrade");
     assert_fails(
         client.lease_topic("t", "s", LeaseOptions::new()),
@@ -87,11 +87,12 @@ fn the_keys_are_as_documented_and_deleting_leaves_none() {
     client.publish_batch("t", ["leased", "nacked", "dead"]).unwrap();
     client.publish("t", Outgoing::new("unique").dedup_id("id")).unwrap();
     let messages = lease(&client, "t", 3);
-    messages[1].nack(NackOptions::new()).unwrap();
     messages[2].reject(None).unwrap();
+    messages[1].nack(NackOptions::new().delay(HOUR)).unwrap();
+    lease(&client, "t", 1)[0].extend(HOUR).unwrap();
 
     let manual = include_str!("../../../docs/redis.md");
-    assert_eq!(server.keys().len(), 13);
+    assert_eq!(server.keys().len(), 14);
     for key in server.keys() {
         let pattern = key.replace("{t}", "{<topic>}");
         let pattern = pattern

@@ -60,8 +60,9 @@ BEGIN
     RETURN true;
 END $$;
 
--- A release that shuts older ones out replaces this. A constant costs a call nothing to read.
-CREATE FUNCTION ackline.oldest_writer() RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+-- A release that shuts older ones out replaces this. It costs a call nothing, as it is
+-- inlined. Were it IMMUTABLE, open sessions would keep its old value.
+CREATE FUNCTION ackline.oldest_writer() RETURNS integer LANGUAGE sql STABLE AS $$
     SELECT :format_version
 $$;
 

@@ -1,12 +1,12 @@
 -- Finding rows. The server inlines the functions in plain SQL into the queries that use them.
 
--- Every deleted chunk lies below plain_from.
+-- Every deleted chunk lies below plain_from. New columns go last, so that replacing it keeps its grants.
 CREATE VIEW ackline.topic_heads AS
-SELECT t.*, coalesce((
+SELECT t.name, t.id, t.plain_from, t.state, coalesce((
     SELECT c.last + 1 FROM ackline.chunks c
     WHERE c.topic_id = t.id AND c.last >= t.plain_from
     ORDER BY c.last DESC LIMIT 1
-), t.plain_from) AS head
+), t.plain_from) AS head, t.delayed_end, t.delayed_until, t.dedup_window, t.has_max_age
 FROM ackline.topics t;
 
 CREATE FUNCTION ackline.topic_id(_topic text) RETURNS bigint LANGUAGE plpgsql AS $$

@@ -11,7 +11,7 @@ use super::blocks::BlockSet;
 use super::keys::{Space, field, page_number};
 use super::lines::ByLine;
 use super::page::{Entry, PAGE_SIZE, Page, Tally};
-use super::rows::{Keyspace, Offset, Pair, SubscriptionRow, Token};
+use super::rows::{Delivery, Keyspace, Offset, Pair, SubscriptionRow, Token};
 use super::runs::OpenRun;
 use super::settle::Action;
 use super::subscription::{SubscriptionState, not_found};
@@ -40,6 +40,7 @@ pub struct Ledger<'a> {
     /// Followers that were settled before their turn, each with its own follower.
     pub(super) settled_links: Vec<(Offset, Offset)>,
     pub(super) applied_notes: Vec<u64>,
+    applied_acks: Vec<Delivery>,
     pub(super) kept: Edits,
     pub(super) pinned: HashSet<u64>,
     pub(super) wake: bool,
@@ -70,6 +71,7 @@ impl<'a> Ledger<'a> {
             freed_lines: ByLine::default(),
             settled_links: Vec::new(),
             applied_notes: Vec::new(),
+            applied_acks: Vec::new(),
             kept: Edits::new(),
             pinned: HashSet::new(),
             wake: false,
@@ -78,7 +80,7 @@ impl<'a> Ledger<'a> {
         };
         ledger.apply_notes()?;
         ledger.apply(&[(&Action::Ack, &outside.acked)])?;
-        ledger.pinned = outside.pinned;
+        (ledger.applied_acks, ledger.pinned) = (outside.acked, outside.pinned);
         Ok(ledger)
     }
 
@@ -254,6 +256,7 @@ impl<'a> Ledger<'a> {
             row: (row != self.stored_row).then_some(row),
             reset: self.reset,
             delete_notes: self.applied_notes,
+            delete_acks: self.applied_acks,
             takes_from_runs: self.reset,
             open: pair_changes(open),
             kept: pair_changes(self.kept),

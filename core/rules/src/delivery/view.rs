@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::record::MessageId;
 use super::rows::{
-    Append, Chunk, Keyspace, Note, Offset, Outline, Outside, Pair, Run, SubscriptionRow, Token,
-    TopicRow,
+    Append, Chunk, Delivery, Keyspace, Note, Offset, Outline, Outside, Pair, Run, SubscriptionRow,
+    Token, TopicRow,
 };
 use crate::Result;
 use crate::time::Micros;
@@ -81,8 +81,7 @@ pub trait View {
     /// The first `limit` chunks that end at or after `from`, without their bodies.
     fn outline_log(&mut self, topic: &str, from: Offset, limit: usize) -> Result<Vec<Outline>>;
 
-    /// No new pin can appear from now until the transaction ends. If it commits, the store
-    /// forgets the acks that it reported.
+    /// No new pin can appear from now until the transaction ends.
     fn outside(&mut self, _topic: &str, _subscription: &str) -> Result<Outside> {
         Ok(Outside::default())
     }
@@ -142,6 +141,8 @@ pub struct SubscriptionChanges {
     pub reset: bool,
     /// The notes that have been applied, by id.
     pub delete_notes: Vec<u64>,
+    /// The [outside](View::outside) acks that have been applied.
+    pub delete_acks: Vec<Delivery>,
     pub delete_runs: Vec<Token>,
     pub put_runs: Vec<Run>,
     /// Sets only `due` and `state`, of each of these runs that still exists.
@@ -172,7 +173,8 @@ impl SubscriptionChanges {
             self.delete_runs.is_empty() && self.put_runs.is_empty() && self.renew_runs.is_empty();
         let pairs_stay = self.open.is_empty() && self.kept.is_empty();
         let row_stays = !self.delete && !self.reset && self.row.is_none();
-        row_stays && runs_stay && pairs_stay && self.delete_notes.is_empty()
+        let none_applied = self.delete_notes.is_empty() && self.delete_acks.is_empty();
+        row_stays && runs_stay && pairs_stay && none_applied
     }
 }
 

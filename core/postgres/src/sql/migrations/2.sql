@@ -56,7 +56,6 @@ DROP FUNCTION
     ackline.encode_headers(jsonb),
     ackline.is_live(bigint, bigint, bigint),
     ackline.parse_receipt(text);
-DROP VIEW ackline.topic_heads;
 
 -- Without a key, a publication of all tables would forbid the update.
 ALTER TABLE ackline.format
