@@ -53,7 +53,7 @@ DECLARE
     _end bigint;  -- the offset after the run's last
 BEGIN
     now := CASE WHEN ackline.enter(_format, _durable, _timeout_ms)
-        AND (_keeps IS NULL OR ackline.limit_idling(_timeout_ms))
+        AND (_keeps IS NULL OR ackline.limit_idling())
         AND ackline.lock_for_lease(_topic, _subscription, _keeps = 'subscription')
     THEN coalesce(_clock, ackline.clock()) END;
 

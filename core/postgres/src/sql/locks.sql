@@ -84,9 +84,11 @@ RETURNS boolean LANGUAGE sql AS $$
 $$;
 
 -- For a transaction that outlasts a round trip: a client that freezes must not keep its locks.
-CREATE FUNCTION ackline.limit_idling(timeout_ms integer) RETURNS boolean LANGUAGE sql AS $$
-    SELECT set_config('idle_in_transaction_session_timeout', greatest(timeout_ms, 5000)::text, true)
-        IS NOT NULL
+-- It may idle for as long as others wait for a lock, and for 5 s at least.
+CREATE FUNCTION ackline.limit_idling() RETURNS boolean LANGUAGE sql AS $$
+    SELECT set_config('idle_in_transaction_session_timeout', greatest(
+        date_part('epoch', current_setting('lock_timeout')::interval) * 1000, 5000
+    )::bigint::text, true) IS NOT NULL
 $$;
 
 -- Takes the locks of a lease, and is always true.
@@ -107,7 +109,7 @@ CREATE FUNCTION ackline.lock_scopes(
 DECLARE
     _key bigint;
 BEGIN
-    PERFORM ackline.enter(_format, _durable, _timeout_ms), ackline.limit_idling(_timeout_ms);
+    PERFORM ackline.enter(_format, _durable, _timeout_ms), ackline.limit_idling();
     FOR _i IN 1..cardinality(_kinds) LOOP
         _key := ackline.lock_key(_kinds[_i], _topics[_i], _subscriptions[_i]);
         PERFORM CASE WHEN _exclusive[_i] THEN ackline.hold(_key) ELSE ackline.share(_key) END;
