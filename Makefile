@@ -43,7 +43,7 @@ help:
 	@echo "make dist          the packages for Python, Node, Java, C and Rust in dist/"
 	@echo "make check-dist    follow docs/install.md outside the checkout (ONLY='wheel npm' picks ways)"
 	@echo "make header        write the C header again from bindings-c"
-	@echo "make bench         measure beside the peers (ONLY='sqlite publish' picks rows)"
+	@echo "make bench         measure speed and footprint (ONLY='sqlite publish' picks rows)"
 	@echo "make chaos         the long run under faults (ONLY=redis, SEED=7, SCALE=0.1)"
 	@echo "make servers       start the test servers on loopback; see .servers/urls"
 	@echo "make servers-stop  stop them and delete their data"

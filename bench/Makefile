@@ -1,4 +1,4 @@
-# The root Makefile has built the SDKs. The peers get a virtual environment of their own.
+# The root Makefile has built the SDKs. The peers get environments of their own.
 
 ROOT := $(abspath ..)
 JAR := $(ROOT)/sdks/java/target/ackline.jar
@@ -6,13 +6,24 @@ CLASSES := $(ROOT)/target/bench-classes
 
 .PHONY: build
 
-build: .venv/.installed $(CLASSES)/Rates.class
+build: .venv/.installed node_modules/.package-lock.json $(CLASSES)/Rates.class $(CLASSES)/Crowd.class
+# Without micromamba, the rows that need a newer Node or Redis look on the path.
+build: $(if $(shell command -v micromamba),.programs/.installed)
 
-.venv/.installed: requirements.txt
+.venv/.installed: requirements.txt requirements-alone.txt
 	python3 -m venv .venv
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check -r requirements.txt
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps -r requirements-alone.txt
 	echo $(ROOT)/sdks/python/src > "$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/ackline.pth"
 	touch $@
 
-$(CLASSES)/Rates.class: languages/Rates.java $(JAR)
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent --no-audit --no-fund
+
+.programs/.installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.programs --override-channels --channel conda-forge \
+		redis-server=8.8 nodejs=22
+	touch $@
+
+$(CLASSES)/%.class: languages/%.java $(JAR)
 	javac -cp $(JAR) -d $(CLASSES) $<

@@ -8,11 +8,13 @@ A round's figure is the median of the other passes.
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from statistics import median
 
-from common import BATCH, Settings, print_table, verdict
+from common import BATCH, Settings
 from places import MATCHED_DURABILITY, ROOT, STORES, fresh_place
+from tables import Job, verdict
 
 # Messages in a pass.
 COUNTS = {"sqlite": 50_000, "postgres": 30_000, "redis": 40_000}
@@ -21,6 +23,9 @@ MEASURED_PASSES = 5
 WORK = ("publish 100 at a time", "lease 100, ack as a batch", "`consume`")
 # A language, the one it is held against, and the share of that rate to reach.
 GOALS = (("Node", "Python", 0.8), ("Java", "Python", 0.8), ("Python", "Rust", 0.6))
+
+# For each round, each language's rate at each work.
+Rounds = list[dict[str, list[float]]]
 
 
 def commands(profile: str) -> dict[str, list[str]]:
@@ -33,36 +38,38 @@ def commands(profile: str) -> dict[str, list[str]]:
     }
 
 
-def run(settings: Settings) -> None:
+def jobs(settings: Settings) -> Iterator[Job]:
     ratios = [f"{language} / {base}" for language, base, _ in GOALS]
-    print_table(
-        "From each language (messages a second)",
-        ["Work", *commands(settings.profile), *ratios],
-        (
-            row
-            for store in STORES
-            if settings.wants("languages", store)
-            for row in table_rows(store, settings)
-        ),
-    )
+    header = ["Work", *commands(settings.profile), *ratios]
+    for store in STORES:
+        if settings.wants("languages", store):
+            # One set of runs gives all of a store's rows.
+            rounds = cache(partial(run_rounds, store, settings))
+            for index, work in enumerate(WORK):
+                cells = partial(table_row, rounds, index)
+                yield Job(
+                    "From each language (messages a second)", header, f"{store}, {work}", cells
+                )
 
 
-def table_rows(store: str, settings: Settings) -> Iterator[list[str]]:
+def run_rounds(store: str, settings: Settings) -> Rounds:
     count = settings.scaled(COUNTS[store]) // BATCH * BATCH
     programs = commands(settings.profile)
-    rounds = [
+    return [
         {language: rates(command, store, count) for language, command in programs.items()}
         for _ in range(settings.rounds)
     ]
-    for index, work in enumerate(WORK):
-        row = [f"{store}, {work}"]
-        row += [f"{median(each[name][index] for each in rounds):,.0f}" for name in programs]
-        for language, base, goal in GOALS:
-            ratio = median(each[language][index] / each[base][index] for each in rounds)
-            # Against Rust only the batch rows have a goal: a Python handler call has a fixed cost.
-            exempt = base == "Rust" and work == "`consume`"
-            row.append(verdict(f"{ratio:.2f}", exempt or ratio >= goal))
-        yield row
+
+
+def table_row(measure: Callable[[], Rounds], index: int) -> list[str]:
+    rounds = measure()
+    row = [f"{median(each[name][index] for each in rounds):,.0f}" for name in rounds[0]]
+    for language, base, goal in GOALS:
+        ratio = median(each[language][index] / each[base][index] for each in rounds)
+        # Against Rust only the batch rows have a goal: a Python handler call has a fixed cost.
+        exempt = base == "Rust" and WORK[index] == "`consume`"
+        row.append(verdict(f"{ratio:.2f}", exempt or ratio >= goal))
+    return row
 
 
 def rates(command: list[str], store: str, count: int) -> list[float]:

@@ -1,23 +1,29 @@
-"""What every part of the benchmark shares: settings, payloads, child processes and tables."""
+"""What every part of the benchmark shares: settings, payloads and child processes."""
 
 import base64
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import psutil
+
 PAYLOAD_BYTES = 256
 BATCH = 100
+HOUR = 3600
+MEGABYTE = 1_000_000
+MEBIBYTE = 1 << 20
 # Children fork from a clean process: quick to start, and holding none of the parent's connections.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["queues"])
+# The fork server may ignore `sys.path`, and then each child would import everything by itself.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [os.path.dirname(os.path.abspath(__file__)), os.environ.get("PYTHONPATH")])
+)
+PROCESSES.set_forkserver_preload(["loads"])
 
 T = TypeVar("T")
-
-# The lines of all tables so far.
-printed: list[str] = []
 
 
 @dataclass
@@ -26,13 +32,15 @@ class Settings:
     profile: str
     rounds: int
     scale: float
+    snapshot_seconds: float
     record: bool
-    matched: bool = False
 
     def wants(self, *label: str) -> bool:
-        wanted = all(word in " ".join(label) for word in self.words)
-        self.matched |= wanted
-        return wanted
+        text = " ".join(label)
+        return all(any(choice in text for choice in word.split(",")) for word in self.words)
+
+    def seconds(self, full: float) -> float:
+        return max(0.2, full * self.scale)
 
     def scaled(self, count: int, least: int = BATCH) -> int:
         return max(least, int(count * self.scale))
@@ -65,18 +73,5 @@ def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
         return pool.submit(function, *arguments).result()
 
 
-def print_table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
-    """Prints each row as soon as it is measured, and nothing if there are none."""
-    for number, row in enumerate(rows):
-        if number == 0:
-            show(f"\n## {title}\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-        show(f"| {' | '.join(row)} |")
-
-
-def show(line: str) -> None:
-    printed.append(f"{line}\n")
-    print(line, flush=True)
-
-
-def verdict(goal: str, met: bool) -> str:
-    return goal if met else f"**{goal}: missed**"
+def resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)

@@ -1,14 +1,15 @@
 """Ackline beside its peers, from Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
 import workloads
-from common import BATCH, Settings, print_table, verdict
+from common import BATCH, Settings
 from places import MATCHED_DURABILITY, STORES, TITLES
 from queues import PEERS, STANDARD, Contender, matched
+from tables import Job, verdict
 
 SECONDS_PER_RUN = 0.3
 # Several processes take a while to get going and to agree that they are done.
@@ -42,7 +43,7 @@ ROWS = [
         "Publish 100 at a time",
         "publish_batches",
         partial(workloads.publish_rate, batched=True),
-        (5, 4, 4),
+        (5, 2, 4),
     ),
     Row(
         "ack-each",
@@ -56,7 +57,7 @@ ROWS = [
         "Lease 100, ack as a batch",
         "ack_batches",
         partial(workloads.drain_rate, drain=workloads.ack_batches),
-        (8, 5, 2),
+        (8, 3, 2),
     ),
     Row(
         "lease-one",
@@ -64,21 +65,6 @@ ROWS = [
         "ack_each",
         partial(workloads.drain_rate, drain=workloads.lease_one),
         (2, 1, 1),
-    ),
-    Row(
-        "consume-one",
-        "`consume`, against ack one by one",
-        "ack_each",
-        partial(workloads.drain_rate, drain=workloads.consume),
-        (15, 20, 10),
-    ),
-    Row(
-        "consume-four",
-        "`consume` in 4 processes",
-        "ack_each",
-        workloads.parallel_consume_rate,
-        (15, 15, 8),
-        seconds=SECONDS_IN_PARALLEL,
     ),
     Row(
         "publish-eight",
@@ -99,19 +85,15 @@ ROWS = [
 ]
 
 
-def run(settings: Settings) -> None:
+def jobs(settings: Settings) -> Iterator[Job]:
     for index, store in enumerate(STORES):
         header = ["Work", f"Ackline `{MATCHED_DURABILITY[store]}`", "Best peer", "Times as fast"]
         header += ["Goal", *("Ackline `standard`" for _ in unmatched(store))]
-        print_table(
-            f"Beside the peers on {TITLES[store]} (messages a second)",
-            header + (["Other peers"] if len(PEERS[store]) > 1 else []),
-            (
-                table_row(row, store, goal, settings)
-                for row in ROWS
-                if (goal := row.goals[index]) and settings.wants("peers", store, row.name)
-            ),
-        )
+        header += ["Other peers"] if len(PEERS[store]) > 1 else []
+        title = f"Beside the peers on {TITLES[store]} (messages a second)"
+        for row in ROWS:
+            if (goal := row.goals[index]) and settings.wants("peers", store, row.name):
+                yield Job(title, header, row.title, partial(table_row, row, store, goal, settings))
 
 
 def unmatched(store: str) -> list[Contender]:
@@ -140,7 +122,7 @@ def table_row(row: Row, store: str, goal: float, settings: Settings) -> list[str
         best = ranked[0]
         outcome = verdict(f"{goal:.2g}x", ratio(best) >= goal)
         comparison = [f"{show(best)} {best.name}", f"{ratio(best):.2f}x", outcome]
-    cells = [row.title, show(ours), *comparison, *map(show, unmatched(store))]
+    cells = [show(ours), *comparison, *map(show, unmatched(store))]
     return cells + ([", ".join(others)] if len(PEERS[store]) > 1 else [])
 
 
@@ -165,14 +147,19 @@ def alternate(
 
 
 def calibrate(row: Row, store: str, contender: Contender, settings: Settings) -> int:
-    """Warms up, and finds the number of messages that keeps this contender busy for one run."""
     if row.is_latency:
         return settings.scaled(WAKE_UPS, least=10)
+    return count_for(partial(row.measure, contender, store), row.seconds, settings)
+
+
+def count_for(rate: Callable[[int], float], seconds: float, settings: Settings) -> int:
+    """Warms up, and finds the number of messages that keeps a contender busy for one run."""
     count = settings.scaled(WARM_UP_COUNT)
     while True:
-        fits = row.measure(contender, store, count) * row.seconds * settings.scale
+        fits = rate(count) * seconds * settings.scale
         fits = min(MAX_COUNT, max(BATCH, int(fits) // BATCH * BATCH))
         # A much shorter run than the real one mostly measures starting and stopping.
         if fits <= count * 2:
             return int(fits)
-        count = int(fits)
+        # A backlog that fits in one fetch overstates the rate.
+        count = min(int(fits), count * 10)

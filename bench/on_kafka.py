@@ -2,21 +2,15 @@
 
 import subprocess
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from statistics import median
 
 import confluent_kafka
-from common import (
-    Settings,
-    check_arrived_once,
-    chunks,
-    print_table,
-    random_payloads,
-    verdict,
-)
-from places import ROOT
+from common import Settings, check_arrived_once, chunks, random_payloads
+from places import ROOT, fresh_name, server_of
+from tables import Job, verdict
 
 import ackline
 
@@ -24,37 +18,35 @@ COUNT = 500_000
 PATIENCE = 120
 
 Rates = list[tuple[float, float]]
+Measure = Callable[[str, list[bytes], int], Rates]
 
 
-def run(settings: Settings) -> None:
-    rows: list[tuple[str, str, float, Callable[[str, list[bytes], int], Rates]]] = [
+def jobs(settings: Settings) -> Iterator[Job]:
+    rows: list[tuple[str, str, float, Measure]] = [
         ("Python", "confluent-kafka, tracking nothing", 0.5, from_python),
         ("Java", "KafkaShareConsumer, explicit acks", 1, from_java),
     ]
-
-    def measured() -> Iterator[list[str]]:
-        for language, peer, goal, measure in rows:
-            if settings.wants("peers", "kafka", f"consume-{language.lower()}"):
-                payloads = random_payloads(settings.scaled(COUNT, least=5000))
-                with filled_topic(payloads) as topic:
-                    # The first round warms up the broker and the JVM.
-                    rates = measure(topic, payloads, settings.rounds + 1)[1:]
-                ours, theirs = (median(column) for column in zip(*rates, strict=True))
-                ratio = median(own / other for own, other in rates)
-                figures = [f"{ours:,.0f}", f"{theirs:,.0f} {peer}", f"{ratio:.2f}x"]
-                yield [f"`consume` from {language}", *figures, verdict(f"{goal}x", ratio >= goal)]
-
+    title = "Beside the peers on Kafka (messages a second)"
     header = ["Work", "Ackline", "Peer", "Times as fast", "Goal"]
-    print_table("Beside the peers on Kafka (messages a second)", header, measured())
+    for language, peer, goal, measure in rows:
+        if settings.wants("peers", "kafka", f"consume-{language.lower()}"):
+            cells = partial(table_row, peer, goal, measure, settings)
+            yield Job(title, header, f"`consume` from {language}", cells)
+
+
+def table_row(peer: str, goal: float, measure: Measure, settings: Settings) -> list[str]:
+    payloads = random_payloads(settings.scaled(COUNT, least=5000))
+    with filled_topic(payloads) as topic:
+        # The first round warms up the broker and the JVM.
+        rates = measure(topic, payloads, settings.rounds + 1)[1:]
+    ours, theirs = (median(column) for column in zip(*rates, strict=True))
+    ratio = median(own / other for own, other in rates)
+    figures = [f"{ours:,.0f}", f"{theirs:,.0f} {peer}", f"{ratio:.2f}x"]
+    return [*figures, verdict(f"{goal}x", ratio >= goal)]
 
 
 def servers() -> str:
-    urls = (ROOT / ".servers/urls").read_text().split()
-    return next(url for url in urls if url.startswith("kafka")).removeprefix("kafka://")
-
-
-def fresh_name() -> str:
-    return f"bench_{uuid.uuid4().hex[:12]}"
+    return server_of("kafka").removeprefix("kafka://")
 
 
 @contextmanager

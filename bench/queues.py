@@ -59,12 +59,6 @@ class Ackline:
                 arrived(message.payload)
             self.client.ack_messages(messages)
 
-    def consume(self, arrived: Arrived) -> None:
-        def handle(message: ackline.Message) -> None:
-            arrived(message.payload)
-
-        self.client.consume(TOPIC, GROUP, handle, exit_on_empty=True).join()
-
     def wait_for(self, count: int, arrived: Arrived) -> None:
         for _ in range(count):
             (message,) = self.client.lease_topic(TOPIC, GROUP, limit=1, wait=60)

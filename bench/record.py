@@ -1,4 +1,4 @@
-"""Puts a whole run into docs/performance.md, and draws the chart from that page's tables.
+"""Puts results into docs/performance.md, and draws the chart from that page's tables.
 
 Run by itself, it only draws the chart again.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from tables import Tables, merge, parse, render
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/performance.md"
 CHART = PAGE.with_suffix(".svg")
@@ -25,21 +26,30 @@ class Bar:
     missed: bool
 
 
-def write(tables: str) -> None:
-    prose, _ = PAGE.read_text().split(MARK)
-    PAGE.write_text(prose + MARK + tables)
-    draw()
+def write(results: Tables, keep_others: bool) -> None:
+    prose, earlier = PAGE.read_text().split(MARK)
+    tables = merge(parse(earlier), results) if keep_others else results
+    PAGE.write_text(prose + MARK + render(tables))
 
 
 def bars_by_back_end(page: str) -> dict[str, list[Bar]]:
     panels = {}
-    for name, table in re.findall(r"## Beside the peers on (\w+).*\n\n((?:\|.*\n)+)", page):
-        header, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
-        ratio, goal = header.index("Times as fast"), header.index("Goal")
-        panels[name] = [
-            Bar(row[0].replace("`", ""), number(row[ratio]), number(row[goal]), "miss" in row[goal])
-            for row in rows
-        ]
+    for title, table in parse(page).items():
+        if name := re.match(r"Beside the (?:peers on )?(.*) \(", title):
+            ratio, goal = (table.header.index(each) - 1 for each in ("Times as fast", "Goal"))
+            # A row that failed has no ratio to draw. Its table says so.
+            bars = [
+                Bar(
+                    work.replace("`", ""),
+                    number(row[ratio]),
+                    number(row[goal]),
+                    "miss" in row[goal],
+                )
+                for work, row in table.rows.items()
+                if row[ratio]
+            ]
+            if bars:
+                panels[name[1][0].upper() + name[1][1:]] = bars
     return panels
 
 

@@ -27,14 +27,6 @@ def lease_one(queue: Any, arrived: Arrived) -> None:
     queue.ack_each(1, arrived)
 
 
-def consume(queue: Any, arrived: Arrived) -> None:
-    """A peer's way to settle each message by itself is to ack one by one."""
-    if hasattr(queue, "consume"):
-        queue.consume(arrived)
-    else:
-        ack_each(queue, arrived)
-
-
 @contextmanager
 def fresh_queue(contender: Contender, store: str) -> Iterator[tuple[Any, Place]]:
     with fresh_place(store) as place, closing(contender.open(place)) as queue:
@@ -83,15 +75,6 @@ def drain_rate(contender: Contender, store: str, count: int, *, drain: Drain) ->
     return count / seconds
 
 
-def parallel_consume_rate(contender: Contender, store: str, count: int) -> float:
-    with fresh_queue(contender, store) as (queue, place):
-        payloads = fill(queue, count)
-        ends, arrived = in_parallel(4, contender, place, consume_all)
-        check_arrived_once(payloads, arrived)
-    # A consumer ends only once every worker's acks are stored; a peer's loop, once its own are.
-    return count / (min(ends) if hasattr(queue, "consume") else max(ends))
-
-
 def parallel_publish_rate(contender: Contender, store: str, count: int) -> float:
     with fresh_queue(contender, store) as (queue, place):
         ends, payloads = in_parallel(8, contender, place, publish_own, count // 8)
@@ -113,13 +96,8 @@ def wake_up_ms(contender: Contender, store: str, count: int) -> float:
             queue.publish_each([payload])
         _, _, arrivals = waiter.result()
     check_arrived_once(list(sent), [payload for payload, _ in arrivals])
-    return statistics.median(moment - sent[payload] for payload, moment in arrivals) * 1000
-
-
-def consume_all(queue: Any) -> list[Any]:
-    arrived: list[Any] = []
-    consume(queue, arrived.append)
-    return arrived
+    delays: list[float] = [moment - sent[payload] for payload, moment in arrivals]
+    return statistics.median(delays) * 1000
 
 
 def publish_own(queue: Any, count: int) -> list[Any]:

@@ -1,0 +1,1 @@
+"""What Ackline takes in threads, connections, calls, memory and space."""

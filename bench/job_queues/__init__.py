@@ -1,0 +1,1 @@
+"""Ackline beside job queues: handler against handler, and publish against publish."""
