@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use ackline_backend::{Dead, RawHeader, Received};
+use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::{self, Address};
@@ -213,6 +214,10 @@ impl Leasable for Message {
 
     fn size(&self) -> usize {
         self.received.stored.record.size()
+    }
+
+    fn turn(&self) -> Turn {
+        self.received.lease.map(|lease| lease.turn).unwrap_or_default()
     }
 }
 

@@ -70,7 +70,7 @@ impl Connection {
         action: &Action,
     ) -> Result<Settled> {
         let handover = self.consumers.hand_over(receipts, action);
-        let settled = self.settlements().settle(permit, receipts, action)?;
+        let settled = self.settlements().settle(permit, receipts, action, handover.is_quiet)?;
         handover.settle(|index| settled[index].is_some());
         Ok(settled)
     }
@@ -83,11 +83,12 @@ impl Connection {
     ) {
         // Handed over at once, so that a handler that does not await its nack is not acked first.
         let handover = self.consumers.hand_over(receipts, action);
+        let is_quiet = handover.is_quiet;
         let done = |settled: Result<Settled>| {
             done(settled.inspect(|settled| handover.settle(|index| settled[index].is_some())));
         };
         match self.enter() {
-            Ok(permit) => self.settlements().settle_later(permit, receipts, action, done),
+            Ok(permit) => self.settlements().settle_later(permit, receipts, action, is_quiet, done),
             Err(error) => done(Err(error)),
         }
     }
@@ -143,7 +144,7 @@ impl Connection {
         done: impl FnOnce(Result<Vec<Received>>) + Send + 'static,
     ) {
         let begin = |request| Leasing::begin(&self.entrance, &address, request, interrupt.clone());
-        let leasing = match lease::request(options).and_then(begin) {
+        let mut leasing = match lease::request(options).and_then(begin) {
             Ok(leasing) => leasing,
             Err(error) => return done(Err(error)),
         };
@@ -195,7 +196,7 @@ impl Connection {
         match permit {
             _ if receipts.is_empty() => {}
             Ok(permit) => {
-                self.settlements().settle_later(permit, &receipts, &Action::Release, report)
+                self.settlements().settle_later(permit, &receipts, &Action::Release, false, report)
             }
             Err(error) => report(Err(error)),
         }

@@ -25,6 +25,9 @@ pub trait RunningConsumer: Send + Sync {
     /// Changes what it holds, and wakes whoever that gives something to do.
     fn change(&self, change: &mut dyn FnMut(&mut HeldMessages));
 
+    /// Whether it holds the next message of this one's key, so that the ack frees nothing.
+    fn goes_on_after(&self, delivery: Delivery) -> bool;
+
     /// Whether it holds the delivery, but has failed to renew the lease in time.
     fn has_lapsed(&self, delivery: Delivery) -> bool;
 
@@ -57,6 +60,8 @@ struct Losses {
 /// them back.
 #[must_use]
 pub struct Handover {
+    /// The call acks only messages whose keys go on in their consumers.
+    pub is_quiet: bool,
     action: Action,
     consumers: Vec<(Arc<dyn RunningConsumer>, HandedOver)>,
 }
@@ -96,11 +101,15 @@ impl Consumers {
             }
             let own = receipts.iter().enumerate().filter(|(_, r)| r.address == *consumer.address());
             let mut own: Vec<_> = own.map(|(index, receipt)| (index, receipt.delivery)).collect();
-            consumer.change(&mut |held| own.retain(|&(_, delivery)| held.hand_over(delivery)));
+            consumer
+                .change(&mut |held| own.retain(|&(_, delivery)| held.hand_over(delivery, action)));
             (!own.is_empty()).then_some((consumer, own))
         };
-        let consumers = self.serving(receipts).into_iter().filter_map(handover).collect();
-        Handover { action: action.clone(), consumers }
+        let consumers: Vec<_> = self.serving(receipts).into_iter().filter_map(handover).collect();
+        let is_quiet = *action == Action::Ack
+            && matches!(&consumers[..], [(consumer, own)] if own.len() == receipts.len()
+                && own.iter().all(|&(_, delivery)| consumer.goes_on_after(delivery)));
+        Handover { is_quiet, action: action.clone(), consumers }
     }
 
     /// Finds the consumer that holds a message, which then leaves the outcome to an `Ack`.

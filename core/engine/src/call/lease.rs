@@ -1,7 +1,7 @@
 //! Leases: looking for messages, and waiting between looks.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ackline_backend::{Interrupt, LeaseCall, LeaseRequest, Leased, Look, guard};
 use ackline_rules::receipt::Address;
@@ -21,6 +21,8 @@ pub struct Leasing {
     ends_at: Instant,
     /// The first look's time counts from the entry.
     look_ends_at: Instant,
+    /// When it began, or last stopped waiting for messages.
+    awake_since: Instant,
 }
 
 /// Checks the options of `lease_topic`.
@@ -44,14 +46,20 @@ impl Leasing {
         interrupt: Interrupt,
     ) -> Result<Self> {
         entrance.check_open()?;
-        let look_ends_at = Instant::now() + entrance.timeout;
+        let awake_since = Instant::now();
+        let look_ends_at = awake_since + entrance.timeout;
         let ends_at = look_ends_at + request.wait;
         let call = entrance.backend.clone().lease(address, request)?;
-        Ok(Self { entrance: entrance.clone(), call, interrupt, ends_at, look_ends_at })
+        Ok(Self { entrance: entrance.clone(), call, interrupt, ends_at, look_ends_at, awake_since })
     }
 
     pub fn ends_at(&self) -> Instant {
         self.ends_at
+    }
+
+    /// How long the back end has worked on it since it last waited for messages.
+    pub fn time_awake(&self) -> Duration {
+        self.awake_since.elapsed()
     }
 
     pub fn run(mut self) -> Result<Leased> {
@@ -67,7 +75,7 @@ impl Leasing {
 
     /// For a task on the shared threads. The permit lets it give the messages back even if the
     /// client has begun to close.
-    pub async fn run_in_task(mut self) -> Result<(Leased, Option<Permit>)> {
+    pub async fn run_in_task(&mut self) -> Result<(Leased, Option<Permit>)> {
         loop {
             let wait = match self.look()? {
                 (Look::Done(leased), permit) => return Ok((leased, permit)),
@@ -75,7 +83,10 @@ impl Leasing {
                 (Look::Wait(wait), _) => Some(wait),
             };
             match wait {
-                Some(wait) => wait.sleep(&self.interrupt).await,
+                Some(wait) => {
+                    wait.sleep(&self.interrupt).await;
+                    self.awake_since = Instant::now();
+                }
                 None => yield_now().await,
             }
         }

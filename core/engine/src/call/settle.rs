@@ -15,9 +15,9 @@ use super::combiner::{Combinable, Combiner};
 use super::entrance::Permit;
 
 /// One process's queues of settling calls for one client. They tell its consumers nothing.
-pub struct Settlements(Arc<Combiner<Settlement>>);
+pub struct Settlements(Arc<Combiner<Vec<Settlement>>>);
 
-/// Acks have a lane of their own, because the other kinds take the store more round trips.
+/// Acks have a lane of their own, because on a broker the other kinds can take much longer.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Lane {
     address: Arc<Address>,
@@ -25,8 +25,8 @@ pub struct Lane {
 }
 
 /// What one call asks of one subscription.
-struct Part {
-    lane: Lane,
+struct Part<'a> {
+    address: &'a Arc<Address>,
     settlement: Settlement,
     /// Where its deliveries stand among the call's receipts.
     places: Vec<usize>,
@@ -48,27 +48,44 @@ impl Settlements {
         permit: &Permit,
         receipts: &[Receipt],
         action: &Action,
+        is_quiet: bool,
     ) -> Result<Settled> {
         check(action)?;
         if let Some(address) = only_address(receipts) {
-            return self.0.call(permit, &Lane::new(address, action), settlement(receipts, action));
+            let settlement = Settlement { is_quiet, ..settlement(receipts, action) };
+            return self.settle_together(permit, address, vec![settlement]).remove(0);
         }
         let mut gathering = Gathering::new(receipts);
-        for Part { lane, settlement, places } in parts(receipts, action) {
+        for Part { address, settlement, places } in parts(receipts, action) {
             if gathering.error.is_none() {
-                gathering.add(places, self.0.call(permit, &lane, settlement));
+                let settled = self.settle_together(permit, address, vec![settlement]).remove(0);
+                gathering.add(places, settled);
             }
         }
         gathering.finish()
     }
 
+    /// Makes one call to the back end for them all, and has an answer for each.
+    pub fn settle_together(
+        &self,
+        permit: &Permit,
+        address: &Arc<Address>,
+        settlements: Vec<Settlement>,
+    ) -> Vec<Result<Settled>> {
+        let (lane, count) = (Lane::new(address, &settlements), settlements.len());
+        self.0.call(permit, &lane, settlements).unwrap_or_else(|error| vec![Err(error); count])
+    }
+
+    /// [`settle_together`](Self::settle_together) for a task on the shared threads.
     pub async fn settle_in_task(
         &self,
         permit: &Permit,
         address: &Arc<Address>,
-        settlement: Settlement,
-    ) -> Result<Settled> {
-        self.0.call_in_task(permit, &Lane::new(address, &settlement.action), settlement).await
+        settlements: Vec<Settlement>,
+    ) -> Vec<Result<Settled>> {
+        let (lane, count) = (Lane::new(address, &settlements), settlements.len());
+        let answers = self.0.call_in_task(permit, &lane, settlements).await;
+        answers.unwrap_or_else(|error| vec![Err(error); count])
     }
 
     pub fn settle_later<F: FnOnce(Result<Settled>) + Send + 'static>(
@@ -76,14 +93,15 @@ impl Settlements {
         permit: Permit,
         receipts: &[Receipt],
         action: &Action,
+        is_quiet: bool,
         done: F,
     ) {
         if let Err(error) = check(action) {
             return done(Err(error));
         }
         if let Some(address) = only_address(receipts) {
-            let (lane, settlement) = (Lane::new(address, action), settlement(receipts, action));
-            return self.0.call_later(permit, lane, settlement, Box::new(done));
+            let settlement = Settlement { is_quiet, ..settlement(receipts, action) };
+            return self.queue(permit, address, settlement, done);
         }
         let shared = Arc::new(Mutex::new((Gathering::new(receipts), done)));
         let finish_if_last = |shared: Arc<Mutex<(Gathering, F)>>| {
@@ -92,15 +110,27 @@ impl Settlements {
                 done(gathering.finish());
             }
         };
-        for Part { lane, settlement, places } in parts(receipts, action) {
+        for Part { address, settlement, places } in parts(receipts, action) {
             let shared = shared.clone();
             let done = move |settled| {
                 lock(&shared).0.add(places, settled);
                 finish_if_last(shared);
             };
-            self.0.call_later(permit.clone(), lane, settlement, Box::new(done));
+            self.queue(permit.clone(), address, settlement, done);
         }
         finish_if_last(shared);
+    }
+
+    fn queue(
+        &self,
+        permit: Permit,
+        address: &Arc<Address>,
+        settlement: Settlement,
+        done: impl FnOnce(Result<Settled>) + Send + 'static,
+    ) {
+        let call = vec![settlement];
+        let done = |answers: Result<Vec<_>>| done(answers.and_then(|mut only| only.remove(0)));
+        self.0.call_later(permit, Lane::new(address, &call), call, Box::new(done));
     }
 }
 
@@ -132,26 +162,28 @@ impl Gathering {
 }
 
 impl Lane {
-    fn new(address: &Arc<Address>, action: &Action) -> Self {
-        Self { address: address.clone(), is_ack: *action == Action::Ack }
+    fn new(address: &Arc<Address>, settlements: &[Settlement]) -> Self {
+        let is_ack = settlements.iter().all(|settlement| settlement.action == Action::Ack);
+        Self { address: address.clone(), is_ack }
     }
 }
 
-impl Combinable for Settlement {
+impl Combinable for Vec<Settlement> {
     type Lane = Lane;
-    type Answer = Settled;
+    type Answer = Vec<Result<Settled>>;
 
     fn messages(&self) -> usize {
-        self.deliveries.len()
+        self.iter().map(|settlement| settlement.deliveries.len()).sum()
     }
 
     fn bytes(&self) -> usize {
-        match &self.action {
+        let bytes = |settlement: &Settlement| match &settlement.action {
             Action::Nack { reason, .. } | Action::Reject { reason, .. } => {
                 reason.as_ref().map_or(0, String::len)
             }
             Action::Ack | Action::Extend { .. } | Action::Release => 0,
-        }
+        };
+        self.iter().map(bytes).sum()
     }
 
     fn run(
@@ -159,8 +191,14 @@ impl Combinable for Settlement {
         lane: &Lane,
         calls: Vec<Self>,
         deadline: &Deadline,
-    ) -> Vec<Result<Settled>> {
-        backend.settle(&lane.address, &calls, deadline)
+    ) -> Vec<Result<Self::Answer>> {
+        if let [only] = &calls[..] {
+            return vec![Ok(backend.settle(&lane.address, only, deadline))];
+        }
+        let counts: Vec<_> = calls.iter().map(Vec::len).collect();
+        let all: Vec<_> = calls.into_iter().flatten().collect();
+        let mut answers = backend.settle(&lane.address, &all, deadline).into_iter();
+        counts.into_iter().map(|count| Ok(answers.by_ref().take(count).collect())).collect()
     }
 }
 
@@ -181,11 +219,11 @@ fn settlement(receipts: &[Receipt], action: &Action) -> Settlement {
     Settlement { action: action.clone(), deliveries, is_quiet: false }
 }
 
-fn parts(receipts: &[Receipt], action: &Action) -> impl Iterator<Item = Part> {
+fn parts<'a>(receipts: &'a [Receipt], action: &Action) -> impl Iterator<Item = Part<'a>> {
     let mut parts = BTreeMap::new();
     for (place, Receipt { address, delivery, .. }) in receipts.iter().enumerate() {
         let part = parts.entry(address).or_insert_with(|| Part {
-            lane: Lane::new(address, action),
+            address,
             settlement: settlement(&[], action),
             places: Vec::new(),
         });

@@ -1,28 +1,24 @@
 //! A consumer's calls to the back end. Each chore is a task on the client's shared threads. It
 //! makes the calls that the scheduler asks for, and decides nothing.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ackline_backend::{Interrupt, LeaseRequest, Leased, Settlement, process};
+use ackline_backend::{Interrupt, LeaseRequest, Leased};
 use ackline_rules::limits::{CALL_BYTES, CALL_MESSAGES, check_batch};
-use ackline_rules::time::duration;
+use ackline_rules::time::{duration, micros};
 use ackline_rules::{Error, ErrorCode, Outgoing, Result, SubscriptionInfo};
 use futures_lite::future::yield_now;
 
 use super::runner::{Chore, Runner};
+use super::verdicts;
 use crate::call::connection::Connection;
 use crate::call::lease::Leasing;
 use crate::call::publish::{self, Publish, Published};
-use crate::call::settle::confirmed;
 use crate::message::{Message, Origin, give_back};
 use crate::scheduler::Scheduler;
 use crate::scheduler::ack_tree::Failure;
-use crate::scheduler::outbox::{Job, Verdict};
 use crate::scheduler::protocol::{Backlog, Fetch, Fetched, Report, Retry, Step};
 use crate::scheduler::record::Value;
-
-const JOBS_PER_TURN: usize = 16;
 
 /// `subscription` is looked up first if it is not yet known.
 pub async fn fetch(
@@ -32,6 +28,7 @@ pub async fn fetch(
 ) {
     let origin = Origin::new(&runner.connection, runner.address.clone(), may_block);
     let (mut outage, mut turn) = (OutageLog::new(&runner, "lease"), None);
+    let billed = runner.connection.entrance.backend.bills_calls();
     let begin = |scheduler: &mut Scheduler<_>, interrupt: &mut Option<Interrupt>| {
         (scheduler.fetch(), interrupt.insert(Interrupt::new()).clone())
     };
@@ -39,7 +36,7 @@ pub async fn fetch(
         let fetched = lease(&runner, &origin, fetch, interrupt, &mut subscription).await;
         outage.note(fetched.as_ref().err());
         let unwanted = runner.update(|scheduler| {
-            scheduler.ordered = subscription.as_ref().is_some_and(|known| known.ordered);
+            scheduler.adapt(subscription.as_ref().is_none_or(|known| known.ordered), billed);
             match fetched {
                 Ok(fetched) if scheduler.has_ended() => return fetched.messages,
                 Ok(fetched) => scheduler.fetched(fetched),
@@ -75,54 +72,33 @@ async fn lease(
         visibility: runner.settings.visibility,
         wait: duration(fetch.wait),
         is_busy,
-        followers: None,
+        followers: fetch.followers.filter(|_| subscription.ordered),
     };
-    let leasing = Leasing::begin(entrance, address, request, interrupt.clone())?;
-    let Leased { messages, isolated, isolated_waiting, .. } = leasing.run_in_task().await?.0;
+    let mut leasing = Leasing::begin(entrance, address, request, interrupt.clone())?;
+    let Leased { messages, isolated, isolated_waiting, is_shared } = leasing.run_in_task().await?.0;
+    let took = micros(leasing.time_awake());
+    drop(leasing);
     let mut backlog = None;
     if fetch.probe && messages.is_empty() && !interrupt.has_fired() {
         let stats = enter()?.read(|backend, deadline| backend.stats(address, deadline))?;
         backlog = Some(Backlog { ready: stats.ready, lag: stats.lag });
     }
-    Ok(Fetched { messages: origin.messages(messages), isolated, isolated_waiting, backlog })
+    let messages = origin.messages(messages);
+    Ok(Fetched { messages, isolated, isolated_waiting, is_shared, took, backlog })
 }
 
-/// Renewals and verdicts are one chore, so that no renewal can overtake a verdict.
+/// Stores verdicts and renews leases, except when an idle worker does that itself.
 pub async fn settle(runner: Arc<Runner>) {
     let (mut outage, mut turn) = (OutageLog::new(&runner, "settle or renew"), None);
-    let begin = |scheduler: &mut Scheduler<_>, _: &mut _| VecDeque::from(scheduler.jobs());
-    while let Some(mut jobs) = runner.await_chore(Chore::Settle, &mut turn, begin).await {
-        while let Some(job) = jobs.pop_front() {
-            let outcome = send(&runner, &job).await;
-            outage.note(outcome.as_ref().err());
-            runner.update(|scheduler| match outcome {
-                Ok(ours) => {
-                    scheduler.settled(&job, ours);
-                    if job.verdict != Verdict::Renew
-                        && let Some(renewal) = scheduler.due_renewal()
-                    {
-                        jobs.push_front(renewal);
-                    }
-                }
-                Err(error) => scheduler.settle_failed(jobs.drain(..).chain([job]), error),
-            });
-            // A long list of verdicts must not hold up other consumers' renewals.
-            if jobs.len() % JOBS_PER_TURN == JOBS_PER_TURN - 1 {
-                yield_now().await;
-            }
+    let begin = |scheduler: &mut Scheduler<_>, _: &mut _| scheduler.jobs();
+    while let Some(jobs) = runner.await_chore(Chore::Settle, &mut turn, begin).await {
+        let Runner { connection, address, settings, .. } = &*runner;
+        let answers = verdicts::send_in_task(connection, address, settings, &jobs).await;
+        if !jobs.is_empty() {
+            outage.note(answers.iter().find_map(|answer| answer.as_ref().err()));
         }
+        runner.update(|scheduler| scheduler.settled(jobs, answers));
     }
-}
-
-async fn send(runner: &Runner, job: &Job) -> Result<Vec<bool>> {
-    let chance = match job.verdict {
-        Verdict::Fail { .. } => process::random() as f64 / u64::MAX as f64,
-        _ => 0.0,
-    };
-    let action = job.verdict.action(&runner.settings, chance);
-    let settlement = Settlement { action, deliveries: job.deliveries.clone(), is_quiet: false };
-    let (permit, settlements) = (runner.connection.enter()?, runner.connection.settlements());
-    settlements.settle_in_task(&permit, &runner.address, settlement).await.map(confirmed)
 }
 
 /// What a stage passes to a publishing one. Checking here keeps a bad item from failing the

@@ -14,5 +14,6 @@ pub mod signals;
 #[allow(missing_docs, reason = "only `hooks` exports it")]
 pub mod start;
 pub mod threads;
+mod verdicts;
 #[allow(missing_docs, reason = "only `hooks` exports it")]
 pub mod workers;

@@ -2,6 +2,7 @@
 //!
 //! Workers run the user's functions, and call [`Runner::next`] for each step. Chores only talk to
 //! the back end, on the client's shared threads, so leases are renewed whatever the workers do.
+//! A worker that has nothing to run until an ack is stored makes that call itself.
 
 use std::cell::Cell;
 use std::fmt;
@@ -21,12 +22,13 @@ use ackline_rules::{Error, Result};
 use event_listener::{Event, EventListener, Listener as _};
 use futures_lite::FutureExt;
 
+use super::verdicts;
 use super::workers::{Seat, Thread, Workers};
 use crate::call::connection::Connection;
 use crate::call::consumers::RunningConsumer;
 use crate::message::Message;
 use crate::scheduler::held::HeldMessages;
-use crate::scheduler::protocol::{Report, Step};
+use crate::scheduler::protocol::{Report, Retry, Step};
 use crate::scheduler::record::Value;
 use crate::scheduler::settings::ConsumerSettings;
 use crate::scheduler::stats::{ConsumerStats, StopReport};
@@ -148,20 +150,60 @@ impl Runner {
         if self.is_inherited() {
             return Step::End;
         }
-        let mut step = self.update(|scheduler| scheduler.next(worker, report));
+        let mut step = self.update(|scheduler| self.step(scheduler, worker, report));
         if matches!(step, Step::Idle) && !wait.is_zero() {
             step = self.wait_for_step(worker, Instant::now() + wait.min(CENTURY));
         }
-        if !matches!(self.workers, Workers::Events(_)) && !self.settings.iterator {
+        if self.has_worker_threads() {
             SERVING.set(if matches!(step, Step::End | Step::Rest) { 0 } else { self.id });
         }
         step
+    }
+
+    /// Whether its workers are threads of their own, which may block on the back end.
+    fn has_worker_threads(&self) -> bool {
+        !matches!(self.workers, Workers::Events(_)) && !self.settings.iterator
+    }
+
+    fn step(
+        &self,
+        scheduler: &mut Scheduler<Message>,
+        worker: usize,
+        report: Report<Message>,
+    ) -> Step<Value<Message>> {
+        let step = scheduler.next(worker, report);
+        if matches!(step, Step::Idle) && self.has_worker_threads() {
+            scheduler.leave_settling_to(worker);
+        }
+        step
+    }
+
+    /// Makes the settling call on this worker's thread, and then asks for its next step.
+    fn settle_as(&self, worker: usize, state: MutexGuard<'_, State>) -> Step<Value<Message>> {
+        let jobs = self.apply(state, Scheduler::jobs);
+        let answers = verdicts::send(&self.connection, &self.address, &self.settings, &jobs);
+        // The chore takes over in an outage, and warns of that.
+        let mut errors = answers.iter().filter_map(|answer| answer.as_ref().err());
+        if let Some(error) = errors.find(|error| !Retry::can_cure(error)) {
+            tracing::error!("{self} cannot settle or renew: {error}");
+        }
+        self.update(|scheduler| {
+            scheduler.settled(jobs, answers);
+            self.step(scheduler, worker, Report::Nothing)
+        })
     }
 
     fn wait_for_step(&self, worker: usize, give_up_at: Instant) -> Step<Value<Message>> {
         while let Some(mut left) = give_up_at.checked_duration_since(Instant::now()) {
             let is_parked = |state: &mut State| state.scheduler.is_parked(worker);
             let mut state = lock(&self.state);
+            if self.has_worker_threads() && state.scheduler.needs_worker_to_settle(worker) {
+                state.seats[worker].thread = Thread::Busy;
+                match self.settle_as(worker, state) {
+                    Step::Idle => continue,
+                    step => return step,
+                }
+            }
             let may_rest = matches!(self.workers, Workers::OnDemand(_))
                 && is_parked(&mut state)
                 && !state.scheduler.flow.has_task(worker);
@@ -170,7 +212,7 @@ impl Runner {
                 left = left.min(stay);
             }
             let state = wait_while(&self.work_arrived[worker], state, left, is_parked);
-            match self.apply(state, |scheduler| scheduler.next(worker, Report::Nothing)) {
+            match self.apply(state, |scheduler| self.step(scheduler, worker, Report::Nothing)) {
                 Step::Idle => {}
                 step => return step,
             }
@@ -443,6 +485,10 @@ impl RunningConsumer for Runner {
 
     fn change(&self, change: &mut dyn FnMut(&mut HeldMessages)) {
         self.update(|scheduler| change(&mut scheduler.held));
+    }
+
+    fn goes_on_after(&self, delivery: Delivery) -> bool {
+        lock(&self.state).scheduler.goes_on_after(delivery)
     }
 
     fn has_lapsed(&self, delivery: Delivery) -> bool {

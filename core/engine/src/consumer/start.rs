@@ -3,8 +3,8 @@
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Weak};
 
-use ackline_backend::panic_text;
 use ackline_backend::threads::Share;
+use ackline_backend::{panic_text, process};
 use ackline_rules::receipt::Address;
 use ackline_rules::{Error, ErrorCode, Result, SubscriptionInfo, limits};
 use futures_lite::FutureExt;
@@ -76,7 +76,9 @@ impl<F: Clone> Blueprint<F> {
         connection.entrance.check_open()?;
         let Self { roster, address, subscription, settings, nodes, publishers } = self;
         let mut scheduler = Scheduler::new(settings, nodes);
-        scheduler.billed = connection.entrance.backend.bills_calls();
+        let may_be_ordered = subscription.as_ref().is_none_or(|known| known.ordered);
+        scheduler.adapt(may_be_ordered, connection.entrance.backend.bills_calls());
+        scheduler.id = process::random();
         let mut on_demand: Vec<_> = roster.iter().map(|(worker, _)| *worker).collect();
         let runner = Runner::new(connection, address, scheduler, |runner| {
             let workers = workers(runner, roster);

@@ -3,8 +3,11 @@
 //! Nothing moves without demand from the stage after it, which bounds every buffer and, at the
 //! first stage, decides how much is leased. It does no I/O and reads no clock.
 
-use super::ack_tree::Failure;
+use std::collections::HashSet;
+
+use super::ack_tree::{Branch, Failure};
 use super::plan::{Kind, Node};
+use super::protocol::Leasable;
 use super::record::{Lineage, Record, Value};
 use super::stage::{Batch, Crew, Role, Stage};
 use ackline_rules::delivery::rows::Delivery;
@@ -12,6 +15,9 @@ use ackline_rules::time::{Micros, NEVER};
 
 /// The demand beyond the last stage.
 const ENDLESS: isize = isize::MAX;
+
+/// Asked about each message in the first stage's batch, for the next one of its key to join it.
+type Companions<'a, M> = &'a mut dyn FnMut(Delivery) -> Option<M>;
 
 /// What became of a message.
 pub enum Change {
@@ -41,6 +47,7 @@ pub struct Flow<M> {
     pub now: Micros,
     /// The span over which the stages' speed is measured.
     pub window: Micros,
+    max_processing: Micros,
     /// When everything must be through.
     deadline: Micros,
     pub changes: Vec<Change>,
@@ -50,8 +57,8 @@ pub struct Flow<M> {
     pub garbage: Vec<Value<M>>,
 }
 
-impl<M: Clone> Flow<M> {
-    pub fn new(nodes: Vec<Node>, window: Micros) -> Self {
+impl<M: Leasable> Flow<M> {
+    pub fn new(nodes: Vec<Node>, window: Micros, max_processing: Micros) -> Self {
         let (mut stages, mut workers) = (Vec::new(), Vec::new());
         let mut fed_by_work = vec![false; nodes.len()];
         for (stage, Node { kind, next }) in nodes.into_iter().enumerate() {
@@ -66,11 +73,40 @@ impl<M: Clone> Flow<M> {
             stages.push(Stage { queue: Default::default(), next, role });
         }
         let (changes, wakes, garbage) = Default::default();
-        Self { stages, workers, now: 0, window, deadline: NEVER, changes, wakes, garbage }
+        let deadline = NEVER;
+        Self { stages, workers, now: 0, window, max_processing, deadline, changes, wakes, garbage }
     }
 
-    pub fn admit(&mut self, record: Record<M>) {
+    pub fn pass_time(&mut self, now: Micros) {
+        let passed = now - std::mem::replace(&mut self.now, now);
+        for stage in &mut self.stages {
+            if let Role::Work(crew) = &mut stage.role {
+                crew.spend(passed, stage.queue.is_empty());
+            }
+        }
+    }
+
+    pub fn admit(&mut self, message: M) {
+        let record = self.record_of(message);
         self.stages[0].queue.push_back(record);
+    }
+
+    /// The size of the first stage, if that is a batch.
+    pub fn first_batch_size(&self) -> Option<usize> {
+        self.first_batch().map(|batch| batch.size)
+    }
+
+    /// The messages that the first stage has gathered, if that is a batch.
+    pub fn in_first_batch(&self) -> HashSet<Delivery> {
+        let gathered = self.first_batch().into_iter().flat_map(|batch| &batch.gathered);
+        gathered.filter_map(Record::source).collect()
+    }
+
+    /// Has the next [`advance`](Self::advance) ask again for companions of all that is gathered.
+    pub fn offer_companions(&mut self) {
+        if let Role::Batch(batch) = &mut self.stages[0].role {
+            batch.asked = 0;
+        }
     }
 
     /// How many messages wait for the first stage.
@@ -155,6 +191,14 @@ impl<M: Clone> Flow<M> {
         Some(value)
     }
 
+    /// Lets every other idle worker of its stage be woken before this one.
+    pub fn wake_last(&mut self, worker: usize) {
+        let idle = &mut self.crew(self.workers[worker].stage).idle;
+        if let Some(place) = idle.iter().rposition(|&other| other == worker) {
+            idle[..=place].rotate_right(1);
+        }
+    }
+
     /// Passes on one output of a worker's task.
     pub fn emit(&mut self, worker: usize, value: Value<M>) {
         match &self.workers[worker] {
@@ -232,6 +276,7 @@ impl<M: Clone> Flow<M> {
             stage.queue = queue.into();
             if let Role::Batch(batch) = &mut stage.role {
                 dropped.extend(batch.gathered.extract_if(.., |record| unwanted(record.source())));
+                batch.asked = 0;
                 if batch.gathered.is_empty() {
                     batch.make_due();
                 }
@@ -252,9 +297,10 @@ impl<M: Clone> Flow<M> {
     }
 
     /// Moves what needs no worker, then wakes the workers that have something to do.
-    pub fn advance(&mut self) {
+    pub fn advance(&mut self, companions: Companions<M>) {
         // Moving records out of one stage can make room for an earlier one.
-        while (0..self.stages.len()).fold(false, |moved, stage| self.shift(stage) | moved) {}
+        let stages = 0..self.stages.len();
+        while stages.clone().fold(false, |moved, stage| self.shift(stage, companions) | moved) {}
         (0..self.stages.len()).for_each(|stage| self.rouse(stage));
     }
 
@@ -264,7 +310,7 @@ impl<M: Clone> Flow<M> {
     }
 
     /// Does the work of a stage that has no workers. Returns whether anything moved.
-    fn shift(&mut self, stage: usize) -> bool {
+    fn shift(&mut self, stage: usize, companions: Companions<M>) -> bool {
         let (now, deadline) = (self.now, self.deadline);
         match &self.stages[stage].role {
             Role::Work(_) => false,
@@ -280,7 +326,8 @@ impl<M: Clone> Flow<M> {
             }
             Role::Batch(_) => {
                 while !self.batch(stage).is_full()
-                    && let Some(record) = self.pop(stage)
+                    && let Some(record) =
+                        self.companion(stage, companions).or_else(|| self.pop(stage))
                 {
                     self.batch(stage).gather(record, now, deadline);
                 }
@@ -298,6 +345,19 @@ impl<M: Clone> Flow<M> {
                 goes
             }
         }
+    }
+
+    fn companion(&mut self, stage: usize, companions: Companions<M>) -> Option<Record<M>> {
+        let batch = (stage == 0).then(|| self.batch(0))?;
+        let unasked = batch.gathered[batch.asked..].iter().inspect(|_| batch.asked += 1);
+        let message = unasked.filter_map(Record::source).find_map(companions)?;
+        self.changes.push(Change::Started(message.delivery()));
+        Some(self.record_of(message))
+    }
+
+    fn record_of(&self, message: M) -> Record<M> {
+        let (branch, expires) = (Branch::new(message.delivery()), self.now + self.max_processing);
+        Record { value: Value::Message(message), lineage: Lineage { branch, expires } }
     }
 
     fn rouse(&mut self, stage: usize) {
@@ -384,6 +444,10 @@ impl<M: Clone> Flow<M> {
             self.workers[worker].presence = Presence::Active;
             self.crew(self.workers[worker].stage).stalled.retain(|&other| other != worker);
         }
+    }
+
+    fn first_batch(&self) -> Option<&Batch<M>> {
+        if let Role::Batch(batch) = &self.stages[0].role { Some(batch) } else { None }
     }
 
     fn batches(&self) -> impl Iterator<Item = &Batch<M>> {

@@ -1,6 +1,6 @@
 //! The messages that a consumer holds, from their lease to their verdict.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use super::ack_tree::Failure;
@@ -29,6 +29,29 @@ enum HeldState {
     Acked,
 }
 
+/// What has become of a message, as far as the next one of its key is concerned.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Progress {
+    /// Its handlers have succeeded, but its ack is not on its way yet.
+    Through,
+    Acking,
+    /// Its ack is stored. An eager message must have been handled too.
+    Stored,
+    /// It is not going to be acked here, or nobody can tell whether it was.
+    Broken,
+}
+
+/// How a message stands to those of its key that started before it.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    /// All of them are acked or about to be.
+    Clear,
+    /// One may yet fail, so this one's ack must wait.
+    Behind,
+    /// One has failed, so this one must run again after it.
+    Disowned,
+}
+
 struct Held {
     state: HeldState,
     /// When it was leased, or once it has started, when it started.
@@ -41,6 +64,7 @@ struct Held {
     /// The `Ack`s taken for it that have not completed.
     open_acks: u32,
     delegated: bool,
+    standing: Standing,
     failure: Option<Failure>,
 }
 
@@ -52,7 +76,7 @@ impl Held {
 
 /// Tokens are random and nobody outside picks them, so a keyed hash would only cost time.
 #[derive(Default)]
-struct Mix(u64);
+pub struct Mix(u64);
 
 impl Hasher for Mix {
     fn write(&mut self, bytes: &[u8]) {
@@ -68,9 +92,11 @@ impl Hasher for Mix {
     }
 }
 
+pub type ByDelivery<T> = HashMap<Delivery, T, BuildHasherDefault<Mix>>;
+
 pub struct HeldMessages {
     settings: ConsumerSettings,
-    messages: HashMap<Delivery, Held, BuildHasherDefault<Mix>>,
+    messages: ByDelivery<Held>,
     bytes: usize,
     pub now: Micros,
     pub renew_at: Micros,
@@ -82,6 +108,12 @@ pub struct HeldMessages {
     pub withdrawn: HashSet<Delivery>,
     /// Those of them on which work had started, until the driver has recorded them.
     pub lost: Vec<Delivery>,
+    /// Some message has had a key to keep in order. Until then the next two stay empty.
+    pub has_lines: bool,
+    /// What the lines have yet to be told.
+    pub progress: VecDeque<(Delivery, Progress)>,
+    /// How long the messages that were just acked took, from their start.
+    pub durations: Vec<Micros>,
 }
 
 impl HeldMessages {
@@ -97,6 +129,9 @@ impl HeldMessages {
             counts: ConsumerStats::default(),
             withdrawn: HashSet::new(),
             lost: Vec::new(),
+            has_lines: false,
+            progress: VecDeque::new(),
+            durations: Vec::new(),
         }
     }
 
@@ -128,6 +163,7 @@ impl HeldMessages {
             handovers: 0,
             open_acks: 0,
             delegated: false,
+            standing: Standing::Clear,
             failure: None,
         };
         self.messages.insert(delivery, held);
@@ -149,8 +185,7 @@ impl HeldMessages {
     pub fn finish(&mut self, delivery: Delivery, failure: Option<Failure>) {
         let Some(held) = self.messages.get_mut(&delivery) else { return };
         if held.state == HeldState::Acked {
-            self.remove(delivery);
-            return;
+            return self.succeed(delivery, Progress::Stored);
         }
         held.state = HeldState::Finished;
         if let Some(failure) = failure {
@@ -200,9 +235,14 @@ impl HeldMessages {
     }
 
     /// Keeps off a message while the application settles it. Returns whether it is held.
-    pub fn hand_over(&mut self, delivery: Delivery) -> bool {
+    pub fn hand_over(&mut self, delivery: Delivery, action: &Action) -> bool {
         let held = self.messages.get_mut(&delivery).filter(|held| held.state != HeldState::Acked);
-        held.map(|held| held.handovers += 1).is_some()
+        let is_held = held.map(|held| held.handovers += 1).is_some();
+        // At once, because the application may not wait for the answer.
+        if is_held && *action != Action::Ack {
+            self.tell(delivery, Progress::Broken);
+        }
+        is_held
     }
 
     /// Ends a handover whose call failed.
@@ -219,13 +259,48 @@ impl HeldMessages {
 
     /// Ends a handover whose call was answered, whether or not the delivery was still ours.
     pub fn settled_by_application(&mut self, delivery: Delivery, action: &Action, ours: bool) {
-        if self.remove(delivery).is_some() && ours {
+        if !self.messages.contains_key(&delivery) {
+            return;
+        }
+        match action {
+            Action::Ack if ours => self.succeed(delivery, Progress::Stored),
+            Action::Ack => self.discard(delivery),
+            _ => _ = self.remove(delivery),
+        }
+        if ours {
             match action {
                 Action::Ack => self.counts.acked += 1,
                 Action::Release => self.counts.released += 1,
                 Action::Nack { .. } | Action::Reject { .. } => self.counts.failed += 1,
                 Action::Extend { .. } => {}
             }
+        }
+    }
+
+    /// Keeps back its ack until [`allow_ack`](Self::allow_ack), so that acks keep their key's order.
+    pub fn hold_ack(&mut self, delivery: Delivery) {
+        self.stand(delivery, Standing::Behind);
+    }
+
+    pub fn allow_ack(&mut self, delivery: Delivery) {
+        self.stand(delivery, Standing::Clear);
+    }
+
+    /// Sends back a message because one before it of its key was not acked. If it has started, that
+    /// happens when it ends. `is_gathered` says that it only waits in a batch.
+    pub fn disown(&mut self, delivery: Delivery, is_gathered: bool) {
+        let Some(held) = self.messages.get(&delivery) else { return };
+        if is_gathered || held.state == HeldState::Waiting {
+            self.withdrawn.insert(delivery);
+            return self.release(delivery);
+        }
+        self.stand(delivery, Standing::Disowned);
+    }
+
+    /// Gives back a message that no handler has seen, and that no line has any more.
+    pub fn release(&mut self, delivery: Delivery) {
+        if self.remove(delivery).is_some() {
+            self.outbox.push(Verdict::Release, delivery, self.now);
         }
     }
 
@@ -242,7 +317,7 @@ impl HeldMessages {
         }
         let mut deliveries = self.select(Held::is_leased);
         deliveries.sort_unstable();
-        let job = Job { verdict: Verdict::Renew, deliveries, sent_at: self.now };
+        let job = Job { verdict: Verdict::Renew, deliveries, sent_at: self.now, is_quiet: true };
         Some(job).filter(|job| !job.deliveries.is_empty())
     }
 
@@ -259,6 +334,8 @@ impl HeldMessages {
                     self.counts.acked += 1;
                     if eager && let Some(held) = self.messages.get_mut(&delivery) {
                         held.state = HeldState::Acked;
+                    } else {
+                        self.tell(delivery, Progress::Stored);
                     }
                 }
                 (Verdict::Release, true) => self.counts.released += 1,
@@ -266,6 +343,9 @@ impl HeldMessages {
                 (_, false) => {
                     self.counts.unconfirmed += 1;
                     self.remove(delivery);
+                    if job.verdict == Verdict::Ack {
+                        self.tell(delivery, Progress::Broken);
+                    }
                 }
             }
         }
@@ -314,7 +394,7 @@ impl HeldMessages {
             self.counts.unconfirmed += 1;
             match self.messages[&delivery].state {
                 // The application can still settle it, and may extend it by itself.
-                HeldState::Finished => _ = self.remove(delivery),
+                HeldState::Finished => self.discard(delivery),
                 _ => self.withdraw(delivery),
             }
         }
@@ -331,30 +411,68 @@ impl HeldMessages {
     /// Passes a verdict on a message if nothing more is to be heard about it.
     fn decide(&mut self, delivery: Delivery) {
         let Some(held) = self.messages.get_mut(&delivery) else { return };
-        if held.state != HeldState::Finished || held.handovers > 0 || held.open_acks > 0 {
+        if held.state != HeldState::Finished || held.open_acks > 0 {
+            return;
+        }
+        let is_ours_to_ack = held.delegated || self.settings.ack_mode == AckMode::OnSuccess;
+        let is_undecided = !is_ours_to_ack || held.standing == Standing::Behind;
+        if held.handovers > 0 || (held.failure.is_none() && is_undecided) {
+            if held.failure.is_none() {
+                self.tell(delivery, Progress::Through);
+            }
             return;
         }
         let verdict = match held.failure.take() {
             Some(failure) => Verdict::Fail { failure, attempt: held.attempt },
-            None if held.delegated || self.settings.ack_mode == AckMode::OnSuccess => Verdict::Ack,
-            None => return,
+            None if held.standing == Standing::Disowned => return self.release(delivery),
+            None => Verdict::Ack,
         };
-        self.remove(delivery);
+        match verdict {
+            Verdict::Ack => self.succeed(delivery, Progress::Acking),
+            _ => self.discard(delivery),
+        }
         self.outbox.push(verdict, delivery, self.now);
+    }
+
+    fn stand(&mut self, delivery: Delivery, standing: Standing) {
+        if let Some(held) = self.messages.get_mut(&delivery)
+            && std::mem::replace(&mut held.standing, standing) != standing
+        {
+            self.decide(delivery);
+        }
+    }
+
+    fn succeed(&mut self, delivery: Delivery, progress: Progress) {
+        if let Some(held) = self.remove(delivery).filter(|_| self.has_lines) {
+            self.durations.push(self.now - held.since);
+        }
+        self.tell(delivery, progress);
+    }
+
+    fn discard(&mut self, delivery: Delivery) {
+        self.remove(delivery);
+        self.tell(delivery, Progress::Broken);
+    }
+
+    fn tell(&mut self, delivery: Delivery, progress: Progress) {
+        if self.has_lines {
+            self.progress.push_back((delivery, progress));
+        }
     }
 
     fn withdraw(&mut self, delivery: Delivery) {
         self.withdrawn.insert(delivery);
-        if self.remove(delivery).is_some_and(|state| state != HeldState::Waiting) {
+        self.tell(delivery, Progress::Broken);
+        if self.remove(delivery).is_some_and(|held| held.state != HeldState::Waiting) {
             self.lost.push(delivery);
             self.counts.lost += 1;
         }
     }
 
-    fn remove(&mut self, delivery: Delivery) -> Option<HeldState> {
+    fn remove(&mut self, delivery: Delivery) -> Option<Held> {
         let held = self.messages.remove(&delivery)?;
         self.bytes -= held.size;
-        Some(held.state)
+        Some(held)
     }
 
     fn select(&self, wanted: impl Fn(&Held) -> bool) -> Vec<Delivery> {

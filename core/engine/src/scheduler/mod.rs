@@ -6,11 +6,16 @@
 pub mod ack_tree;
 mod flow;
 pub mod held;
+mod leasing;
+mod lines;
 pub mod outbox;
+mod ownership;
+mod pace;
 pub mod plan;
 pub mod protocol;
 pub mod record;
 pub mod settings;
+mod settling;
 mod stage;
 pub mod stats;
 #[cfg(test)]
@@ -18,50 +23,40 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use self::ack_tree::Branch;
 use self::flow::{Change, Flow};
 use self::held::HeldMessages;
-use self::outbox::{Job, Verdict};
+use self::lines::Lines;
+use self::ownership::Ownership;
+use self::pace::Pace;
 use self::plan::Node;
-use self::protocol::{Backlog, Fetch, Fetched, Leasable, Report, Retry, Step};
-use self::record::{Lineage, Record, Value};
+use self::protocol::{Leasable, Report, Retry, Step};
+use self::record::Value;
 use self::settings::{AckMode, ConsumerSettings};
 use self::stats::{ConsumerStats, StopReport};
 use ackline_rules::Error;
+use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::time::{Micros, NEVER, SECOND};
 
 pub const STOP_TIMEOUT: Micros = 30 * SECOND;
 /// How long after giving up the last releases and acks may take.
 const GRACE: Micros = SECOND;
-/// No more is leased while the held messages are this large.
-const MAX_BYTES: usize = 128 << 20;
-const MAX_LEASE: usize = 10_000;
-/// Prefetch covers about twice this much work, and more where the back end is far away.
-const WINDOW: Micros = 50_000;
-/// How long a verdict waits to share a call while more messages are lined up.
-const LINGER: Micros = 2_000;
-/// Replaces both of those where calls are billed.
-const BILLED_PACE: Micros = 250_000;
-const LONG_WAIT: Micros = 20 * SECOND;
-/// How often to look at the backlog while a flush or the exit depends on it.
-const PROBE_WAIT: Micros = 100_000;
-/// How often to check that an isolated retry still waits, as another consumer may take it.
-const ISOLATED_RECHECK: Micros = SECOND;
 
 pub struct Scheduler<M> {
     pub settings: ConsumerSettings,
-    pub ordered: bool,
-    /// Each call to the back end costs money.
-    pub billed: bool,
+    /// Tells this consumer from the subscription's others.
+    pub id: u64,
+    ordered: bool,
     pub flow: Flow<M>,
     pub held: HeldMessages,
+    lines: Lines<M>,
+    ownership: Ownership,
+    pace: Pace,
     /// The inputs of eager workers, until their acks are answered.
     confirming: BTreeMap<usize, Value<M>>,
-    /// The lease call that is under way.
-    fetching: Option<Fetch>,
+    fetching: Option<Fetching>,
     fetch_retry: Retry,
+    settling: Settling,
     settle_retry: Retry,
-    round_trip: Micros,
     /// The last fetch was a probe that found nothing to do, so the next one may wait.
     probe_found_nothing: bool,
     isolation: Isolation,
@@ -85,6 +80,23 @@ enum Lifecycle {
     Ended,
 }
 
+/// The lease call that is under way.
+#[derive(Clone, Copy)]
+struct Fetching {
+    limit: usize,
+    probe: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Settling {
+    Idle,
+    /// A worker is about to make the call. If it has not by then, anyone may.
+    LeftToWorker {
+        until: Micros,
+    },
+    UnderWay,
+}
+
 /// What the last lease said about isolated retries, which run with nothing beside them.
 #[derive(Clone, Copy, PartialEq)]
 enum Isolation {
@@ -99,17 +111,24 @@ enum Isolation {
 
 impl<M: Leasable> Scheduler<M> {
     pub fn new(settings: ConsumerSettings, nodes: Vec<Node>) -> Self {
+        let pace = Pace::default();
+        let flow = Flow::new(nodes, pace.window(), settings.max_processing);
+        let (workers, batch_size) = (flow.worker_count(), flow.first_batch_size());
+        let places = workers.saturating_mul(batch_size.unwrap_or(1));
         Self {
             settings,
+            id: 0,
             ordered: false,
-            billed: false,
-            flow: Flow::new(nodes, WINDOW),
+            flow,
             held: HeldMessages::new(settings),
+            lines: Lines::new(settings.key_batch, batch_size.is_some()),
+            ownership: Ownership::new(&settings, workers, places),
+            pace,
             confirming: BTreeMap::new(),
             fetching: None,
             fetch_retry: Retry::default(),
+            settling: Settling::Idle,
             settle_retry: Retry::default(),
-            round_trip: 0,
             probe_found_nothing: false,
             isolation: Isolation::None,
             lifecycle: Lifecycle::Running,
@@ -117,12 +136,19 @@ impl<M: Leasable> Scheduler<M> {
         }
     }
 
+    /// Says whether the subscription may be ordered, and whether each call costs money.
+    pub fn adapt(&mut self, ordered: bool, billed: bool) {
+        // With key order, a verdict that waits holds up its key's next message.
+        (self.ordered, self.pace.is_thrifty) = (ordered, billed && !ordered);
+    }
+
     /// Makes a change at the time `now`, with all that follows from both.
     pub fn at<T>(&mut self, now: Micros, change: impl FnOnce(&mut Self) -> T) -> T {
-        (self.flow.now, self.held.now) = (now, now);
+        self.flow.pass_time(now);
+        self.held.now = now;
         // Before the change, so that a process that was suspended starts nothing it has lost.
         if now >= self.held.sweep_at {
-            self.held.sweep(&self.flow.surplus().collect());
+            self.held.sweep(&self.flow.surplus().chain(self.lines.followers()).collect());
             self.reconcile();
         }
         let result = change(self);
@@ -156,6 +182,10 @@ impl<M: Leasable> Scheduler<M> {
         if self.has_ended() {
             return Step::End;
         }
+        // This worker is the best one to start a follower that has just become ready.
+        if self.held.has_lines {
+            self.reconcile();
+        }
         let Some(value) = self.flow.take(worker) else { return Step::Idle };
         if self.settings.ack_mode == AckMode::Eager {
             value.for_each_message(|message| self.held.confirm(message.delivery()));
@@ -175,131 +205,9 @@ impl<M: Leasable> Scheduler<M> {
             && self.confirming.get(&worker).map_or(self.flow.is_parked(worker), unanswered)
     }
 
-    /// When to [`fetch`](Self::fetch).
-    pub fn fetch_due(&self) -> Micros {
-        let limit = self.fetch_limit();
-        // Topping up only once the queue can double keeps leases large.
-        if self.fetching.is_some() || self.is_stopping() || limit < self.flow.waiting().max(1) {
-            return NEVER;
-        }
-        // A crash is blamed on an isolated retry until its verdict is stored, so nothing else may
-        // be leased before then.
-        let held_back_until = match self.isolation {
-            Isolation::Awaited { recheck_at } if self.in_flight() > 0 => recheck_at,
-            Isolation::Taken if self.in_flight() > 0 => NEVER,
-            _ => 0,
-        };
-        self.fetch_retry.at.max(held_back_until)
-    }
-
-    pub fn fetch(&mut self) -> Fetch {
-        let probe = self.hangs_on_backlog();
-        let wait = match probe {
-            true if self.probe_found_nothing => PROBE_WAIT,
-            true => 0,
-            // The limit reflects a speed that says nothing of what arrives much later.
-            false if self.flow.is_looking_ahead() => 2 * self.flow.window,
-            false => LONG_WAIT,
-        };
-        let (limit, is_busy) = (self.fetch_limit().max(1) as u32, self.held.count() > 0);
-        let expects_isolated = self.isolation != Isolation::None;
-        *self.fetching.insert(Fetch { limit, wait, is_busy, expects_isolated, probe })
-    }
-
-    /// Whether the lease call that is under way should stop waiting.
-    pub fn regrets_fetch(&self) -> bool {
-        let outdated = |fetch: Fetch| !fetch.probe && self.hangs_on_backlog();
-        self.fetching.is_some_and(|fetch| self.is_stopping() || outdated(fetch))
-    }
-
-    pub fn fetched(&mut self, fetched: Fetched<M>) {
-        let now = self.flow.now;
-        (self.fetching, self.fetch_retry) = (None, Retry::default());
-        self.isolation = match fetched {
-            Fetched { isolated: true, .. } => Isolation::Taken,
-            Fetched { isolated_waiting: true, .. } => {
-                Isolation::Awaited { recheck_at: now + ISOLATED_RECHECK }
-            }
-            _ => Isolation::None,
-        };
-        for message in fetched.messages {
-            self.held.admit(message.delivery(), message.attempt(), message.size());
-            let branch = Branch::new(message.delivery());
-            let lineage = Lineage { branch, expires: now + self.settings.max_processing };
-            self.flow.admit(Record { value: Value::Message(message), lineage });
-        }
-        if self.is_stopping() {
-            self.held.release_unstarted();
-        }
-        let backlog = fetched.backlog.filter(|_| self.is_quiet());
-        self.probe_found_nothing = backlog.is_some();
-        match backlog {
-            Some(Backlog { lag: 0, .. }) if self.settings.exit_on_empty => self.stop(STOP_TIMEOUT),
-            // What is ready and yet was not leased waits for its key.
-            Some(Backlog { ready, .. }) if self.settings.exit_on_empty || ready > 0 => {
-                self.probe_found_nothing = !self.flow.is_gathering();
-                self.flow.flush();
-            }
-            _ => {}
-        }
-    }
-
-    pub fn fetch_failed(&mut self, error: Error) {
-        self.fetching = None;
-        self.held.counts.errors += 1;
-        match Retry::can_cure(&error) {
-            true => self.fetch_retry.postpone(self.flow.now),
-            false => self.fail(error),
-        }
-    }
-
-    /// When to ask for [`jobs`](Self::jobs).
-    pub fn settle_due(&self) -> Micros {
-        let outbox = &self.held.outbox;
-        let lingers = self.flow.waiting() > 0
-            && self.confirming.is_empty()
-            && outbox.unconfirmed() < self.settings.max_in_flight / 4;
-        let due = outbox.since() + if lingers { self.billed_pace().unwrap_or(LINGER) } else { 0 };
-        due.min(self.held.renew_at).max(self.settle_retry.at)
-    }
-
-    /// The settling calls to make now. Each must come back as [`settled`](Self::settled) or
-    /// [`settle_failed`](Self::settle_failed).
-    pub fn jobs(&mut self) -> Vec<Job> {
-        let mut jobs = self.held.outbox.take(self.flow.now);
-        jobs.splice(..0, self.due_renewal());
-        jobs
-    }
-
-    /// For between the jobs of a long list, which must not hold up a renewal.
-    pub fn due_renewal(&mut self) -> Option<Job> {
-        (self.flow.now >= self.held.renew_at).then(|| self.held.renewal()).flatten()
-    }
-
-    pub fn settled(&mut self, job: &Job, ours: impl IntoIterator<Item = bool>) {
-        self.settle_retry = Retry::default();
-        let took = (self.flow.now - job.sent_at).min(5 * WINDOW);
-        self.round_trip += (took - self.round_trip) / 8;
-        self.flow.window = self.billed_pace().unwrap_or(WINDOW) + 2 * self.round_trip;
-        self.answer(job, ours);
-    }
-
-    /// Takes back the job that failed and those that were to follow it.
-    pub fn settle_failed(&mut self, jobs: impl IntoIterator<Item = Job>, error: Error) {
-        let retries = Retry::can_cure(&error)
-            && !matches!(self.lifecycle, Lifecycle::GivingUp { .. } | Lifecycle::Ended);
-        self.settle_retry.postpone(self.flow.now);
-        self.held.counts.errors += 1;
-        for job in jobs {
-            match job.verdict {
-                Verdict::Renew => self.held.renew_within(0),
-                _ if retries => self.held.outbox.retry(job),
-                _ => self.answer(&job, std::iter::repeat(false)),
-            }
-        }
-        if !Retry::can_cure(&error) {
-            self.fail(error);
-        }
+    /// Whether the next message of this one's key is held here, so that its ack frees nothing.
+    pub fn goes_on_after(&self, delivery: Delivery) -> bool {
+        self.lines.goes_on_after(delivery)
     }
 
     /// When the passing of time next changes something.
@@ -369,14 +277,11 @@ impl<M: Leasable> Scheduler<M> {
 
     fn advance(&mut self) {
         self.reconcile();
-        self.flow.advance();
-        self.reconcile();
-        // Until a batch is through, nothing more can be leased for it to wait for.
+        self.move_records();
         while self.flow.is_gathering() && self.is_source_stalled() {
             let was_still = self.flow.is_still();
             self.flow.flush();
-            self.flow.advance();
-            self.reconcile();
+            self.move_records();
             // A batch that only fed another batch leaves no worker to bring the next change.
             if !(was_still && self.flow.is_still()) {
                 break;
@@ -386,6 +291,12 @@ impl<M: Leasable> Scheduler<M> {
         {
             self.wind_down(deadline);
         }
+    }
+
+    fn move_records(&mut self) {
+        let Self { flow, lines, held, .. } = self;
+        flow.advance(&mut |ahead| lines.joins(ahead, held));
+        self.reconcile();
     }
 
     fn wind_down(&mut self, deadline: Micros) {
@@ -409,26 +320,43 @@ impl<M: Leasable> Scheduler<M> {
         }
     }
 
-    /// Tells the held messages and the flow of each other's changes.
+    /// Tells the held messages, the lines and the flow of each other's changes.
     fn reconcile(&mut self) {
-        if !self.held.withdrawn.is_empty() {
+        loop {
+            for change in self.flow.changes.drain(..) {
+                match change {
+                    Change::Started(delivery) => self.held.start(delivery),
+                    Change::Finished(delivery, failure) => self.held.finish(delivery, failure),
+                }
+            }
+            // Before the withdrawals, which may include a follower that this gives to the flow.
+            if self.held.has_lines {
+                self.move_lines();
+            }
+            if self.held.withdrawn.is_empty() {
+                return;
+            }
             let withdrawn = std::mem::take(&mut self.held.withdrawn);
             self.flow.discard(|source| source.is_some_and(|source| withdrawn.contains(&source)));
         }
-        for change in self.flow.changes.drain(..) {
-            match change {
-                Change::Started(delivery) => self.held.start(delivery),
-                Change::Finished(delivery, failure) => self.held.finish(delivery, failure),
-            }
-        }
     }
 
-    fn answer(&mut self, job: &Job, ours: impl IntoIterator<Item = bool>) {
-        let parked = self.confirming.keys().copied().filter(|&worker| self.is_parked(worker));
-        let mut parked: Vec<_> = parked.collect();
-        self.held.answered(job, ours);
-        parked.retain(|&worker| !self.is_parked(worker));
-        self.flow.wakes.extend(parked);
+    fn move_lines(&mut self) {
+        let Self { flow, held, lines, ownership, .. } = self;
+        loop {
+            while let Some((delivery, progress)) = held.progress.pop_front() {
+                ownership.note(progress);
+                lines.note(delivery, progress, held);
+            }
+            held.durations.drain(..).for_each(|took| ownership.measure(took, flow.now));
+            lines.ready.drain(..).for_each(|message| flow.admit(message));
+            flow.garbage.extend(lines.dropped.drain(..).map(Value::Message));
+            if lines.orphans.is_empty() {
+                return;
+            }
+            let gathered = flow.in_first_batch();
+            lines.orphans.drain(..).for_each(|it| held.disown(it, gathered.contains(&it)));
+        }
     }
 
     fn is_answered(&self, value: &Value<M>) -> bool {
@@ -455,34 +383,5 @@ impl<M: Leasable> Scheduler<M> {
     /// An eager message counts twice, but only while its ack is on its way.
     fn in_flight(&self) -> usize {
         self.held.count() + self.held.outbox.unconfirmed()
-    }
-
-    fn room(&self) -> usize {
-        let room = self.settings.max_in_flight.saturating_sub(self.in_flight());
-        if self.held.bytes() < MAX_BYTES { room } else { 0 }
-    }
-
-    fn fetch_limit(&self) -> usize {
-        self.flow.appetite().min(self.room()).min(MAX_LEASE)
-    }
-
-    /// With key order, a verdict that waits holds up its key's next message.
-    fn billed_pace(&self) -> Option<Micros> {
-        (self.billed && !self.ordered).then_some(BILLED_PACE)
-    }
-
-    fn is_quiet(&self) -> bool {
-        self.flow.is_still() && self.held.outbox.unconfirmed() == 0
-    }
-
-    fn is_source_stalled(&self) -> bool {
-        self.is_stopping()
-            || self.isolation != Isolation::None
-            || (self.room() == 0 && self.is_quiet())
-    }
-
-    fn hangs_on_backlog(&self) -> bool {
-        let matters = self.settings.exit_on_empty || (self.ordered && self.flow.is_gathering());
-        matters && self.is_quiet()
     }
 }

@@ -1,4 +1,4 @@
-//! Verdicts on their way to the back end, gathered so that equal ones share a call.
+//! Verdicts on their way to the back end, gathered so that they share a call.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,9 @@ use super::settings::ConsumerSettings;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};
+
+/// Each may carry a long reason, so this bounds the size of a call.
+const JOBS_PER_CALL: usize = 1000;
 
 /// Acks go first: they free keys and room.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,12 +25,14 @@ pub enum Verdict {
     Renew,
 }
 
-/// One settling call.
+/// One verdict's part of a settling call.
 #[derive(Debug)]
 pub struct Job {
     pub verdict: Verdict,
     pub deliveries: Vec<Delivery>,
     pub sent_at: Micros,
+    /// It gives other consumers nothing to do.
+    pub is_quiet: bool,
 }
 
 impl Verdict {
@@ -94,11 +99,16 @@ impl Outbox {
         self.since = self.since.min(now);
     }
 
-    /// Takes everything that waits, so that no kind of verdict starves another.
+    /// Takes as much of what waits as one call can carry, which is nearly always everything.
     pub fn take(&mut self, now: Micros) -> Vec<Job> {
-        self.since = NEVER;
-        let job = |(verdict, deliveries)| Job { verdict, deliveries, sent_at: now };
-        std::mem::take(&mut self.waiting).into_iter().map(job).collect()
+        let job =
+            |(verdict, deliveries)| Job { verdict, deliveries, sent_at: now, is_quiet: false };
+        let taken = std::iter::from_fn(|| self.waiting.pop_first()).take(JOBS_PER_CALL);
+        let jobs = taken.map(job).collect();
+        if self.waiting.is_empty() {
+            self.since = NEVER;
+        }
+        jobs
     }
 
     /// Notes that a job is over, one way or another.

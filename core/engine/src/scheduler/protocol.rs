@@ -2,6 +2,7 @@
 
 use super::ack_tree::Failure;
 use super::record::Value;
+use ackline_rules::delivery::followers::{Followers, Turn};
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, ErrorCode};
@@ -11,6 +12,7 @@ pub trait Leasable: Clone {
     fn delivery(&self) -> Delivery;
     fn attempt(&self) -> u32;
     fn size(&self) -> usize;
+    fn turn(&self) -> Turn;
 }
 
 /// What a worker has to tell.
@@ -40,7 +42,7 @@ pub enum Step<T> {
 }
 
 /// One lease call.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Fetch {
     pub limit: u32,
     pub wait: Micros,
@@ -50,12 +52,16 @@ pub struct Fetch {
     pub expects_isolated: bool,
     /// If it comes back empty, get the backlog too.
     pub probe: bool,
+    pub followers: Option<Followers>,
 }
 
 pub struct Fetched<M> {
     pub messages: Vec<M>,
     pub isolated: bool,
     pub isolated_waiting: bool,
+    pub is_shared: bool,
+    /// How long the back end worked on it. Waiting for messages to arrive does not count.
+    pub took: Micros,
     pub backlog: Option<Backlog>,
 }
 

@@ -126,10 +126,10 @@ fn a_renewal_that_is_refused_loses_the_lease_unless_the_application_settled() {
         let mut run = Simulation::with(1);
         run.consume(ConsumeOptions::new(), Calls::default().taking(20 * SECOND));
         run.run_until(10 * SECOND + run.latency / 2);
-        if is_settling {
-            assert!(run.update(|scheduler| scheduler.held.hand_over(FIRST)));
-        }
         let nack = Action::Nack { delay: 2 * SECOND, reason: None, together: false };
+        if is_settling {
+            assert!(run.update(|scheduler| scheduler.held.hand_over(FIRST, &nack)));
+        }
         run.subscription.settle(run.now, &[FIRST], &nack);
         run.run_until(11 * SECOND);
         assert_eq!(run.update(|scheduler| scheduler.held.lost.is_empty()), is_settling);
@@ -142,7 +142,8 @@ fn a_handler_whose_unawaited_nack_fails_is_not_acked() {
     let mut run = Simulation::with(1);
     run.consume(ConsumeOptions::new(), Calls::default().taking(SECOND));
     run.run_until(MILLI);
-    run.update(|scheduler| scheduler.held.hand_over(FIRST));
+    let nack = Action::Nack { delay: 0, reason: None, together: false };
+    run.update(|scheduler| scheduler.held.hand_over(FIRST, &nack));
     run.run_until(2 * SECOND);
     run.update(|scheduler| scheduler.held.take_back(FIRST));
     run.run_until(2 * SECOND + MILLI);
@@ -238,9 +239,35 @@ fn a_fast_handler_gets_large_leases_and_gathered_acks_within_max_in_flight() {
     run.consume(draining(), Calls::default().taking(2));
     assert_eq!(run.finish().acked, 10_000);
     assert!(run.subscription.lease_sizes.len() < 50, "{:?}", run.subscription.lease_sizes);
-    assert!(run.subscription.settle_calls < 100, "{}", run.subscription.settle_calls);
+    assert!(run.settle_calls < 100, "{}", run.settle_calls);
     assert!(run.most_leased <= 1000);
     assert!(run.now < 21 * MILLI, "the handler is never kept waiting");
+}
+
+#[test]
+fn slow_leases_get_larger_and_not_more_frequent() {
+    let [near, far] = [MILLI, 100 * MILLI].map(|lease_latency| {
+        let mut run = Simulation { lease_latency, ..Simulation::with(5000) };
+        run.consume(draining(), Calls::default().taking(MILLI));
+        assert_eq!(run.finish().acked, 5000);
+        (run.subscription.lease_sizes.len(), run.now)
+    });
+    assert!(far.0 < near.0 / 2, "{near:?} {far:?}");
+    assert!(far.1 < near.1 * 5 / 4, "{near:?} {far:?}");
+}
+
+#[test]
+fn verdicts_of_every_kind_share_one_call() {
+    let mut run = Simulation::with(6);
+    let handler = Calls::default().of(|input| Work {
+        takes: MILLI,
+        failure: (input[0] > 1).then(|| Failure::because(&input[0].to_string())),
+        ..Work::default()
+    });
+    run.consume(ConsumeOptions::new().concurrency(6), handler);
+    run.run_until(100 * MILLI);
+    assert!(run.subscription.entries.iter().all(|entry| entry.verdicts.len() == 1));
+    assert_eq!(run.settle_calls, 1);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod consumers;
 mod faults;
+mod keys;
 mod pipelines;
 mod random;
 mod simulation;

@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::simulation::{Function, Input, MILLI, Simulation, Work, stage};
+use super::subscription::Entry;
 use crate::ConsumeOptions;
 use crate::scheduler::ack_tree::Failure;
 use crate::scheduler::plan::Spec;
@@ -124,6 +125,7 @@ proptest! {
         graph in graphs(),
         keys in prop::collection::vec(prop::option::weighted(0.3, 0..3u32), 1..20),
         max_in_flight in prop::sample::select(vec![1, 3, 1000]),
+        key_batch in prop::sample::select(vec![1, 1, 4]),
         stop_at in prop::option::weighted(0.3, 0..3 * SECOND),
         seed: u64,
     ) {
@@ -131,6 +133,7 @@ proptest! {
         run.subscription.max_attempts = 1;
         keys.iter().for_each(|&key| run.subscription.publish(1, key));
         let options = ConsumeOptions::new().max_in_flight(max_in_flight).exit_on_empty(true);
+        let options = options.key_batch(key_batch);
         run.pipeline(options.visibility(Duration::from_secs(2)), build(&graph, &books, seed));
         if let Some(stop_at) = stop_at {
             run.run_until(stop_at);
@@ -142,8 +145,12 @@ proptest! {
         let (books, entries) = (books.borrow(), &run.subscription.entries);
         let settled = entries.iter().filter(|entry| entry.is_settled).count();
         prop_assert!(stop_at.is_some() || settled == keys.len());
-        conserve(&graph, settled, &mut books.counts.iter().copied());
-        for (entry, offset) in entries.iter().zip(0..) {
+        // In a key's batch, a message that ran behind one that failed is released and runs again.
+        let runs_once = |entry: &Entry| key_batch == 1 || entry.key.is_none();
+        if entries.iter().all(runs_once) {
+            conserve(&graph, settled, &mut books.counts.iter().copied());
+        }
+        for (entry, offset) in entries.iter().zip(0..).filter(|(entry, _)| runs_once(entry)) {
             let mut calls = books.calls.iter().filter(|(sources, ..)| sources.contains(&offset));
             prop_assert_eq!(entry.verdicts.len(), entry.deliveries as usize);
             match entry.verdicts.iter().filter(|(_, action)| *action != Action::Release).collect::<Vec<_>>()[..] {

@@ -9,7 +9,7 @@ use super::subscription::{Leased, Subscription};
 use crate::consumer::options::Shape;
 use crate::scheduler::Scheduler;
 use crate::scheduler::ack_tree::Failure;
-use crate::scheduler::outbox::Job;
+use crate::scheduler::outbox::{Job, Verdict};
 use crate::scheduler::plan::{Duty, Plan, Spec};
 use crate::scheduler::protocol::{Fetch, Fetched, Report, Step};
 use crate::scheduler::record::Value;
@@ -86,7 +86,9 @@ pub struct Consumer {
     settings: ConsumerSettings,
     workers: Vec<Worker>,
     /// With the time at which its wait ends.
-    fetching: Option<(Fetch, Micros)>,
+    fetching: Option<(Micros, Fetch)>,
+    /// The answer to that, with the time at which it arrives.
+    arriving: Option<(Fetched<Leased>, Micros)>,
     /// With the time at which they are answered.
     settling: Option<(Vec<Job>, Micros)>,
 }
@@ -98,10 +100,14 @@ pub struct Simulation {
     pub consumers: Vec<Consumer>,
     /// How long a settling call takes.
     pub latency: Micros,
+    pub lease_latency: Micros,
     pub is_down: bool,
     /// Every message is on its isolated retry.
     pub is_isolated: bool,
     pub most_leased: usize,
+    pub settle_calls: usize,
+    /// Those of them that wake other consumers.
+    pub waking_calls: usize,
 }
 
 impl Simulation {
@@ -128,12 +134,13 @@ impl Simulation {
         };
         let workers = duties.into_iter().map(worker).collect();
         let mut scheduler = Scheduler::new(settings, nodes);
-        scheduler.ordered = self.subscription.entries.iter().any(|entry| entry.key.is_some());
+        scheduler.adapt(self.subscription.entries.iter().any(|entry| entry.key.is_some()), false);
         self.consumers.push(Consumer {
             scheduler,
             settings,
             workers,
             fetching: None,
+            arriving: None,
             settling: None,
         });
     }
@@ -177,10 +184,7 @@ impl Simulation {
     }
 
     fn act(&mut self, index: usize) -> bool {
-        let Self { now, subscription, consumers, latency, is_down, is_isolated, most_leased } =
-            self;
-        let (now, consumer) = (*now, &mut consumers[index]);
-        let outage = || Error::new(ErrorCode::Unavailable, "the server is down");
+        let (now, consumer) = (self.now, &mut self.consumers[index]);
         let mut has_acted =
             (0..consumer.workers.len()).fold(false, |acted, w| consumer.work(w, now) | acted);
         if consumer.scheduler.has_ended() {
@@ -190,45 +194,77 @@ impl Simulation {
             consumer.update(now, |_| ());
             has_acted = true;
         }
+        has_acted | self.settle(index) | self.fetch(index)
+    }
+
+    fn settle(&mut self, index: usize) -> bool {
+        let (now, consumer) = (self.now, &mut self.consumers[index]);
         if consumer.settling.is_none() && consumer.scheduler.settle_due() <= now {
-            consumer.settling = Some((consumer.update(now, Scheduler::jobs), now + *latency));
+            consumer.settling = Some((consumer.update(now, Scheduler::jobs), now + self.latency));
         }
-        if let Some((jobs, _)) = consumer.settling.take_if(|(_, due)| *due <= now) {
-            has_acted = true;
-            match is_down {
-                true => consumer.update(now, |scheduler| scheduler.settle_failed(jobs, outage())),
-                false => jobs.iter().for_each(|job| {
-                    let action = job.verdict.action(&consumer.settings, 1.0);
-                    let ours = subscription.settle(now, &job.deliveries, &action);
-                    consumer.update(now, |scheduler| scheduler.settled(job, ours));
-                }),
+        let Some((jobs, _)) = consumer.settling.take_if(|(_, due)| *due <= now) else {
+            return false;
+        };
+        self.settle_calls += 1;
+        self.waking_calls += usize::from(jobs.iter().any(|job| !job.is_quiet));
+        let answer = |job: &Job| {
+            if job.is_quiet && job.verdict == Verdict::Ack {
+                let is_followed = |&acked| self.subscription.is_followed(acked);
+                assert!(job.deliveries.iter().all(is_followed), "a quiet ack frees a key");
             }
+            let action = job.verdict.action(&consumer.settings, 1.0);
+            match self.is_down {
+                true => Err(outage()),
+                false => Ok(self.subscription.settle(now, &job.deliveries, &action)),
+            }
+        };
+        let answers = jobs.iter().map(answer).collect();
+        consumer.update(now, |scheduler| scheduler.settled(jobs, answers));
+        true
+    }
+
+    fn fetch(&mut self, index: usize) -> bool {
+        let is_shared = self.consumers.len() > 1;
+        let (now, consumer) = (self.now, &mut self.consumers[index]);
+        if let Some((fetched, _)) = consumer.arriving.take_if(|(_, due)| *due <= now) {
+            consumer.update(now, |scheduler| scheduler.fetched(fetched));
+            return true;
         }
         if consumer.scheduler.fetch_due() <= now {
             let fetch = consumer.update(now, Scheduler::fetch);
-            consumer.fetching = Some((fetch, now + fetch.wait));
+            consumer.fetching = Some((now + fetch.wait, fetch));
         }
-        let Some((fetch, until)) = consumer.fetching else { return has_acted };
-        if *is_down {
+        let Some((until, fetch)) = &consumer.fetching else { return false };
+        if self.is_down {
+            consumer.fetching = None;
             consumer.update(now, |scheduler| scheduler.fetch_failed(outage()));
-        } else {
-            let is_interrupted = consumer.scheduler.regrets_fetch();
-            let limit = if *is_isolated { 1 } else { fetch.limit };
-            let limit = if is_interrupted { 0 } else { limit };
-            let messages = subscription.lease(now, limit, consumer.settings.visibility);
-            if messages.is_empty() && now < until && !is_interrupted {
-                return has_acted;
-            }
-            *most_leased = subscription.leased(now).max(*most_leased);
-            let probes = fetch.probe && messages.is_empty() && !is_interrupted;
-            let backlog = probes.then(|| subscription.backlog(now));
-            let isolated = *is_isolated && !messages.is_empty();
-            let fetched = Fetched { messages, isolated, isolated_waiting: false, backlog };
-            consumer.update(now, |scheduler| scheduler.fetched(fetched));
+            return true;
         }
+        let is_interrupted = consumer.scheduler.regrets_fetch();
+        let limit = if self.is_isolated { 1 } else { fetch.limit };
+        let limit = if is_interrupted { 0 } else { limit };
+        let (visibility, followers) = (consumer.settings.visibility, fetch.followers.as_ref());
+        let messages = self.subscription.lease(now, limit, visibility, followers);
+        if messages.is_empty() && now < *until && !is_interrupted {
+            return false;
+        }
+        self.most_leased = self.subscription.leased(now).max(self.most_leased);
+        let probes = fetch.probe && messages.is_empty() && !is_interrupted;
+        let backlog = probes.then(|| self.subscription.backlog(now));
+        let (isolated, took) = (self.is_isolated && !messages.is_empty(), self.lease_latency);
+        let fetched =
+            Fetched { messages, isolated, isolated_waiting: false, is_shared, took, backlog };
         consumer.fetching = None;
+        match took {
+            0 => consumer.update(now, |scheduler| scheduler.fetched(fetched)),
+            _ => consumer.arriving = Some((fetched, now + took)),
+        }
         true
     }
+}
+
+pub fn outage() -> Error {
+    Error::new(ErrorCode::Unavailable, "no reply")
 }
 
 impl Consumer {
@@ -283,7 +319,10 @@ impl Consumer {
             return working;
         }
         let settling = self.settling.as_ref().map_or(self.scheduler.settle_due(), |(_, due)| *due);
-        let fetching = self.fetching.map_or(self.scheduler.fetch_due(), |(_, until)| until);
+        let fetching = match (&self.fetching, &self.arriving) {
+            (Some((due, _)), _) | (_, Some((_, due))) => *due,
+            (None, None) => self.scheduler.fetch_due(),
+        };
         working.min(settling).min(fetching).min(self.scheduler.timer_due())
     }
 }

@@ -1,17 +1,19 @@
 //! Just enough of a subscription to lease from and settle with.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::scheduler::protocol::{Backlog, Leasable};
+use ackline_rules::delivery::followers::{Followers, Turn};
 use ackline_rules::delivery::rows::{Delivery, Token};
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct Leased {
     pub delivery: Delivery,
     pub attempt: u32,
     pub size: usize,
+    pub turn: Turn,
 }
 
 impl Leasable for Leased {
@@ -25,6 +27,10 @@ impl Leasable for Leased {
 
     fn size(&self) -> usize {
         self.size
+    }
+
+    fn turn(&self) -> Turn {
+        self.turn
     }
 }
 
@@ -53,7 +59,6 @@ pub struct Subscription {
     pub entries: Vec<Entry>,
     /// 0 for no limit.
     pub max_attempts: u32,
-    pub settle_calls: usize,
     pub lease_sizes: Vec<usize>,
 }
 
@@ -62,30 +67,90 @@ impl Subscription {
         self.entries.extend((0..count).map(|_| Entry { key, ..Entry::default() }));
     }
 
-    pub fn lease(&mut self, now: Micros, limit: u32, visibility: Micros) -> Vec<Leased> {
-        let token = self.lease_sizes.len() as u64;
-        let (mut leased, mut keys) = (Vec::new(), HashSet::new());
-        let open = self.entries.iter_mut().zip(0..).filter(|(entry, _)| !entry.is_settled);
-        let due = open.filter(|(e, _)| e.key.is_none_or(|key| keys.insert(key)) && e.due <= now);
-        for (entry, offset) in due.take(limit as usize) {
+    pub fn lease(
+        &mut self,
+        now: Micros,
+        limit: u32,
+        visibility: Micros,
+        followers: Option<&Followers>,
+    ) -> Vec<Leased> {
+        self.take_back_expired_followers(now);
+        let (token, mut leased) = (self.lease_sizes.len() as u64, Vec::new());
+        for (offset, follows) in self.choose(now, limit, followers) {
+            let turn = match follows {
+                Some(ahead) => Turn::After(self.delivery(ahead).unwrap()),
+                None if self.entries[offset].key.is_some() => Turn::First,
+                None => Turn::Unordered,
+            };
+            let entry = &mut self.entries[offset];
             (entry.token, entry.due) = (Some(token), now + visibility);
             entry.attempts += 1;
             entry.deliveries += 1;
-            let delivery = Delivery { token: Token::from_bits(token), offset };
-            leased.push(Leased { delivery, attempt: entry.attempts, size: entry.size });
+            let (attempt, size) = (entry.attempts, entry.size);
+            leased.push(Leased { delivery: self.delivery(offset).unwrap(), attempt, size, turn });
         }
         self.lease_sizes.extend(Some(leased.len()).filter(|&size| size > 0));
         leased
     }
 
-    pub fn can_lease(&self, now: Micros) -> bool {
-        let mut keys = HashSet::new();
-        let mut open = self.entries.iter().filter(|entry| !entry.is_settled);
-        open.any(|entry| entry.key.is_none_or(|key| keys.insert(key)) && entry.due <= now)
+    pub fn can_lease(&self, now: Micros, followers: Option<&Followers>) -> bool {
+        !self.choose(now, 1, followers).is_empty()
+    }
+
+    /// Whether the message after this one of its key is leased.
+    pub fn is_followed(&self, delivery: Delivery) -> bool {
+        let mut onward = self.entries[delivery.offset as usize..].iter();
+        let key = onward.next().unwrap().key;
+        key.is_some() && onward.find(|it| it.key == key).is_some_and(|it| it.token.is_some())
+    }
+
+    fn delivery(&self, offset: usize) -> Option<Delivery> {
+        let token = Token::from_bits(self.entries[offset].token?);
+        Some(Delivery { token, offset: offset as u64 })
+    }
+
+    /// Offsets, each with the one that it follows.
+    fn choose(
+        &self,
+        now: Micros,
+        limit: u32,
+        followers: Option<&Followers>,
+    ) -> Vec<(usize, Option<usize>)> {
+        let depth = followers.map_or(1, |followers| followers.depth);
+        let tails = followers.map_or(&[][..], |followers| &followers.tails);
+        // For each key: its last message so far, and how many may follow that one.
+        let mut chains = HashMap::new();
+        let choice = |(offset, entry): (usize, &Entry)| {
+            let ahead = entry.key.and_then(|key| chains.get(&key).copied());
+            let is_untried = entry.attempts == 0 && entry.token.is_none();
+            let (choice, room) = match ahead {
+                _ if entry.due > now => {
+                    let tail = tails.iter().find(|it| Some(it.delivery) == self.delivery(offset));
+                    (None, tail.filter(|_| entry.attempts == 1).map_or(0, |tail| tail.room))
+                }
+                None => (Some((offset, None)), if is_untried { depth - 1 } else { 0 }),
+                Some((last, room @ 1..)) if is_untried => (Some((offset, Some(last))), room - 1),
+                Some(_) => (None, 0),
+            };
+            chains.extend(entry.key.map(|key| (key, (offset, room))));
+            choice
+        };
+        let open = self.entries.iter().enumerate().filter(|(_, entry)| !entry.is_settled);
+        open.filter_map(choice).take(limit as usize).collect()
+    }
+
+    fn take_back_expired_followers(&mut self, now: Micros) {
+        let (mut keys, mut expired) = (HashSet::new(), HashSet::new());
+        for entry in self.entries.iter_mut().filter(|entry| !entry.is_settled) {
+            let Some(key) = entry.key else { continue };
+            expired.extend((entry.token.is_some() && entry.due <= now).then_some(key));
+            if !keys.insert(key) && expired.contains(&key) && entry.token.take().is_some() {
+                (entry.due, entry.attempts) = (now, entry.attempts - 1);
+            }
+        }
     }
 
     pub fn settle(&mut self, now: Micros, deliveries: &[Delivery], action: &Action) -> Vec<bool> {
-        self.settle_calls += 1;
         let settle = |delivery: &Delivery| {
             let entry = &mut self.entries[delivery.offset as usize];
             if entry.token != Some(delivery.token.bits()) {

@@ -162,8 +162,8 @@ impl World {
             }
             Errand::Begin(delivery, action) => {
                 self.trace(format_args!("the application begins {action:?} of {delivery:?}"));
-                if self.update(|scheduler| scheduler.held.hand_over(delivery)) {
-                    self.auditor.claims(delivery);
+                if self.update(|scheduler| scheduler.held.hand_over(delivery, &action)) {
+                    self.auditor.claims(delivery, &action);
                 }
                 (delivery, action, Trip::Out(self.arrival()))
             }

@@ -1,13 +1,16 @@
 //! The promises of a consumer, checked from what can be seen outside the scheduler.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 use super::scenario::Scenario;
 use crate::scheduler::outbox::{Job, Verdict};
 use crate::scheduler::settings::ConsumerSettings;
-use crate::scheduler::tests::subscription::Subscription;
+use crate::scheduler::tests::subscription::{Leased, Subscription};
 use crate::{AckMode, StopReport};
+use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER, SECOND};
 
 /// After its timeout, how long a stop may still wait for its last calls.
@@ -22,6 +25,8 @@ const SWEEP_GAP: Micros = SECOND / 50;
 #[derive(Debug, Default)]
 struct Story {
     received_at: Micros,
+    /// The delivery that it follows.
+    ahead: Option<Delivery>,
     /// When the consumer last heard that the lease was its own.
     confirmed_at: Micros,
     started_at: Option<Micros>,
@@ -30,6 +35,10 @@ struct Story {
     has_failed: bool,
     is_delegated: bool,
     is_claimed: bool,
+    /// The application has begun to nack it.
+    is_refused: bool,
+    /// The consumer has heard that its ack is stored.
+    is_stored: bool,
     /// The consumer's own.
     verdict: Option<Verdict>,
     is_told_lost: bool,
@@ -117,13 +126,14 @@ impl Auditor {
         assert!(!is_isolated, "it leases beside an isolated retry");
     }
 
-    pub fn receives(&mut self, now: Micros, deliveries: &[Delivery], is_isolated: bool) {
-        for &delivery in deliveries {
+    pub fn receives(&mut self, now: Micros, messages: &[Leased], is_isolated: bool) {
+        for &Leased { delivery, turn, .. } in messages {
+            let ahead = if let Turn::After(ahead) = turn { Some(ahead) } else { None };
             let story = Story { received_at: now, confirmed_at: now, open: 1, ..Story::default() };
-            self.stories.insert(delivery, story);
+            self.stories.insert(delivery, Story { ahead, ..story });
             self.isolated = is_isolated.then_some(delivery);
+            self.in_flight.push(delivery);
         }
-        self.in_flight.extend(deliveries);
     }
 
     pub fn starts(&mut self, now: Micros, sources: &[Delivery], subscription: &Subscription) {
@@ -146,6 +156,34 @@ impl Auditor {
                 assert!(is_held, "{delivery:?} starts though its lease is lost: {story:?}");
                 assert!(!self.is_stopping, "{delivery:?} starts after the stop");
             }
+            self.check_turn(*delivery, sources);
+        }
+    }
+
+    /// Those before a follower, nearest first.
+    fn all_ahead(&self, follower: Delivery) -> impl Iterator<Item = (Delivery, &Story)> {
+        let ahead = |delivery| self.stories[&delivery].ahead.map(|it| (it, &self.stories[&it]));
+        successors(ahead(follower), move |&(it, _)| ahead(it))
+    }
+
+    fn unstored_ahead(&self, follower: Delivery) -> impl Iterator<Item = (Delivery, &Story)> {
+        self.all_ahead(follower).take_while(|(_, story)| !story.is_stored)
+    }
+
+    /// `batch` is all that starts with it.
+    fn check_turn(&self, follower: Delivery, batch: &[Delivery]) {
+        let ConsumerSettings { key_batch, iterator, .. } = self.settings;
+        let count = self.unstored_ahead(follower).count();
+        assert!(count < key_batch, "{follower:?} starts with {count} unacked before it");
+        for (ahead, story) in self.unstored_ahead(follower) {
+            // An eager message whose ack was refused drops out of its batch.
+            if self.settings.ack_mode == AckMode::Eager {
+                continue;
+            }
+            assert!(story.started_at.is_some(), "{follower:?} overtakes {ahead:?}");
+            let is_through = story.open <= usize::from(iterator) && !story.has_failed;
+            let may_follow = batch.contains(&ahead) || (is_through && !story.is_refused);
+            assert!(may_follow, "{follower:?} starts behind {ahead:?}: {story:?}");
         }
     }
 
@@ -173,7 +211,8 @@ impl Auditor {
         self.story(delivery).has_failed |= has_failed;
     }
 
-    pub fn claims(&mut self, delivery: Delivery) {
+    pub fn claims(&mut self, delivery: Delivery, action: &Action) {
+        self.story(delivery).is_refused = *action != Action::Ack;
         self.story(delivery).is_claimed = true;
     }
 
@@ -183,6 +222,7 @@ impl Auditor {
         if was_claimed && let Some(acked) = acked {
             self.in_flight.retain(|&other| other != delivery);
             self.acked_by_application += u64::from(acked);
+            self.story(delivery).is_stored = acked;
         }
         was_claimed
     }
@@ -192,8 +232,11 @@ impl Auditor {
     }
 
     pub fn sends(&mut self, now: Micros, job: &Job) {
-        let ConsumerSettings { ack_mode, max_processing, iterator, .. } = self.settings;
+        let ConsumerSettings { ack_mode, max_processing, iterator, key_batch, .. } = self.settings;
         for delivery in &job.deliveries {
+            let is_bad = |(_, ahead): (_, &Story)| ahead.has_failed || ahead.is_refused;
+            let follows_failure = self.unstored_ahead(*delivery).any(is_bad);
+            let follows_unacked = self.all_ahead(*delivery).any(|(_, ahead)| !ahead.is_stored);
             let story = self.stories.get_mut(delivery).unwrap();
             let is_right = match job.verdict {
                 Verdict::Renew => continue,
@@ -201,9 +244,14 @@ impl Auditor {
                 Verdict::Ack => {
                     let is_wanted = ack_mode == AckMode::OnSuccess || story.is_delegated;
                     // An iterator's turn lasts until it is next asked.
-                    is_wanted && story.open <= usize::from(iterator) && !story.has_failed
+                    is_wanted
+                        && story.open <= usize::from(iterator)
+                        && !story.has_failed
+                        && !follows_failure
                 }
-                Verdict::Release => story.started_at.is_none(),
+                Verdict::Release => {
+                    story.started_at.is_none() || (key_batch > 1 && follows_unacked)
+                }
                 Verdict::Overdue => now >= story.received_at + max_processing && story.is_told_lost,
                 Verdict::Fail { .. } => story.started_at.is_some(),
             };
@@ -217,7 +265,10 @@ impl Auditor {
         for (&delivery, &ours) in job.deliveries.iter().zip(ours) {
             match job.verdict {
                 Verdict::Renew if ours => self.story(delivery).confirmed_at = now,
-                Verdict::Ack if ours => self.acked += 1,
+                Verdict::Ack if ours => {
+                    self.acked += 1;
+                    self.story(delivery).is_stored = true;
+                }
                 Verdict::Release if ours => self.released += 1,
                 _ => {}
             }

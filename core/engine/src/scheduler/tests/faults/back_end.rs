@@ -1,14 +1,12 @@
 //! The two threads that call the back end, as in `chores`, over a connection that misbehaves.
 
-use std::collections::VecDeque;
-
 use super::scenario::span;
 use super::world::World;
 use crate::scheduler::Scheduler;
-use crate::scheduler::outbox::{Job, Verdict};
+use crate::scheduler::outbox::Job;
 use crate::scheduler::protocol::{Fetch, Fetched};
+use crate::scheduler::tests::simulation::outage;
 use crate::scheduler::tests::subscription::Leased;
-use crate::{Error, ErrorCode};
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};
@@ -32,15 +30,9 @@ pub struct Leasing {
     trip: Trip<Fetched<Leased>>,
 }
 
-#[derive(Default)]
 pub struct Settling {
-    jobs: VecDeque<Job>,
-    /// Of the first job.
-    trip: Option<Trip<Vec<bool>>>,
-}
-
-fn outage() -> Error {
-    Error::new(ErrorCode::Unavailable, "no reply")
+    jobs: Vec<Job>,
+    trip: Trip<Vec<Option<Vec<bool>>>>,
 }
 
 impl World {
@@ -70,19 +62,23 @@ impl World {
 
     /// What the back end does with a settling call that reaches it now.
     pub fn serve(&mut self, deliveries: &[Delivery], action: &Action) -> Trip<Vec<bool>> {
+        let ours = self.apply(deliveries, action);
+        self.reply(ours)
+    }
+
+    fn apply(&mut self, deliveries: &[Delivery], action: &Action) -> Option<Vec<bool>> {
         let ours =
             (!self.is_lost()).then(|| self.subscription.settle(self.now, deliveries, action));
         self.trace(format_args!("the back end takes {action:?} of {deliveries:?}: {ours:?}"));
-        self.reply(ours)
+        ours
     }
 
     pub fn fetcher_due(&self) -> Micros {
         match &self.leasing {
             None if self.scheduler.has_ended() => NEVER,
             None => self.scheduler.fetch_due(),
-            Some(Leasing { trip: Trip::Out(arrival), waits_until, .. }) => {
-                let is_over =
-                    self.scheduler.regrets_fetch() || self.subscription.can_lease(self.now);
+            Some(Leasing { trip: Trip::Out(arrival), waits_until, fetch }) => {
+                let is_over = self.scheduler.regrets_fetch() || self.can_lease(fetch);
                 let next_due = self.subscription.next_due(self.now).min(*waits_until);
                 if is_over { *arrival } else { next_due.max(*arrival) }
             }
@@ -96,18 +92,18 @@ impl World {
             self.trace(format_args!("{fetch:?}"));
             self.auditor.leases(fetch.limit);
             let trip = Trip::Out(self.arrival());
-            self.leasing = Some(Leasing { fetch, waits_until: self.now + fetch.wait, trip });
+            self.leasing = Some(Leasing { waits_until: self.now + fetch.wait, fetch, trip });
             return;
         };
         match trip {
             Trip::Out(_) => {
                 let goes_on = self.now < waits_until
                     && !self.scheduler.regrets_fetch()
-                    && !self.subscription.can_lease(self.now);
+                    && !self.can_lease(&fetch);
                 let trip = if goes_on {
                     trip
                 } else {
-                    let fetched = (!self.is_lost()).then(|| self.lease(fetch));
+                    let fetched = (!self.is_lost()).then(|| self.lease(&fetch));
                     self.reply(fetched)
                 };
                 self.leasing = Some(Leasing { fetch, waits_until, trip });
@@ -115,64 +111,68 @@ impl World {
             Trip::Back(..) if self.scheduler.has_ended() => {}
             Trip::Back(_, None) => self.update(|scheduler| scheduler.fetch_failed(outage())),
             Trip::Back(_, Some(fetched)) => {
-                let deliveries: Vec<_> = fetched.messages.iter().map(|m| m.delivery).collect();
-                self.trace(format_args!("leased {deliveries:?}"));
-                self.auditor.receives(self.now, &deliveries, fetched.isolated);
+                self.trace(format_args!("leased {:?}", fetched.messages));
+                self.auditor.receives(self.now, &fetched.messages, fetched.isolated);
                 self.update(|scheduler| scheduler.fetched(fetched));
             }
         }
     }
 
-    fn lease(&mut self, fetch: Fetch) -> Fetched<Leased> {
-        let is_isolated = self.is_isolated_next && self.subscription.can_lease(self.now);
+    fn can_lease(&self, fetch: &Fetch) -> bool {
+        self.subscription.can_lease(self.now, fetch.followers.as_ref())
+    }
+
+    fn lease(&mut self, fetch: &Fetch) -> Fetched<Leased> {
+        let is_isolated = self.is_isolated_next && self.subscription.can_lease(self.now, None);
         let (isolated, isolated_waiting) =
             (is_isolated && !fetch.is_busy, is_isolated && fetch.is_busy);
         self.is_isolated_next &= !isolated;
         let limit = if is_isolated { u32::from(isolated) } else { fetch.limit };
-        let messages = self.subscription.lease(self.now, limit, self.scenario.settings.visibility);
+        let followers = fetch.followers.as_ref().filter(|_| !is_isolated);
+        let visibility = self.scenario.settings.visibility;
+        let messages = self.subscription.lease(self.now, limit, visibility, followers);
         let backlog =
             (fetch.probe && messages.is_empty()).then(|| self.subscription.backlog(self.now));
-        Fetched { messages, isolated, isolated_waiting, backlog }
+        let (is_shared, took) = (self.rng.bool(), self.scenario.latency);
+        Fetched { messages, isolated, isolated_waiting, is_shared, took, backlog }
     }
 
     pub fn settler_due(&self) -> Micros {
-        match &self.settling.trip {
-            Some(trip) => trip.due(),
+        match &self.settling {
+            Some(settling) => settling.trip.due(),
             None if self.scheduler.has_ended() => NEVER,
             None => self.scheduler.settle_due(),
         }
     }
 
     pub fn settle(&mut self) {
-        let mut jobs = std::mem::take(&mut self.settling.jobs);
-        match self.settling.trip.take() {
-            None => jobs = self.update(Scheduler::jobs).into(),
-            Some(Trip::Out(_)) => {
-                let action = jobs[0].verdict.action(&self.scenario.settings, self.rng.f64());
-                let trip = Some(self.serve(&jobs[0].deliveries, &action));
-                self.settling = Settling { jobs, trip };
-                return;
-            }
-            Some(Trip::Back(_, None)) => {
-                self.trace(format_args!("the settling call fails"));
-                jobs.rotate_left(1);
-                self.update(|scheduler| scheduler.settle_failed(jobs.drain(..), outage()));
-            }
-            Some(Trip::Back(_, Some(ours))) => {
-                let job = jobs.pop_front().unwrap();
-                self.trace(format_args!("the settling call is answered"));
-                self.auditor.hears(self.now, &job, &ours);
-                let renewal = self.update(|scheduler| {
-                    scheduler.settled(&job, ours);
-                    (job.verdict != Verdict::Renew).then(|| scheduler.due_renewal()).flatten()
-                });
-                renewal.into_iter().for_each(|renewal| jobs.push_front(renewal));
-            }
+        let Some(Settling { jobs, trip }) = self.settling.take() else {
+            let jobs = self.update(Scheduler::jobs);
+            self.trace(format_args!("sends {jobs:?}"));
+            jobs.iter().for_each(|job| self.auditor.sends(self.now, job));
+            let trip = match jobs.is_empty() {
+                true => Trip::Back(self.now, Some(Vec::new())),
+                false => Trip::Out(self.arrival()),
+            };
+            self.settling = Some(Settling { jobs, trip });
+            return;
+        };
+        let Trip::Back(_, answers) = trip else {
+            // On a broker, each job of a call has a fate of its own.
+            let answer = |job: &Job| {
+                let action = job.verdict.action(&self.scenario.settings, self.rng.f64());
+                self.apply(&job.deliveries, &action)
+            };
+            let answers = jobs.iter().map(answer).collect();
+            self.settling = Some(Settling { jobs, trip: self.reply(Some(answers)) });
+            return;
+        };
+        let answers = answers.unwrap_or_else(|| vec![None; jobs.len()]);
+        self.trace(format_args!("the settling call is answered with {answers:?}"));
+        for (job, ours) in jobs.iter().zip(&answers) {
+            ours.iter().for_each(|ours| self.auditor.hears(self.now, job, ours));
         }
-        if let Some(job) = jobs.front() {
-            self.trace(format_args!("sends {job:?}"));
-            self.auditor.sends(self.now, job);
-            self.settling = Settling { jobs, trip: Some(Trip::Out(self.arrival())) };
-        }
+        let answers = answers.into_iter().map(|ours| ours.ok_or_else(outage)).collect();
+        self.update(|scheduler| scheduler.settled(jobs, answers));
     }
 }

@@ -56,6 +56,7 @@ impl Scenario {
             .visibility(duration(visibility))
             .max_processing(duration(max_processing))
             .max_in_flight(pick(rng, &[1, 2, 7, 1000]))
+            .key_batch(pick(rng, &[1, 1, 3, 50]))
             .backoff(duration(pick(rng, &[visibility / 50, visibility])))
             .max_backoff(duration(2 * visibility))
             .exit_on_empty(rng.bool());
@@ -87,7 +88,7 @@ impl Scenario {
             is_pipeline,
             gathers: matches!(stages[0], Spec::Batch { .. }),
             concurrency: concurrency as usize,
-            ordered: rng.u8(..4) == 0,
+            ordered: rng.bool(),
             billed: rng.u8(..4) == 0,
             messages: rng.usize(1..60),
             latency: pick(rng, &[50, visibility / 300, visibility / 30]),

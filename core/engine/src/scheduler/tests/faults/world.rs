@@ -48,7 +48,7 @@ pub struct World {
     pub workers: Vec<Worker>,
     pub errands: Vec<(Micros, Errand)>,
     pub leasing: Option<Leasing>,
-    pub settling: Settling,
+    pub settling: Option<Settling>,
     pub down_until: Micros,
     /// The next message to be leased is on its isolated retry.
     pub is_isolated_next: bool,
@@ -66,7 +66,7 @@ impl World {
             Duty::Publish(_) => unreachable!("nothing is published here"),
         };
         let mut scheduler = Scheduler::new(scenario.settings, nodes);
-        (scheduler.ordered, scheduler.billed) = (scenario.ordered, scenario.billed);
+        scheduler.adapt(scenario.ordered, scenario.billed);
         let mut world = Self {
             now: 0,
             incidents: incidents(&scenario, &mut rng),
@@ -77,7 +77,7 @@ impl World {
             workers: duties.into_iter().map(worker).collect(),
             errands: Vec::new(),
             leasing: None,
-            settling: Settling::default(),
+            settling: None,
             down_until: 0,
             is_isolated_next: false,
             is_traced,
@@ -164,7 +164,8 @@ impl World {
         let visibility = self.scenario.settings.visibility;
         match incident {
             Incident::Publish(count) => (0..count).for_each(|_| {
-                let key = (self.scenario.ordered && self.rng.bool()).then(|| self.rng.u32(..3));
+                let key =
+                    (self.scenario.ordered && self.rng.u8(..4) > 0).then(|| self.rng.u32(..3));
                 self.subscription.publish(1, key);
             }),
             Incident::Freeze(length) => {
@@ -172,7 +173,7 @@ impl World {
                 self.auditor.is_frozen_until(self.now);
             }
             Incident::Outage(length) => self.down_until = self.down_until.max(self.now + length),
-            Incident::Rival => _ = self.subscription.lease(self.now, 5, visibility),
+            Incident::Rival => _ = self.subscription.lease(self.now, 5, visibility, None),
             Incident::VoidLeases => {
                 for entry in self.subscription.entries.iter_mut().filter(|e| e.token.is_some()) {
                     (entry.token, entry.due) = (None, self.now);
