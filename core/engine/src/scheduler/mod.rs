@@ -189,6 +189,8 @@ impl<M: Leasable> Scheduler<M> {
         let Some(value) = self.flow.take(worker) else { return Step::Idle };
         if self.settings.ack_mode == AckMode::Eager {
             value.for_each_message(|message| self.held.confirm(message.delivery()));
+            // If a batch's messages were all lost while it waited, no answer will wake its worker.
+            self.flow.wakes.extend(self.is_answered(&value).then_some(worker));
             self.confirming.insert(worker, value);
             return Step::Idle;
         }
