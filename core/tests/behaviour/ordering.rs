@@ -3,6 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
+use ackline_engine::hooks;
+use ackline_rules::delivery::followers::{Followers, Tail};
+use ackline_rules::receipt::Address;
+
 use crate::harness::*;
 
 cases![
@@ -17,6 +21,7 @@ cases![
     a_redriven_message_waits_for_the_one_that_is_out [Ordered, Redrive],
     ack_topic_frees_the_keys_that_it_settles [Ordered, Cursor],
     a_seek_starts_each_key_again [Ordered, Seek],
+    followers_that_were_leased_later_expire_with_their_head [Ordered, ExactLeases, Redrive],
     competing_workers_keep_each_key_in_order [Ordered],
 ];
 
@@ -124,6 +129,25 @@ fn a_seek_starts_each_key_again(w: &World) {
     w.seek(T, S, Position::Offset(1)).unwrap();
     assert_eq!(texts(&w.take(10)), ["a2"]);
     assert_eq!(w.counts(), [1, 1, 0, 0]);
+}
+
+fn followers_that_were_leased_later_expire_with_their_head(w: &World) {
+    for (key_batch, again) in [(1, ["a1#2", "a2#1", "a3#1"]), (2, ["a1#2", "a2#2", "a3#1"])] {
+        let lease = |tails| {
+            let followers = Followers { consumer: 1, depth: 1, key_batch, tails };
+            hooks::lease_followers(w, Address::new(T, S).unwrap(), &LeaseOptions::new(), followers)
+        };
+        w.fill_with(ordered(), ["a1", "a2", "a3"].map(keyed));
+        let head = lease(Vec::new()).unwrap();
+        w.pass(LEASE / 2);
+        let tail = Tail { delivery: hooks::delivery(&head[0]).unwrap(), room: 2 };
+        let followers = lease(vec![tail]).unwrap();
+        assert_eq!(texts(&followers), ["a2", "a3"]);
+        w.pass(LEASE / 2);
+        assert_eq!(w.counts(), [3, 0, 0, 0]);
+        assert_eq!(w.ack_messages(&followers).unwrap(), [false, false]);
+        assert_eq!(attempts(&w.drain(S)), again);
+    }
 }
 
 fn competing_workers_keep_each_key_in_order(w: &World) {

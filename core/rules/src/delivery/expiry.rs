@@ -1,5 +1,7 @@
 //! Leases and delays that have run out. Whichever call comes next deals with them: there is no reaper.
 
+use std::collections::BTreeSet;
+
 use super::STEP;
 use super::keys::{Space, page_number};
 use super::ledger::Ledger;
@@ -74,8 +76,9 @@ impl Ledger<'_> {
                 members.extend(expired.map(|offset| (Delivery { token, offset }, run.key_batch())));
             }
         }
-        members.sort_unstable_by_key(|(member, _)| member.offset);
         self.load_entries(members.iter().map(|(member, _)| member.offset))?;
+        self.add_followers(&mut members)?;
+        members.sort_unstable_by_key(|(member, _)| member.offset);
         // A follower whose predecessor was acked has the turn, and may have started.
         if !members.is_empty() {
             self.pass_turns()?;
@@ -96,6 +99,32 @@ impl Ledger<'_> {
             }
         }
         Ok(self.runs.values().map(|run| run.due()).fold(horizon, Micros::min))
+    }
+
+    /// Ends the leases of those that follow expired messages, though their own runs have time left.
+    /// Otherwise one could be acked before a message ahead of it runs again, or get the turn while
+    /// its consumer is dead and so spend an attempt.
+    fn add_followers(&mut self, expired: &mut Vec<(Delivery, u32)>) -> Result<()> {
+        let mut known: BTreeSet<_> = expired.iter().map(|(member, _)| member.offset).collect();
+        let mut newest = 0;
+        while newest < expired.len() {
+            let follower = |(member, _): &(Delivery, _)| self.entry(member.offset)?.follower;
+            let links = expired[newest..].iter().filter_map(follower);
+            let offsets: Vec<_> = links.filter(|&offset| known.insert(offset)).collect();
+            self.load_entries(offsets.iter().copied())?;
+            let out = |offset| Some(Delivery { token: self.entry(offset)?.token?, offset });
+            let followers: Vec<_> = offsets.into_iter().filter_map(out).collect();
+            self.load_runs(followers.iter().map(|follower| follower.token))?;
+            newest = expired.len();
+            for follower in followers {
+                let run = self.runs.get_mut(&follower.token);
+                if let Some(run) = run.filter(|run| run.members.holds(follower.offset)) {
+                    run.extend([follower.offset].into_iter(), self.now);
+                    expired.push((follower, run.key_batch()));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn expire(&mut self, offset: Offset) {
