@@ -19,7 +19,6 @@ cases![
     a_hung_handler_sees_its_lease_lost_at_max_processing,
     a_lease_that_is_taken_away_is_seen_as_lost[Seek],
     a_nack_amid_renewals_keeps_its_own_delay[Pause],
-    keys_stay_in_order_through_retries[Ordered],
     a_message_that_fails_every_batch_dies_alone[AttemptAlone],
     a_batchs_reject_finds_the_message_to_blame[AttemptAlone],
     an_attempt_alone_has_nothing_beside_it[AttemptAlone],
@@ -190,24 +189,6 @@ fn a_nack_amid_renewals_keeps_its_own_delay(w: &World) {
     }
     drop(messages);
     eventually("all are back", || w.state().ready == 20);
-}
-
-fn keys_stay_in_order_through_retries(w: &World) {
-    w.subscribe(T, S, SubscribeOptions::new().ordered(true)).unwrap();
-    w.publish_batch(T, (0..120).map(|n| Outgoing::new(n.to_string()).key((n % 3).to_string())))
-        .unwrap();
-    let seen = Log::new();
-    let note = seen.writer();
-    finish(w.consume(T, S, draining().concurrency(4), move |message| {
-        match (message.number() % 7, message.attempt()) {
-            (0, 1) => Err("not yet".into()),
-            _ => note(message.number()),
-        }
-    }));
-    let seen = seen.take();
-    for key in 0..3 {
-        assert!(seen.iter().copied().filter(|offset| offset % 3 == key).eq((key..120).step_by(3)));
-    }
 }
 
 fn poisoned_by_17(w: &World, error: fn() -> ackline::HandlerError) {

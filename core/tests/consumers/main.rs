@@ -11,6 +11,7 @@ mod acks;
 mod aio;
 mod bridge;
 mod handlers;
+mod keys;
 mod outages;
 mod pipelines;
 mod processes;
@@ -21,13 +22,14 @@ use std::process::ExitCode;
 use harness::{Kind, child};
 
 fn main() -> ExitCode {
-    child::play_role_if_asked(&[processes::ROLES]);
+    child::play_role_if_asked(&[keys::ROLES, processes::ROLES]);
     harness::run(|backend| {
         let files = [
             acks::cases(),
             aio::cases(),
             bridge::cases(),
             handlers::cases(),
+            keys::cases(),
             outages::cases(),
             pipelines::cases(),
             processes::cases(),

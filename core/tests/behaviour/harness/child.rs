@@ -31,6 +31,11 @@ pub fn url() -> String {
 
 /// The child's client, on the store's own clock, with its parent's usual subscription.
 pub fn connect() -> Client {
+    connect_with(SubscribeOptions::new())
+}
+
+/// `options` are those of the usual subscription, where the back end does not keep them.
+pub fn connect_with(options: SubscribeOptions) -> Client {
     let mut url = url();
     if url.starts_with("kafka") {
         // The group waits this long for a member that was killed.
@@ -38,7 +43,7 @@ pub fn connect() -> Client {
     }
     let client = Client::connect(quick(&url)).unwrap();
     if !client.capabilities().unwrap().contains(&Capability::SharedState) {
-        client.subscribe(T, S, SubscribeOptions::new()).unwrap();
+        client.subscribe(T, S, options).unwrap();
     }
     client
 }
