@@ -58,8 +58,8 @@ pub fn drain() -> Vec<u8> {
 }
 
 pub fn take_reply(ticket: u64) -> Result<Vec<u8>> {
-    let reply = results().remove(&ticket).ok_or_else(|| fault("an unknown ticket"))??;
-    let packed = bridge::guard(|| Ok(reply::pack(&reply)));
+    let mut reply = results().remove(&ticket).ok_or_else(|| fault("an unknown ticket"))??;
+    let packed = bridge::guard(|| Ok(reply::pack(&mut reply)));
     if matches!(&reply, Reply::Messages(messages) if messages.iter().any(|m| m.deadline().is_some()))
     {
         results().insert(ticket, Ok(reply));

@@ -7,6 +7,7 @@ mod ack;
 mod consumer;
 mod events;
 mod handles;
+mod letters;
 mod natives;
 mod offsets;
 mod reply;
@@ -44,7 +45,7 @@ natives! {
             bridge::Call::Lease { wait: Some(_), .. } => Interrupt::polling(thread_is_interrupted),
             _ => Interrupt::default(),
         };
-        Ok(reply::pack(&bridge::run(&CLIENTS.get(client)?, call, &interrupt)?))
+        Ok(reply::pack(&mut bridge::run(&CLIENTS.get(client)?, call, &interrupt)?))
     }
 
     /// Starts a call. Unless the reply is an error, an event with this ticket follows.

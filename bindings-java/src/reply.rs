@@ -11,11 +11,11 @@ use bytes::BufMut;
 
 pub const NOTHING: Result<Vec<u8>> = Ok(Vec::new());
 
-pub fn pack(reply: &Reply) -> Vec<u8> {
+pub fn pack(reply: &mut Reply) -> Vec<u8> {
     match reply {
         Reply::Ids(ids) => wire::ids(ids),
         Reply::Messages(messages) => wire::messages(messages),
-        Reply::DeadLetters(letters) => wire::dead_letters(letters),
+        Reply::DeadLetters(letters) => crate::letters::hold(std::mem::take(letters)),
         Reply::Settled(outcomes) => outcomes.iter().map(|&settled| u8::from(settled)).collect(),
         Reply::Extended(deadlines) => {
             deadlines.iter().flat_map(|deadline| deadline.map_or(0, micros).to_le_bytes()).collect()

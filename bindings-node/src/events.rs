@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use ackline::{Error, ErrorCode};
 use ackline_bridge::log::{Record, Severity};
-use ackline_bridge::{Event, Reply, abandon, cause, guard, wire};
+use ackline_bridge::{Event, Reply, abandon, cause, guard, letters, wire};
 use napi::bindgen_prelude::{BufferSlice, External, ToNapiValue, Unknown};
 use napi::{Env, JsValue, Result, sys};
 use napi_derive::napi;
@@ -30,7 +30,7 @@ pub fn flatten(env: &Env, events: Vec<Event>) -> Vec<Unknown<'_>> {
 }
 
 /// An event that cannot be converted fails its own call, and no other.
-fn convert_or_fail(env: &Env, event: Event) -> Result<[Unknown<'_>; 3]> {
+fn convert_or_fail(env: &Env, mut event: Event) -> Result<[Unknown<'_>; 3]> {
     let subject = match event {
         Event::Connected { ticket, .. }
         | Event::Completed { ticket, .. }
@@ -38,7 +38,7 @@ fn convert_or_fail(env: &Env, event: Event) -> Result<[Unknown<'_>; 3]> {
         | Event::Ended { ticket, .. } => ticket,
         Event::Log(_) => 0,
     };
-    let (kind, value) = match guard(|| convert(env, &event).map_err(conversion_error)) {
+    let (kind, value) = match guard(|| convert(env, &mut event).map_err(conversion_error)) {
         Ok(converted) => converted,
         Err(error) => {
             clear_exception(env);
@@ -62,7 +62,7 @@ fn clear_exception(env: &Env) {
     unsafe { sys::napi_get_and_clear_last_exception(env.raw(), &mut std::ptr::null_mut()) };
 }
 
-fn convert<'env>(env: &'env Env, event: &Event) -> Result<(EventKind, Unknown<'env>)> {
+fn convert<'env>(env: &'env Env, event: &mut Event) -> Result<(EventKind, Unknown<'env>)> {
     Ok(match event {
         Event::Connected { result: Ok(client), .. } => {
             (EventKind::Replied, External::new(client.clone()).into_unknown(env)?)
@@ -70,7 +70,7 @@ fn convert<'env>(env: &'env Env, event: &Event) -> Result<(EventKind, Unknown<'e
         Event::Completed { result: Ok(value), .. } => (EventKind::Replied, reply(env, value)?),
         Event::Ready { worker, .. } => (EventKind::Ready, (*worker).into_unknown(env)?),
         Event::Ended { result: Ok(report), .. } => {
-            (EventKind::Replied, Report::from(report).into_unknown(env)?)
+            (EventKind::Replied, Report::from(&*report).into_unknown(env)?)
         }
         Event::Connected { result: Err(error), .. }
         | Event::Ended { result: Err(error), .. }
@@ -79,11 +79,15 @@ fn convert<'env>(env: &'env Env, event: &Event) -> Result<(EventKind, Unknown<'e
     })
 }
 
-fn reply<'env>(env: &'env Env, reply: &Reply) -> Result<Unknown<'env>> {
+fn reply<'env>(env: &'env Env, reply: &mut Reply) -> Result<Unknown<'env>> {
     match reply {
         Reply::Ids(ids) => (&*String::from_utf8_lossy(&wire::ids(ids))).into_unknown(env),
         Reply::Messages(messages) => buffer(env, &wire::messages(messages)),
-        Reply::DeadLetters(letters) => buffer(env, &wire::dead_letters(letters)),
+        Reply::DeadLetters(all) => letters::hand_over(std::mem::take(all), |letter, payload| {
+            let payload = payload.map(|payload| buffer(env, &payload)).transpose()?;
+            Ok::<_, napi::Error>((buffer(env, &wire::dead_letters(&[letter]))?, payload))
+        })?
+        .into_unknown(env),
         Reply::Settled(outcomes) => {
             let digits = outcomes.iter().map(|&settled| if settled { '1' } else { '0' });
             digits.collect::<String>().into_unknown(env)

@@ -206,10 +206,7 @@ pub fn convert<'py>(this: &This<'py>, reply: Reply, shape: &ReplyShape) -> PyRes
             let wrapped = messages.into_iter().map(|core| message::wrap(this, core));
             wrapped.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
-        (Reply::DeadLetters(letters), _) => {
-            let wrapped = letters.into_iter().map(|letter| message::wrap_dead(py, letter));
-            wrapped.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
-        }
+        (Reply::DeadLetters(letters), _) => message::wrap_dead(py, letters)?.into_bound_py_any(py),
         (Reply::Json(json), _) => host::FROM_JSON.get(py)?.call1((json,)),
     }
 }

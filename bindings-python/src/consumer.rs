@@ -198,7 +198,7 @@ impl Worker {
 
 fn forward(record: &Value) -> PyResult<Outgoing> {
     match record.cast::<BaseMessage>() {
-        Ok(message) => Ok(message.get().core.clone().into()),
+        Ok(message) => Ok(message.get().to_outgoing(record.py())),
         Err(_) => arguments::item(record),
     }
 }

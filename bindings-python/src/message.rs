@@ -17,12 +17,26 @@ pub struct BaseMessage {
     pub core: ackline::Message,
     /// The deadline after an extend, in microseconds since the Unix epoch. 0 before any.
     extended_to: AtomicU64,
+    /// A large dead letter's is only here, and no longer in `core`.
     payload: std::sync::OnceLock<Py<PyBytes>>,
 }
 
 impl BaseMessage {
-    fn initializer(core: ackline::Message) -> PyClassInitializer<Self> {
-        Self { core, extended_to: AtomicU64::new(0), payload: Default::default() }.into()
+    fn initializer(
+        core: ackline::Message,
+        payload: Option<Py<PyBytes>>,
+    ) -> PyClassInitializer<Self> {
+        let payload = payload.map(Into::into).unwrap_or_default();
+        Self { core, extended_to: AtomicU64::new(0), payload }.into()
+    }
+
+    /// Its payload, key and headers.
+    pub fn to_outgoing(&self, py: Python<'_>) -> ackline::Outgoing {
+        let mut item = ackline::Outgoing::from(self.core.clone());
+        if let Some(payload) = self.payload.get().filter(|_| item.payload.is_empty()) {
+            item.payload = payload.as_bytes(py).to_vec().into();
+        }
+        item
     }
 
     pub fn set_deadline(&self, deadline: SystemTime) {
@@ -128,13 +142,14 @@ impl BaseMessage {
     }
 
     /// The payload as text. Raises `InvalidArgumentError` if it is not UTF-8.
-    fn text(&self) -> PyResult<&str> {
-        self.core.text().map_err(exception)
+    fn text<'a>(&'a self, py: Python<'a>) -> PyResult<&'a str> {
+        let payload = self.payload.get().map_or(self.core.payload(), |copy| copy.as_bytes(py));
+        ackline_bridge::text(payload).map_err(exception)
     }
 
     /// The payload parsed as JSON. Raises `InvalidArgumentError` if it is not JSON.
     fn json<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
-        host::FROM_JSON.get(py)?.call1((self.text()?,))
+        host::FROM_JSON.get(py)?.call1((self.text(py)?,))
     }
 
     fn __repr__(this: &Bound<'_, Self>) -> PyResult<String> {
@@ -224,14 +239,21 @@ pub struct DeadLetter {
 
 pub fn wrap<'py>(source: &Bound<'py, Connection>, core: ackline::Message) -> PyResult<Value<'py>> {
     let connection = source.clone().unbind();
-    let base = BaseMessage::initializer(core).add_subclass(Settleable { connection });
+    let base = BaseMessage::initializer(core, None).add_subclass(Settleable { connection });
     Ok(match source.get().is_async {
         true => Bound::new(source.py(), base.add_subclass(AsyncMessage))?.into_any(),
         false => Bound::new(source.py(), base.add_subclass(Message))?.into_any(),
     })
 }
 
-pub fn wrap_dead(py: Python<'_>, letter: ackline::DeadLetter) -> PyResult<Bound<'_, DeadLetter>> {
-    let ackline::DeadLetter { message, reason, dead_at, .. } = letter;
-    Bound::new(py, BaseMessage::initializer(message).add_subclass(DeadLetter { reason, dead_at }))
+pub fn wrap_dead(
+    py: Python<'_>,
+    letters: Vec<ackline::DeadLetter>,
+) -> PyResult<Vec<Bound<'_, DeadLetter>>> {
+    ackline_bridge::letters::hand_over(letters, |letter, payload| {
+        let ackline::DeadLetter { message, reason, dead_at, .. } = letter;
+        let payload = payload.map(|payload| PyBytes::new(py, &payload).unbind());
+        let base = BaseMessage::initializer(message, payload);
+        Bound::new(py, base.add_subclass(DeadLetter { reason, dead_at }))
+    })
 }

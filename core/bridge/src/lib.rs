@@ -10,6 +10,7 @@ mod connect;
 mod consume;
 mod consumer;
 mod json;
+pub mod letters;
 pub mod log;
 mod offsets;
 mod queue;
@@ -21,7 +22,7 @@ use std::time::Duration;
 use ackline::{Error, Receipt, Result};
 pub use ackline_backend::pace::{Pace, can_spin, spin_until};
 pub use ackline_backend::{Interrupt, guard};
-pub use ackline_engine::hooks::Ended;
+pub use ackline_engine::hooks::{Ended, text};
 pub use ackline_rules::limits::{BatchSize, check_payload};
 use ackline_rules::time::CENTURY;
 

@@ -200,6 +200,16 @@ pub fn received(message: &Message) -> &Received {
     &message.received
 }
 
+/// Leaves the message with an empty payload.
+pub fn take_payload(message: &mut Message) -> bytes::Bytes {
+    message.received.stored.record.take_payload()
+}
+
+/// A payload as [`Message::text`] gives it.
+pub fn text(payload: &[u8]) -> Result<&str> {
+    crate::message::text(payload)
+}
+
 pub fn address(message: &Message) -> &Address {
     &message.origin.address
 }

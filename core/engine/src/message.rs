@@ -57,6 +57,12 @@ pub struct Message {
     pub(crate) received: Received,
 }
 
+pub(crate) fn text(payload: &[u8]) -> Result<&str> {
+    std::str::from_utf8(payload).map_err(|error| {
+        Error::invalid(format!("the payload is not UTF-8 text ({error}); read it as bytes"))
+    })
+}
+
 impl Message {
     /// What `publish` returned. The same at each delivery.
     pub fn id(&self) -> MessageId {
@@ -137,9 +143,7 @@ impl Message {
 
     /// The payload as text, or `invalid_argument` if it is not UTF-8.
     pub fn text(&self) -> Result<&str> {
-        std::str::from_utf8(self.payload()).map_err(|error| {
-            Error::invalid(format!("the payload is not UTF-8 text ({error}); read it as bytes"))
-        })
+        text(self.payload())
     }
 
     /// When it was published, by the store's clock.

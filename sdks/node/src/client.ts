@@ -6,7 +6,13 @@ import { port } from "./dispatch.js";
 import { MessageIterator } from "./iterator.js";
 import { position, reply } from "./json.js";
 import type { Logger } from "./logging.js";
-import { type DeadLetter, Message, unpackDeadLetters, unpackMessages } from "./message.js";
+import {
+  type DeadLetter,
+  Message,
+  type PackedLetter,
+  unpackDeadLetters,
+  unpackMessages,
+} from "./message.js";
 import type {
   BatchConsumeOptions,
   CallOptions,
@@ -279,7 +285,11 @@ export class Client implements AsyncDisposable {
     const given = check.options(options, "limit", "after");
     const after = check.optional(messageId, "after", given.after);
     const fields = { ...listing(topic, subscription, given), after };
-    const packed = await this.#connection.request<Buffer>("dead_letters", fields, given.signal);
+    const packed = await this.#connection.request<PackedLetter[]>(
+      "dead_letters",
+      fields,
+      given.signal,
+    );
     return unpackDeadLetters(this.#connection.settler, packed);
   }
 

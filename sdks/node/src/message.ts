@@ -26,8 +26,9 @@ export class Message {
   /** Only Ackline makes these. */
   constructor(...internal: never);
   /** @internal */
-  constructor(settler: Settler, batch: Batch, start: number);
-  constructor(settler: Settler, batch: Batch, start: number) {
+  constructor(settler: Settler, batch: Batch, start: number, payload?: Buffer);
+  constructor(settler: Settler, batch: Batch, start: number, payload?: Buffer) {
+    this.#payload = payload;
     this.#settler = settler;
     this.#batch = batch;
     this.#start = start;
@@ -198,9 +199,9 @@ export class DeadLetter extends Message {
   /** Only Ackline makes these. */
   constructor(...internal: never);
   /** @internal */
-  constructor(settler: Settler, batch: Batch, start: number);
-  constructor(settler: Settler, batch: Batch, start: number) {
-    super(settler, batch, start);
+  constructor(settler: Settler, batch: Batch, start: number, payload?: Buffer);
+  constructor(settler: Settler, batch: Batch, start: number, payload?: Buffer) {
+    super(settler, batch, start, payload);
     this.reason = batch.text(start, Field.Reason);
     this.deadAt = date(batch.float(start, Fixed.DeadAt));
   }
@@ -212,8 +213,13 @@ export function unpackMessages(settler: Settler, packed: Buffer): Message[] {
   return batch.map((start) => new Message(settler, batch, start));
 }
 
+/** @internal A batch of one letter, and its payload if that is too large to keep twice. */
+export type PackedLetter = [batch: Buffer, payload: Buffer | null];
+
 /** @internal */
-export function unpackDeadLetters(settler: Settler, packed: Buffer): DeadLetter[] {
-  const batch = new Batch(packed);
-  return batch.map((start) => new DeadLetter(settler, batch, start));
+export function unpackDeadLetters(settler: Settler, letters: PackedLetter[]): DeadLetter[] {
+  return letters.flatMap(([packed, payload]) => {
+    const batch = new Batch(packed);
+    return batch.map((start) => new DeadLetter(settler, batch, start, payload ?? undefined));
+  });
 }

@@ -280,3 +280,18 @@
       gives: [{text: a, attempt: 1}, {text: b}, {text: c}]
     - leased.0.ack: []
       gives: false
+
+- name: large and small dead letters are listed whole and in order
+  stores: [sqlite]
+  steps:
+    - client.subscribe: [t, s]
+      with: {max_attempts: 1}
+    - {client.publish: [t, !repeat [a, 5000]], with: {key: k, headers: {h: v}}}
+    - client.publish_batch: [t, [small, !repeat [b, 70000]]]
+    - {client.lease_topic: [t, s], as: leased}
+    - {client.nack_messages: [$leased], with: {reason: why}}
+    - client.dead_letters: [t, s]
+      gives:
+        - {text: !repeat [a, 5000], key: k, headers: {h: v}, reason: why, offset: 0}
+        - {text: small, offset: 1}
+        - {text: !repeat [b, 70000], key: null, reason: why, offset: 2}

@@ -1,4 +1,4 @@
-"""Threads stay few, however many consumers and calls there are."""
+"""Threads stay few, however many consumers and calls there are, and listings are held once."""
 
 import textwrap
 
@@ -94,3 +94,29 @@ def test_twenty_thousand_overlapping_calls_of_each_kind_share_a_few_threads(run,
     peaks = dict(line.split() for line in run(counting(program), path).splitlines())
     assert len(peaks) == 5
     assert max(map(int, peaks.values())) <= MOST_THREADS, peaks
+
+
+def test_a_listing_of_dead_letters_is_held_once(run, path):
+    fill = """
+        import sys, ackline
+        with ackline.connect(sys.argv[1], durability="relaxed") as client:
+            client.subscribe("t", "s")
+            for _ in range(48):
+                client.publish("t", bytes(4 << 20))
+                client.lease_topic("t", "s")[0].reject()
+    """
+    listing = """
+        import re, sys, ackline
+
+        def peak():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+
+        with ackline.connect(sys.argv[1]) as client:
+            before, letters = peak(), client.dead_letters("t", "s")
+            size = sum(len(letter.payload) for letter in letters)
+            print(size, peak() - before)
+    """
+    run(fill, path)
+    size, growth = map(int, run(listing, path).split())
+    assert size == 48 * (4 << 20)
+    assert growth < 1.6 * size

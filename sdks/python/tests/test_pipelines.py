@@ -84,6 +84,15 @@ def test_publish_to_takes_messages_outgoings_and_payloads(client):
     ]
 
 
+def test_publish_to_takes_a_large_dead_letter_whole(local):
+    local.subscribe("out", "s")
+    local.publish_batch("t", [b"x" * 70_000, b"go"])
+    local.lease_topic("t", "s", limit=1)[0].reject()
+    pipeline = local.pipeline("t", "s", exit_on_empty=True)
+    pipeline.flat_map(lambda message: local.dead_letters("t", "s")).publish_to("out").run()
+    assert [each.payload for each in local.lease_topic("out", "s")] == [b"x" * 70_000]
+
+
 def test_a_record_that_cannot_be_published_fails_only_its_source(local):
     local.subscribe("t", "s", max_attempts=1)
     local.subscribe("out", "s")

@@ -219,6 +219,13 @@ impl Record {
     pub fn shared_payload(&self) -> Bytes {
         self.bytes.slice(self.payload_at as usize..)
     }
+
+    /// Leaves a record that shares no memory with the payload. It is not fit to be stored.
+    pub fn take_payload(&mut self) -> Bytes {
+        let payload = self.shared_payload();
+        self.bytes = Bytes::copy_from_slice(&self.bytes[..self.payload_at as usize]);
+        payload
+    }
 }
 
 /// What the record's checksum should be. `None` if it is of no known kind.

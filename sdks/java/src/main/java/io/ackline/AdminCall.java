@@ -71,7 +71,7 @@ final class AdminCall {
   }
 
   Call<List<DeadLetter>> deadLetters() {
-    return returning((client, reply) -> Batch.read(client, reply, DeadLetter::new));
+    return returning(DeadLetter::readAll);
   }
 
   private <T> Call<T> json(Function<Object, T> convert) {

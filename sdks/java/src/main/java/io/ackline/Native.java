@@ -27,6 +27,10 @@ final class Native {
 
   static native byte[] dropClient(long client);
 
+  static native byte[] popLetter(long listing);
+
+  static native byte[] dropLetters(long listing);
+
   static native byte[] startConsumer(long client, byte[] request);
 
   static native byte[] startOnDemand(long client, long ticket, byte[] request);

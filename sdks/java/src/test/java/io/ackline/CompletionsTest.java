@@ -98,4 +98,29 @@ class CompletionsTest extends ClientFixture {
 
     assertEquals(0, client.pending(T, S).get(0).attempt());
   }
+
+  /** Lists more dead letters than its heap holds, and then fewer. */
+  static final class ManyLetters {
+    public static void main(String[] args) {
+      try (Client client = Ackline.connect(args[0])) {
+        var failure = failureOf(client.async().deadLetters(T, S));
+        String text = assertInstanceOf(InternalException.class, failure).getMessage();
+        assertTrue(text.contains("-Xmx"), text);
+        assertEquals(2, client.deadLetters(T, S, 2).size());
+      }
+    }
+  }
+
+  @Test
+  void deadLettersThatDoNotFitTheHeapFailOnlyTheirOwnCall() throws Exception {
+    client.publishBatch(
+        T, Stream.generate(() -> new byte[300_000]).limit(80).toArray(byte[][]::new));
+    client.leaseTopic(T, S).forEach(Message::reject);
+    List<String> command = Jvm.command(ManyLetters.class.getName(), "-Xmx16m");
+    command.add(url);
+
+    try (Jvm small = new Jvm(folder, command)) {
+      small.finish(0);
+    }
+  }
 }
