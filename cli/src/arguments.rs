@@ -209,6 +209,10 @@ pub struct Consume {
     /// How many commands run at once [default: 1]
     #[arg(long, value_name = "COUNT", requires = "command")]
     pub concurrency: Option<u32>,
+    /// On an ordered subscription, how many messages of one key may run before their acks are
+    /// stored. A crash can repeat that many [default: 1]
+    #[arg(long, value_name = "COUNT")]
+    pub key_batch: Option<u32>,
     /// Make a dead letter at once if the command exits with this code. It can be repeated
     #[arg(long, value_name = "CODE", requires = "command")]
     #[arg(value_parser = value_parser!(i32).range(1..))]

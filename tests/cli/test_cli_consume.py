@@ -210,3 +210,14 @@ def test_a_deleted_subscription_ends_its_consumer(cli):
     assert process.stdout.readline() == b"a\n"
     cli("unsubscribe t s --yes")
     assert process.wait(TIMEOUT) == 3
+
+
+def test_key_batch_keeps_a_keys_order_and_spends_no_attempt_behind_a_failure(cli):
+    cli("subscribe t keyed --ordered")
+    cli("publish t --key k", stdin="a\nb\nc\nd\n")
+    script = 'seen="$(cat)$ACKLINE_ATTEMPT"; echo "$seen"; [ "$seen" != b1 ]'
+    options = "--key-batch 4 --concurrency 4 --backoff 10ms --exit-on-empty"
+    result = cli(f"consume t keyed {options} -- sh -c", script)
+    assert result.stdout.split() == [b"a1", b"b1", b"b2", b"c1", b"d1"]
+    refusal = cli("consume t keyed --key-batch 0", code=2)
+    assert "key_batch must be from 1 to 10000" in refusal.stderr

@@ -73,6 +73,7 @@ fn options(arguments: &Consume) -> ConsumeOptions {
         .exit_on_empty(arguments.exit_on_empty)
         .maybe(arguments.concurrency, ConsumeOptions::concurrency)
         .maybe(arguments.limit.map(|limit| limit.min(1000)), ConsumeOptions::max_in_flight)
+        .maybe(arguments.key_batch, ConsumeOptions::key_batch)
         .maybe(arguments.visibility, ConsumeOptions::visibility)
         .maybe(arguments.max_processing.or(max_processing), ConsumeOptions::max_processing)
         .maybe(arguments.backoff, ConsumeOptions::backoff)

@@ -21,6 +21,7 @@ struct Request {
     ack_mode: Option<AckMode>,
     concurrency: Option<Number>,
     max_in_flight: Option<Number>,
+    key_batch: Option<Number>,
     visibility: Option<Number>,
     max_processing: Option<Number>,
     backoff: Option<Number>,
@@ -70,6 +71,7 @@ pub fn parse(request: &str) -> Result<Parsed> {
     options = set(options, ConsumeOptions::concurrency, whole("concurrency", request.concurrency)?);
     options =
         set(options, ConsumeOptions::max_in_flight, whole("max_in_flight", request.max_in_flight)?);
+    options = set(options, ConsumeOptions::key_batch, whole("key_batch", request.key_batch)?);
     options = set(options, ConsumeOptions::visibility, seconds("visibility", request.visibility)?);
     options = set(
         options,

@@ -86,6 +86,11 @@ export type AckMode = "eager" | "on_success" | "manual";
 export interface MessagesOptions {
   /** The most messages held at once. 1,000 by default. */
   maxInFlight?: number | undefined;
+  /**
+   * On an ordered subscription, how many messages of one key may run before their acks are stored.
+   * A crash can repeat that many, in order. 1 by default.
+   */
+  keyBatch?: number | undefined;
   /** How long a lease lasts between renewals. 30 s by default. */
   visibilityMs?: number | undefined;
   /** How long a message's lease is renewed once work on it has started. An hour by default. */

@@ -20,7 +20,13 @@ export interface Plan {
   signal: AbortSignal | undefined;
 }
 
-const HOLDING = ["maxInFlight", "visibilityMs", "maxProcessingMs", "exitOnEmpty"] as const;
+const HOLDING = [
+  "maxInFlight",
+  "keyBatch",
+  "visibilityMs",
+  "maxProcessingMs",
+  "exitOnEmpty",
+] as const;
 const FAILING = ["backoffMs", "maxBackoffMs"] as const;
 const HANDLING = ["ackMode", "concurrency", "batchSize", "batchWaitMs"] as const;
 
@@ -62,6 +68,7 @@ function plan(kind: string, address: object, given: AnyOptions): Plan {
     ack_mode: check.optional(check.text, "ackMode", given.ackMode),
     concurrency: check.optional(check.number, "concurrency", given.concurrency),
     max_in_flight: check.optional(check.number, "maxInFlight", given.maxInFlight),
+    key_batch: check.optional(check.number, "keyBatch", given.keyBatch),
     visibility: check.optional(check.seconds, "visibilityMs", given.visibilityMs),
     max_processing: check.optional(check.seconds, "maxProcessingMs", given.maxProcessingMs),
     backoff: check.optional(check.seconds, "backoffMs", given.backoffMs),

@@ -240,6 +240,7 @@ class Client:
         ack_mode: AckMode | None = None,
         concurrency: int | None = None,
         max_in_flight: int | None = None,
+        key_batch: int | None = None,
         visibility: Duration | None = None,
         max_processing: Duration | None = None,
         backoff: Duration | None = None,
@@ -258,6 +259,8 @@ class Client:
                 `"eager"` as it starts, and `"manual"` never.
             concurrency: The most handlers that run at once. 1 by default.
             max_in_flight: The most messages held at once. 1,000 by default.
+            key_batch: On an ordered subscription, how many messages of one key may run before
+                their acks are stored. A crash can repeat that many, in order. 1 by default.
             visibility: How long a lease lasts between renewals. 30 s by default.
             max_processing: When a handler loses its lease. After an hour by default.
             backoff: The first retry's delay, 1 s by default. It doubles with each attempt.
@@ -276,6 +279,7 @@ class Client:
             ack_mode=ack_mode,
             concurrency=concurrency,
             max_in_flight=max_in_flight,
+            key_batch=key_batch,
             visibility=seconds(visibility),
             max_processing=seconds(max_processing),
             backoff=seconds(backoff),
@@ -292,6 +296,7 @@ class Client:
         subscription: str,
         *,
         max_in_flight: int | None = None,
+        key_batch: int | None = None,
         visibility: Duration | None = None,
         max_processing: Duration | None = None,
         backoff: Duration | None = None,
@@ -304,6 +309,7 @@ class Client:
             topic,
             subscription,
             max_in_flight=max_in_flight,
+            key_batch=key_batch,
             visibility=seconds(visibility),
             max_processing=seconds(max_processing),
             backoff=seconds(backoff),
@@ -318,6 +324,7 @@ class Client:
         subscription: str,
         *,
         max_in_flight: int | None = None,
+        key_batch: int | None = None,
         visibility: Duration | None = None,
         max_processing: Duration | None = None,
         backoff: Duration | None = None,
@@ -332,6 +339,7 @@ class Client:
             subscription,
             on_error=on_error,
             max_in_flight=max_in_flight,
+            key_batch=key_batch,
             visibility=seconds(visibility),
             max_processing=seconds(max_processing),
             backoff=seconds(backoff),

@@ -44,6 +44,14 @@ public final class ConsumeOptions extends Options {
       return set("max_in_flight", maxInFlight);
     }
 
+    /**
+     * On an ordered subscription, how many messages of one key may run before their acks are
+     * stored. A crash can repeat that many, in order. 1 by default.
+     */
+    public Builder keyBatch(int keyBatch) {
+      return set("key_batch", keyBatch);
+    }
+
     /** How long a lease lasts once renewals stop, as after a crash. 30 s by default. */
     public Builder visibility(Duration visibility) {
       return set("visibility", visibility);
