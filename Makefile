@@ -44,7 +44,7 @@ help:
 	@echo "make check-dist    follow docs/install.md outside the checkout (ONLY='wheel npm' picks ways)"
 	@echo "make header        write the C header again from bindings-c"
 	@echo "make bench         measure speed and footprint (ONLY='sqlite publish' picks rows)"
-	@echo "make chaos         the long run under faults (ONLY=redis, SEED=7, SCALE=0.1)"
+	@echo "make chaos         the long runs under faults (ONLY='redis redis-migration', SEED=7, SCALE=0.1)"
 	@echo "make servers       start the test servers on loopback; see .servers/urls"
 	@echo "make servers-stop  stop them and delete their data"
 
@@ -177,4 +177,5 @@ bench: build
 
 chaos: PROFILE = release
 chaos: build
-	PYTHONPATH=scripts $(VENV)/python tests/chaos/run.py $(SEED:%=--seed=%) $(SCALE:%=--scale=%) $(ONLY)
+	MAKEFLAGS= PYTHONPATH=scripts $(VENV)/python tests/chaos/run.py $(SEED:%=--seed=%) $(SCALE:%=--scale=%) \
+		$(RELEASE:%=--release=%) $(ONLY)

@@ -6,6 +6,7 @@ import random
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
+from harness import release
 from harness.crew import LANGUAGES
 from harness.outcome import run_and_judge
 from harness.trial import Size
@@ -18,9 +19,12 @@ FULL = {
     "kafka": (200_000, 50),
     "sqs": (5_000, 20),
 }
+# Each begins with a backlog that the release wrote, and goes on as a shorter run of the above.
+MIGRATIONS = [f"{name}-migration" for name in ("sqlite", "postgres", "redis")]
+BACKLOG, AFTERWARDS, SECONDS_AFTERWARDS = 150_000, (50_000, 30), 90
 COLUMNS = (
     *("messages", "faults", "deliveries", "redeliveries", "dead letters"),
-    *("relays", "unknown publishes", "seconds"),
+    *("relays", "unknown publishes", "kill-opener", "seconds"),
 )
 
 
@@ -48,24 +52,43 @@ def report(outcomes):
             print(f"\n{outcome.name}: {problem}")
 
 
+def scaled(scale, figures, seconds, **more):
+    return Size(*(math.ceil(figure * scale) for figure in figures), seconds * scale, **more)
+
+
+def run_together(sizes, seed):
+    with ProcessPoolExecutor(max(len(sizes), 1)) as pool:
+        runs = [
+            pool.submit(run_and_judge, name, size, seed, judges_growth=not size.release)
+            for name, size in sizes.items()
+        ]
+        return [run.result() for run in runs]
+
+
 def main():
+    choices = [*FULL, *MIGRATIONS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="BACK_END", help=", ".join(FULL))
+    parser.add_argument("names", nargs="*", metavar="RUN", help=", ".join(choices))
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
     parser.add_argument("--scale", type=float, default=1, help="a fraction of the full size")
+    parser.add_argument(
+        "--release", help=f"a checkout of {release.COMMIT} with its Python SDK built"
+    )
     options = parser.parse_args()
-    names, scale = options.names or list(FULL), options.scale
-    if unknown := set(names) - set(FULL):
-        parser.error(f"there is no back end {min(unknown)!r}; choose from {', '.join(FULL)}")
+    names, scale = options.names or choices, options.scale
+    if unknown := set(names) - set(choices):
+        parser.error(f"there is no run {min(unknown)!r}; choose from {', '.join(choices)}")
     if not 0 < scale < math.inf:
         parser.error("the scale must be above 0")
-    print(f"Seed {options.seed}, for {SECONDS * scale / 60 + 1:.0f} minutes or more.", flush=True)
-    with ProcessPoolExecutor(len(names)) as pool:
-        runs = []
-        for name in names:
-            size = Size(*(math.ceil(figure * scale) for figure in FULL[name]), SECONDS * scale)
-            runs.append(pool.submit(run_and_judge, name, size, options.seed, judges_growth=True))
-        outcomes = [run.result() for run in runs]
+    fresh = {name: scaled(scale, FULL[name], SECONDS) for name in names if name in FULL}
+    migrated = {}
+    for name in filter(MIGRATIONS.__contains__, names):
+        former = {"release": release.find(options.release), "backlog": math.ceil(BACKLOG * scale)}
+        size = scaled(scale, AFTERWARDS, SECONDS_AFTERWARDS, **former)
+        migrated[name.removesuffix("-migration")] = size
+    seconds = (SECONDS * bool(fresh) + SECONDS_AFTERWARDS * bool(migrated)) * scale
+    print(f"Seed {options.seed}, for {seconds / 60 + 1:.0f} minutes or more.", flush=True)
+    outcomes = run_together(fresh, options.seed) + run_together(migrated, options.seed)
     report(outcomes)
     return any(outcome.problems for outcome in outcomes)
 

@@ -5,8 +5,9 @@ from itertools import permutations
 from math import inf
 from typing import NamedTuple
 
+from .keys import Line
 from .promises import MAX_ATTEMPTS
-from .tenure import Tenures, is_refused
+from .tenure import CLOCK_GRAIN, Tenures, is_refused
 
 
 class Violation(NamedTuple):
@@ -38,6 +39,8 @@ class Checker:
 
     def check_publish(self, call):
         seen = self.seen.intersection(call.names)
+        if self.promises.exact_state and len(set(call.ids)) > 1:
+            yield Violation("stored twice", f"a repeat of {call.names} returned other ids")
         if call.results is None:
             if self.promises.atomic_batches and 0 < len(seen) < len(call.names):
                 yield Violation("torn batch", f"only {sorted(seen)} of {call.names} arrived")
@@ -62,8 +65,11 @@ class Checker:
             for name in sorted(stored):
                 if key := self.history.published[name].key:
                     lines[key].append(name)
-            for line in lines.values():
-                yield from self.check_line(subscription, line)
+            for names in lines.values():
+                line = Line(self.history, self.tenures, subscription, names)
+                for kind, *involved in line.breaches():
+                    stories = (self.story(subscription, name) for name in involved)
+                    yield Violation(kind, f"{subscription}: " + "\n  AND ".join(stories))
 
     def check_message(self, stream, name, deliveries, letter):
         published = self.history.published.get(name)
@@ -74,8 +80,10 @@ class Checker:
             yield "damaged"
         if len(deliveries) > 1:
             yield from self.check_leases(deliveries)
+        if self.promises.exact_state:
+            yield from self.check_state(published, deliveries, letter)
         if letter:
-            yield from self.check_letter(published, deliveries, *letter)
+            yield from self.check_letter(published, deliveries, letter)
         elif not any(self.may_be_acked(delivery, deliveries) for delivery in deliveries):
             yield "lost"
 
@@ -104,7 +112,32 @@ class Checker:
                 kinds.add("relayed twice" if is_twice else "returned")
         return kinds
 
-    def check_letter(self, published, deliveries, checksum, attempt):
+    def check_state(self, published, deliveries, letter):
+        if len({each.offset for each in (*deliveries, letter) if each}) > 1:
+            yield "stored twice"
+        if published.delay and self.is_early(deliveries, published.call.start, published.delay):
+            yield "early"
+        for failed in deliveries if len(deliveries) > 1 else ():
+            if not self.tenures.is_kept(failed.settle) or failed.settle[0].verb != "nack":
+                continue
+            # The nack was confirmed, so nobody else had the message between its lease and then.
+            later = [
+                each
+                for each in deliveries
+                if each is not failed and self.tenures.held_until(each) > failed.lease.got
+            ]
+            if self.is_early(later, failed.settle[0].start, failed.lease.worker.nack_delay):
+                yield "early"
+            if any(each.attempt <= failed.attempt for each in later):
+                yield "attempt forgotten"
+
+    def is_early(self, deliveries, start, delay):
+        times = (each.lease.got for each in deliveries)
+        early = (got for got in times if got < start + delay - CLOCK_GRAIN)
+        return any(not self.tenures.stepped.meets(start, got) for got in early)
+
+    def check_letter(self, published, deliveries, letter):
+        checksum, attempt, _ = letter
         settles = [delivery for delivery in deliveries if delivery.settle]
         if checksum != published.checksum:
             yield "damaged"
@@ -113,31 +146,6 @@ class Checker:
         acked = (each for each in settles if each.settle[0].verb == "ack")
         if self.promises.exact_letters and any(map(self.tenures.is_final, acked)):
             yield "acked and dead"
-
-    def check_line(self, subscription, names):
-        """No message of a key may arrive while an earlier one is unfinished, or still to come."""
-        deliveries = self.history.deliveries[subscription]
-        letters = self.history.letters[subscription]
-        # Each is a time before which nothing later may arrive, and the message that says so.
-        unfinished = held = (0, 0)
-        for name in names:
-            own = deliveries.get(name, ())
-            for lease in (delivery.lease for delivery in own):
-                until, earlier = (
-                    max(unfinished, held) if self.tenures.is_solid(lease) else unfinished
-                )
-                if lease.got < until:
-                    stories = (self.story(subscription, each) for each in (name, earlier))
-                    yield Violation("order", f"{subscription}: {' OVERTOOK '.join(stories)}")
-                    break
-            # A publish with no outcome may have landed after later ones.
-            if self.history.published[name].call.results is None or not own:
-                continue
-            held = max(held, (max(map(self.tenures.held_until, own)), name))
-            calls = (delivery.settle[0] for delivery in own if delivery.settle)
-            acks = [call.start for call in calls if call.verb == "ack"]
-            if acks and name not in letters:
-                unfinished = max(unfinished, (min(acks), name))
 
     def story(self, subscription, name):
         def outcome(part):
@@ -148,6 +156,7 @@ class Checker:
         def told(delivery):
             lease = delivery.lease
             how = f"asked {lease.asked}" if lease.asked else f"live at {lease.live_at}"
+            how += f" key_batch {lease.key_batch}" if lease.key_batch > 1 else ""
             calls = "".join(outcome(part) for part in (delivery.extend, delivery.settle) if part)
             return f"{lease.worker.name} attempt {delivery.attempt} {how} got {lease.got}{calls}"
 
@@ -156,5 +165,5 @@ class Checker:
         if published := self.history.published.get(name):
             lines.insert(0, published.call.worker.name + outcome((published.call, 0)))
         if letter := self.history.letters[subscription].get(name):
-            lines.append(f"dead on attempt {letter[1]}")
+            lines.append(f"dead on attempt {letter.attempt}")
         return "\n    ".join([f"message {name}", *lines])

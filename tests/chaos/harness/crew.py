@@ -11,7 +11,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from .promises import MAX_ATTEMPTS, RELAY_TOPIC, TIMEOUT_MS, VISIBILITY_MS
+from .promises import MAX_ATTEMPTS, NACK_DELAY_MS, RELAY_TOPIC, TIMEOUT_MS, VISIBILITY_MS
 
 WORKERS = Path(__file__).resolve().parents[1] / "workers"
 JAR = WORKERS.parents[2] / "sdks/java/target/ackline.jar"
@@ -20,6 +20,17 @@ SEATS = 2 * len(LANGUAGES)
 # Heaps are small and fixed, so that a leak shows as growth or a crash, and lazy collection cannot.
 JVM = ("-Xms48m", "-Xmx48m", "-XX:+AlwaysPreTouch", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 NODE = ("--max-old-space-size=64", "--min-semi-space-size=2", "--max-semi-space-size=2")
+
+
+def common_settings(own):
+    """The environment variables of a process that records a history."""
+    settings = own | {
+        "VISIBILITY_MS": VISIBILITY_MS,
+        "TIMEOUT_MS": TIMEOUT_MS,
+        "NACK_DELAY_MS": NACK_DELAY_MS,
+        "ATTEMPTS": MAX_ATTEMPTS,
+    }
+    return {f"CHAOS_{name}": str(value) for name, value in settings.items()}
 
 
 class Host(ctypes.Structure):
@@ -54,7 +65,10 @@ class Seat:
         self.history = crew.folder / f"{self.name}.history"
         chance = random.Random(f"{crew.seed} {self.index} {self.lives}")
         durability = chance.choice(crew.durabilities)
-        self.history.write_text(f"worker {self.language} {durability}\n")
+        readers = list(self.readers())
+        lines = [f"worker {self.language} {durability} {NACK_DELAY_MS}"]
+        lines += [f"key_batch {subscription} {size}" for _, subscription, *_, size in readers]
+        self.history.write_text("".join(f"{line}\n" for line in lines))
         settings = {
             "URL": crew.back_end.url_for(self.index),
             "HISTORY": self.history,
@@ -62,12 +76,9 @@ class Seat:
             "NUMBER": number,
             "SEED": chance.randrange(1, 2**31 - 1),
             "DURABILITY": durability,
-            "READERS": " ".join(self.readers()),
-            "VISIBILITY_MS": VISIBILITY_MS,
-            "TIMEOUT_MS": TIMEOUT_MS,
-            "ATTEMPTS": MAX_ATTEMPTS,
+            "READERS": " ".join(",".join(map(str, reader)) for reader in readers),
         }
-        environment = {f"CHAOS_{name}": str(value) for name, value in settings.items()}
+        environment = common_settings(settings)
         environment |= {"LD_PRELOAD": str(crew.folder / "host.so"), "MALLOC_ARENA_MAX": "2"}
         with (crew.folder / f"{self.name}.log").open("w") as log:
             self.process = subprocess.Popen(
@@ -84,10 +95,11 @@ class Seat:
         """Every language reads each subscription in both styles, and a new life swaps them."""
         promises = self.crew.promises
         for place, stream in enumerate(promises.streams):
-            style = ("lease", "consume")[(self.index + place + self.lives) % 2]
-            order = "ordered" if stream.is_ordered else "unordered"
+            turn = self.index + self.lives
+            style = ("lease", "consume")[(turn + place) % 2]
+            key_batch = stream.key_batches[turn // 2 % len(stream.key_batches)]
             relay = RELAY_TOPIC if promises.relays and stream.topic != RELAY_TOPIC else ""
-            yield ",".join((stream.topic, stream.subscription, order, style, relay))
+            yield stream.topic, stream.subscription, stream.order, style, relay, key_batch
 
     def replace(self, meanwhile=lambda: None):
         with self.lock:

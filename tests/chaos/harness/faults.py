@@ -91,26 +91,31 @@ class Faults:
         return True
 
     def cut(self, seats, chance):
-        return self.on_links(seats, lambda link: link.cut(), chance.choice([0, 0.5, LEASE * 1.2]))
+        seconds = chance.choice([0, 0.5, LEASE * 1.2])
+        return self.on_links(seats, lambda link: link.cut(), seconds, stops_requests=True)
 
     def outage(self, seats, _chance):
         return self.on_links(seats, lambda link: link.cut(), TIMEOUT * 1.2)
 
     def stall(self, seats, chance):
         only_replies, seconds = chance.random() < 0.5, chance.uniform(LEASE, TIMEOUT * 1.5)
-        return self.on_links(seats, lambda link: link.stalled(only_replies), seconds)
+        return self.on_links(
+            seats, lambda link: link.stalled(only_replies), seconds, not only_replies
+        )
 
     def lost_replies(self, seats, chance):
         seconds = chance.choice([0.3, 1, TIMEOUT * 1.2])
         return self.on_links(seats, lambda link: link.losing_replies(), seconds)
 
-    @staticmethod
-    def on_links(seats, failing, seconds):
+    def on_links(self, seats, failing, seconds, stops_requests=False):
         before = sum(seat.link.hits for seat in seats)
         with ExitStack() as failures:
             for seat in seats:
                 failures.enter_context(failing(seat.link))
+            start = now()
             time.sleep(seconds)
+            for seat in seats if stops_requests else ():
+                self.record("cut_off", seat.name, start, now())
         return sum(seat.link.hits for seat in seats) > before
 
     def wrong_clock(self, seats, chance):

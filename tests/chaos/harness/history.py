@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .promises import VISIBILITY_MS
 
 
 @dataclass(slots=True)
@@ -9,6 +12,7 @@ class Worker:
     name: str
     language: str
     durability: str
+    nack_delay: int
 
 
 @dataclass(slots=True)
@@ -23,6 +27,8 @@ class Call:
     topic: str | None = None
     names: tuple[int, ...] = ()
     tries: int = 1
+    # A checksum of the ids that each confirmed try or repeat of a publish returned.
+    ids: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -36,6 +42,8 @@ class Lease:
     asked: int | None = None
     live_at: int | None = None
     is_live_on_arrival: bool = False
+    key_batch: int = 1
+    visibility: int = VISIBILITY_MS * 1000
 
 
 @dataclass(slots=True)
@@ -43,6 +51,7 @@ class Delivery:
     lease: Lease
     checksum: int
     attempt: int
+    offset: int
     # Each is a call, and this message's place in it.
     extend: tuple[Call, int] | None = None
     settle: tuple[Call, int] | None = None
@@ -53,6 +62,13 @@ class Published:
     call: Call
     checksum: int
     key: str
+    delay: int
+
+
+class Letter(NamedTuple):
+    checksum: int
+    attempt: int
+    offset: int
 
 
 @dataclass(slots=True)
@@ -72,6 +88,9 @@ class History:
     letters: dict = field(default_factory=lambda: defaultdict(dict))
     lags: dict[str, int] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
+    # By worker, the spans of time in which nothing that it sent can have reached the server.
+    cut_off: dict = field(default_factory=lambda: defaultdict(list))
+    largest_key_batch: dict = field(default_factory=lambda: defaultdict(lambda: 1))
     errors: list[tuple[Worker, str, str]] = field(default_factory=list)
 
     @classmethod
@@ -91,30 +110,51 @@ class History:
                 getattr(recorder, f"on_{event}")(*words)
 
 
+def read_entry(entry):
+    """The offset is the name if it is left out, which keeps the checker's own tests short."""
+    name, checksum, attempt, *offset = map(int, entry.split(":"))
+    return name, checksum, attempt, offset[0] if offset else name
+
+
 class Recorder:
     """Adds the events of one process to a history."""
 
     def __init__(self, history, name):
         self.history, self.name = history, name
         self.worker, self.calls, self.leases = None, {}, {}
+        self.key_batches = {}
 
-    def on_worker(self, language, durability):
-        self.worker = Worker(self.name, language, durability)
+    def on_worker(self, language, durability, nack_delay_ms=0):
+        self.worker = Worker(self.name, language, durability, int(nack_delay_ms) * 1000)
+
+    def on_key_batch(self, subscription, size):
+        largest = self.history.largest_key_batch
+        self.key_batches[subscription] = int(size)
+        largest[subscription] = max(largest[subscription], int(size))
 
     def on_publish(self, number, at, topic, tries, *entries):
         call = self.calls[number] = Call(self.worker, int(at), topic=topic, tries=int(tries))
         fields = [entry.split(":") for entry in entries]
-        call.names = tuple(int(name) for name, _, _ in fields)
-        for name, (_, checksum, key) in zip(call.names, fields, strict=True):
-            self.history.published[name] = Published(call, int(checksum), key)
+        call.names = tuple(int(name) for name, *_ in fields)
+        for name, (_, checksum, key, *delay_ms) in zip(call.names, fields, strict=True):
+            delay = int(delay_ms[0]) * 1000 if delay_ms else 0
+            self.history.published[name] = Published(call, int(checksum), key, delay)
         self.history.publishes.append(call)
+
+    def on_ids(self, number, checksum):
+        self.calls[number].ids += (checksum,)
 
     def on_lease(self, number, at, subscription, asked, *entries):
         lease = Lease(self.worker, subscription, int(at), asked=int(asked))
         self.leases[number] = dict(self.deliver(lease, entry) for entry in entries)
 
+    def on_lasts(self, number, visibility_ms):
+        for delivery in self.leases[number].values():
+            delivery.lease.visibility = int(visibility_ms) * 1000
+
     def on_handle(self, number, at, subscription, is_live, verb, entry):
         lease = Lease(self.worker, subscription, int(at))
+        lease.key_batch = self.key_batches.get(subscription, 1)
         if is_live == "1":
             lease.live_at, lease.is_live_on_arrival = lease.got, True
         name, delivery = self.deliver(lease, entry)
@@ -124,10 +164,10 @@ class Recorder:
             delivery.settle = Call(self.worker, lease.got, verb=verb), 0
 
     def deliver(self, lease, entry):
-        name, checksum, attempt = entry.split(":")
-        delivery = Delivery(lease, int(checksum), int(attempt))
-        self.history.deliveries[lease.subscription][int(name)].append(delivery)
-        return name, delivery
+        name, *fields = read_entry(entry)
+        delivery = Delivery(lease, *fields)
+        self.history.deliveries[lease.subscription][name].append(delivery)
+        return str(name), delivery
 
     def on_live(self, number, at):
         [delivery] = self.leases[number].values()
@@ -142,8 +182,9 @@ class Recorder:
             setattr(self.leases[lease][name], "extend" if verb == "extend" else "settle", part)
 
     def on_done(self, number, at, results):
-        call = self.calls.pop(number)
-        call.end, call.results = int(at), results
+        # A repeat of a confirmed publish leaves the first outcome standing.
+        if (call := self.calls[number]).results is None:
+            call.end, call.results = int(at), results
 
     def on_fail(self, _number, _at, code, *text):
         self.history.errors.append((self.worker, code, " ".join(text)))
@@ -151,9 +192,12 @@ class Recorder:
     def on_fault(self, kind, start, end, has_hit, *_target):
         self.history.faults.append(Fault(kind, int(start), int(end), has_hit == "1"))
 
+    def on_cut_off(self, worker, start, end):
+        self.history.cut_off[worker].append((int(start), int(end)))
+
     def on_dead(self, subscription, entry):
-        name, checksum, attempt = map(int, entry.split(":"))
-        self.history.letters[subscription][name] = checksum, attempt
+        name, *fields = read_entry(entry)
+        self.history.letters[subscription][name] = Letter(*fields)
 
     def on_lag(self, subscription, lag):
         self.history.lags[subscription] = int(lag)

@@ -30,14 +30,15 @@ class Outcome:
 
 def run_and_judge(name, size, seed, judges_growth):
     """The folder of a run that fails is kept."""
-    folder, outcome = Path(tempfile.mkdtemp(prefix=f"ackline-chaos-{name}-")), Outcome(name)
+    folder = Path(tempfile.mkdtemp(prefix=f"ackline-chaos-{name}-"))
+    outcome = Outcome(f"{name}-migration" if size.release else name)
     trial, began = Trial(name, size, seed, folder), time.monotonic()
     try:
         trial.run()
     except Exception:
         outcome.problems.append(traceback.format_exc())
     else:
-        judge(outcome, folder, size)
+        judge(outcome, name, folder, size)
     outcome.figures["seconds"] = round(time.monotonic() - began)
     for language, samples in trial.footprints.items():
         outcome.footprints[language] = footprint.early_and_late(samples)
@@ -50,14 +51,14 @@ def run_and_judge(name, size, seed, judges_growth):
     return outcome
 
 
-def judge(outcome, folder, size):
+def judge(outcome, name, folder, size):
     # The collector would walk millions of objects again and again, and find no cycle.
     gc.disable()
     try:
         history = History.load(folder)
         outcome.figures = count(history)
-        outcome.problems += shortfalls(outcome.name, outcome.figures, size)
-        outcome.problems += summarise(check(history, PROMISES[outcome.name]))
+        outcome.problems += shortfalls(name, outcome.figures, size)
+        outcome.problems += summarise(check(history, PROMISES[name]))
     finally:
         gc.enable()
 
@@ -70,13 +71,18 @@ def count(history):
         elif call.results[0] == "1":
             figures["relays" if call.verb else "messages"] += 1 if call.verb else len(call.names)
             figures[f"{call.worker.language} publishes"] += 1
+            figures["repeated publishes"] += len(call.ids) > 1
+    figures["delays"] = sum(bool(each.delay) for each in history.published.values())
     for deliveries in history.deliveries.values():
         total = sum(map(len, deliveries.values()))
         figures.update(deliveries=total, redeliveries=total - len(deliveries))
-        leases = (delivery.lease for own in deliveries.values() for delivery in own)
-        styles = Counter((lease.worker.language, bool(lease.asked)) for lease in leases)
-        for (language, is_leased), times in styles.items():
-            figures[f"{language} {'leases' if is_leased else 'handlers'}"] += times
+        for delivery in (delivery for own in deliveries.values() for delivery in own):
+            lease, language = delivery.lease, delivery.lease.worker.language
+            figures[language + (" leases" if lease.asked else " handlers")] += 1
+            if lease.key_batch > 1:
+                figures[f"{language} handlers with key_batch"] += 1
+            if delivery.extend:
+                figures["extensions"] += 1
     figures["dead letters"] = sum(map(len, history.letters.values()))
     figures.update(fault.kind for fault in history.faults if fault.has_hit)
     figures["faults"] = sum(fault.has_hit for fault in history.faults)
@@ -85,9 +91,13 @@ def count(history):
 
 def shortfalls(name, figures, size):
     work = [f"{each} {what}" for each in LANGUAGES for what in ("publishes", "leases", "handlers")]
-    relays = ["relays"] if PROMISES[name].relays else []
-    least = dict.fromkeys([*work, *relays, *KINDS[name], "redeliveries", "dead letters"], 1)
-    least |= {"messages": size.messages, "faults": size.faults}
+    if PROMISES[name].exact_state:
+        work += [f"{each} handlers with key_batch" for each in LANGUAGES]
+        work += ["relays", "repeated publishes", "delays", "extensions"]
+    if size.release:
+        work.append("kill-opener")
+    least = dict.fromkeys([*work, *KINDS[name], "redeliveries", "dead letters"], 1)
+    least |= {"messages": size.messages + size.backlog, "faults": size.faults}
     return [
         f"The run did too little: {figures[what]} {what}, not {needed}."
         for what, needed in least.items()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 VISIBILITY_MS = 2000
 TIMEOUT_MS = 3000
 MAX_ATTEMPTS = 5
+NACK_DELAY_MS = 40
 RELAY_TOPIC = "relayed"
 
 
@@ -13,8 +14,12 @@ class Stream:
     topic: str
     subscription: str
     is_ordered: bool = False
-    # How much of the publishing goes to its topic, beside the others.
-    share: int = 1
+    # Each of its consumers has one of these as its `key_batch`.
+    key_batches: tuple[int, ...] = (1,)
+
+    @property
+    def order(self):
+        return "ordered" if self.is_ordered else "unordered"
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Promises:
     exact_refusals: bool = True
     # No message is both acked and a dead letter.
     exact_letters: bool = True
+    # Offsets, attempts, delays and `dedup_id`s are kept exactly.
+    exact_state: bool = True
     # A crash of the server can undo the last leases and acks, unless durability is `strict`.
     crash_undoes: bool = False
     # Deadlines follow the clock of the client's host, so a step of that clock moves them.
@@ -41,21 +48,24 @@ class Promises:
 
 
 PLAIN, KEYED = Stream("orders", "plain"), Stream("orders", "keyed", True)
-LOG_STORE = Promises((PLAIN, KEYED, Stream(RELAY_TOPIC, "tail")))
-# Ordered delivery through the proxies is slow, so most of a server's messages go another way.
-LOG_SERVER = Promises((*LOG_STORE.streams, Stream("events", "bulk", share=4)))
+BATCHED = Stream("events", "batched", True, key_batches=(4, 32))
+# Every message is on an ordered subscription, and about half are on a plain one too.
+LOG_STORE = Promises((PLAIN, KEYED, BATCHED, Stream(RELAY_TOPIC, "tail", True)))
 BROKER = Promises(
     (PLAIN, KEYED),
     leases_last=False,
     atomic_batches=False,
     exact_refusals=False,
     exact_letters=False,
+    exact_state=False,
     host_keeps_time=True,
 )
 PROMISES = {
     "sqlite": replace(LOG_STORE, host_keeps_time=True, errors=LOG_STORE.errors | {"storage"}),
-    "postgres": replace(LOG_SERVER, crash_undoes=True),
-    "redis": LOG_SERVER,
-    "kafka": replace(BROKER, exact_refusals=True),
+    "postgres": replace(LOG_STORE, crash_undoes=True),
+    "redis": LOG_STORE,
+    "kafka": replace(
+        BROKER, exact_refusals=True, streams=(PLAIN, replace(KEYED, key_batches=(1, 8)))
+    ),
     "sqs": replace(BROKER, fences=False, streams=(PLAIN, Stream("orders.fifo", "keyed", True))),
 }

@@ -49,6 +49,10 @@ class Tenures:
     def may_be_undone(self, worker, start, end):
         return worker.durability != "strict" and self.undone.meets(start, end)
 
+    def is_disturbed(self, start, end):
+        """Whether a crash or a step of the clock may have changed what happened in that time."""
+        return self.undone.meets(start, end) or self.stepped.meets(start, end)
+
     def is_kept(self, part):
         """Whether a call was confirmed, and no crash can have undone it."""
         if not (part and self.promises.fences and is_confirmed(part)):
@@ -76,8 +80,10 @@ class Tenures:
             return asked
         if not lease.asked:
             start, end = lease.got - LEASE - CLOCK_GRAIN, lease.live_at or 0
+        elif self.is_kept(extend):
+            start, end = asked, extend[0].start + LEASE
         else:
-            start, end = asked, (extend[0].start if self.is_kept(extend) else asked) + LEASE
+            start, end = asked, asked + lease.visibility - CLOCK_GRAIN
         if self.stepped.meets(start, end):
             return asked
         return min(end, settle[0].start if settle else inf)

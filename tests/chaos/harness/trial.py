@@ -9,18 +9,22 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import ackline
 
 from . import back_ends, footprint
 from .crew import SEATS, Crew
 from .faults import KINDS, Faults
+from .migration import Migration
 from .promises import MAX_ATTEMPTS, PROMISES, RELAY_TOPIC
 
 # How long a run waits for any progress. Only a failing one waits this long.
 TIMEOUT = 120
 # The most faults under way, or waiting for their turn.
 AT_ONCE = 3
+# Each publisher has so many keys that share a fifth of its messages.
+HOT_KEYS = 3
 DURABILITIES = {
     "sqlite": ("strict", "standard", "relaxed"),
     "postgres": ("strict", "standard"),
@@ -41,6 +45,9 @@ class Size:
     faults: int
     # Both are spread over this time, if the machine keeps up.
     seconds: float
+    # Before that, the SDK in this folder writes a backlog of so many messages, which is migrated.
+    release: Path | None = None
+    backlog: int = 0
 
     @property
     def rate(self):
@@ -59,7 +66,10 @@ class Trial:
         """Leaves the history in the folder. Raises if a worker dies or gets stuck."""
         durabilities = DURABILITIES.get(self.name, ("standard",))
         with back_ends.running(self.name, SEATS, self.folder) as back_end:
-            self.set_up(back_end.url)
+            if self.size.release:
+                self.migrate(back_end)
+            else:
+                self.set_up(back_end.url)
             # The crew ends first, which frees the threads that wait for it.
             with (
                 ThreadPoolExecutor(SEATS) as feeders,
@@ -90,6 +100,13 @@ class Trial:
                 client.create_topic(stream.topic, **options)
         self.subscribed(url).close()
 
+    def migrate(self, back_end):
+        migration = Migration(back_end, self.promises, self.seed, self.folder, self.record)
+        migration.write_format_1(self.size.release, self.size.backlog)
+        migration.open_under_kills()
+        with ackline.connect(back_end.url, durability="strict", timeout=TIMEOUT) as client:
+            migration.take_over(client)
+
     def subscribed(self, url):
         client = ackline.connect(url, timeout=TIMEOUT)
         for stream in self.promises.streams:
@@ -99,21 +116,31 @@ class Trial:
 
     def feed(self, seat):
         chance = random.Random(f"{self.seed} orders {seat.index}")
-        shares = {stream.topic: stream.share for stream in self.promises.streams}
-        topics = [topic for topic in shares if topic != RELAY_TOPIC for _ in range(shares[topic])]
+        topics = sorted({stream.topic for stream in self.promises.streams} - {RELAY_TOPIC})
         largest = min(max(int(self.size.rate / 3), 20), 600)
         due = time.monotonic()
         while self.is_feeding:
             topic, count = chance.choice(topics), chance.choice([1, largest // 10, largest])
-            # Only a batch with `dedup_id`s is safe to try again.
-            can_repeat = self.promises.atomic_batches or topic.endswith(".fifo")
-            tries = 3 if can_repeat and chance.random() < 0.1 else 1
-            if seat.publish(topic, count, count // 3 + 2, tries):
+            if seat.publish(topic, count, *self.manner(chance, topic, count)):
                 self.confirmed[seat.index] += count
                 # Time that a fault took is made up, but not in one flood.
                 due = max(due, time.monotonic() - 10) + count * SEATS / self.size.rate
             while self.is_feeding and time.monotonic() < due:
                 time.sleep(0.05)
+
+    def manner(self, chance, topic, count):
+        """The keys, tries, repeats and delays of a batch. ../README.md explains them."""
+        keys = count // 3 + 2
+        if not self.promises.exact_state:
+            # Only a batch with `dedup_id`s is safe to try again.
+            return keys, 3 if topic.endswith(".fifo") and chance.random() < 0.1 else 1, 0, 0
+        keys = chance.choice([HOT_KEYS, keys, keys, 5000, 1_000_000])
+        tries, repeats = chance.choice([(1, 0), (1, 0), (1, 0), (3, 0), (3, 1)])
+        # A delay holds up its key, and a hot key could not keep up with many.
+        delayed = (
+            0 if chance.random() < 0.7 else count if keys == HOT_KEYS else chance.choice([1, 5])
+        )
+        return keys, tries, repeats, delayed
 
     def wait(self, what, left):
         """Waits until `left` gives something false, for as long as it keeps changing."""
@@ -207,6 +234,8 @@ class Trial:
                 for letter in letters:
                     fields = f"{letter.key or ''}|{letter.headers.get('tag', '')}|".encode()
                     checksum = zlib.crc32(fields + letter.payload)
-                    entry = f"{int(letter.payload[:12])}:{checksum}:{letter.attempt}"
+                    entry = (
+                        f"{int(letter.payload[:12])}:{checksum}:{letter.attempt}:{letter.offset}"
+                    )
                     self.record("dead", stream.subscription, entry)
                 after = letters[-1]

@@ -20,6 +20,7 @@ import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -34,6 +35,7 @@ import java.util.zip.CRC32;
 public final class ChaosWorker {
   private static final long NUMBER = setting("NUMBER");
   private static final Duration VISIBILITY = Duration.ofMillis(setting("VISIBILITY_MS"));
+  private static final Duration NACK_DELAY = Duration.ofMillis(setting("NACK_DELAY_MS"));
   private static final int POISON = 7;
   private static final int REJECTED = 13;
 
@@ -69,15 +71,16 @@ public final class ChaosWorker {
     List<Thread> readers = new ArrayList<>();
     for (String reader : System.getenv("CHAOS_READERS").split(" ")) {
       String[] parts = reader.split(",", -1);
-      readers.add(new Thread(() -> read(parts[0], parts[1], parts[2], parts[3], parts[4])));
+      int keyBatch = Integer.parseInt(parts[5]);
+      readers.add(
+          new Thread(() -> read(parts[0], parts[1], parts[2], parts[3], parts[4], keyBatch)));
     }
     readers.forEach(Thread::start);
     var orders = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     for (String order; (order = orders.readLine()) != null; ) {
       String[] words = order.split(" ");
-      int count = Integer.parseInt(words[1]);
-      int keys = Integer.parseInt(words[2]);
-      System.out.println(publish(words[0], count, keys, Integer.parseInt(words[3])) ? 1 : 0);
+      int[] n = Arrays.stream(words).skip(1).mapToInt(Integer::parseInt).toArray();
+      System.out.println(publish(words[0], n[0], n[1], n[2], n[3] > 0, n[4]) ? 1 : 0);
     }
     isEnding = true;
     for (Thread reader : readers) {
@@ -138,19 +141,22 @@ public final class ChaosWorker {
   private static String describe(Message message) {
     String tag = message.headers().getOrDefault("tag", "");
     long digest = checksum(message.key().orElse(""), tag, message.payload());
-    return nameOf(message) + ":" + digest + ":" + message.attempt();
+    return nameOf(message) + ":" + digest + ":" + message.attempt() + ":" + message.offset();
   }
 
-  private Batch compose(int count, int keys, boolean deduplicated) {
+  private Batch compose(int count, int keys, boolean deduplicated, int delayed) {
     List<Outgoing> items = new ArrayList<>();
     List<String> entries = new ArrayList<>();
-    while (items.size() < count) {
-      long name = names.getAndIncrement();
+    long first = names.getAndAdd(count);
+    for (long name = first; name < first + count; name++) {
       int size = oneIn(5000) ? 70_000 : chance.nextInt(200);
       byte[] digits = Long.toString(1_000_000_000_000L + name).substring(1).getBytes(UTF_8);
       byte[] payload =
           ByteBuffer.allocate(12 + size).put(digits).put(noise, chance.nextInt(1000), size).array();
-      String key = oneIn(16) ? "" : NUMBER + "-" + chance.nextInt(keys);
+      // With no keys to choose from, the batch has one of its own.
+      String key =
+          oneIn(16) ? "" : NUMBER + "-" + (keys > 0 ? chance.nextInt(keys) : "own" + first);
+      int delayMillis = delayed > 0 && oneIn(delayed) ? 50 + chance.nextInt(450) : 0;
       String tag = name % 2 == 1 ? "é" + name : "";
       var item = Outgoing.builder(payload).headers(tag.isEmpty() ? Map.of() : Map.of("tag", tag));
       if (!key.isEmpty()) {
@@ -159,8 +165,8 @@ public final class ChaosWorker {
       if (deduplicated) {
         item.dedupId(Long.toString(name));
       }
-      items.add(item.build());
-      entries.add(name + ":" + checksum(key, tag, payload) + ":" + key);
+      items.add(item.delay(Duration.ofMillis(delayMillis)).build());
+      entries.add(name + ":" + checksum(key, tag, payload) + ":" + key + ":" + delayMillis);
     }
     return new Batch(items, String.join(" ", entries));
   }
@@ -178,12 +184,24 @@ public final class ChaosWorker {
     }
   }
 
-  private boolean publish(String topic, int count, int keys, int tries) {
-    Batch batch = compose(count, keys, tries > 1);
+  private boolean publish(
+      String topic, int count, int keys, int tries, boolean repeats, int delayed) {
+    Batch batch = compose(count, keys, tries > 1, delayed);
     long call = calls.incrementAndGet();
     record("publish", call, now(), topic, tries, batch.entries());
+    Supplier<List<?>> send =
+        () -> {
+          List<String> ids = client.publishBatch(topic, batch.items());
+          var digest = new CRC32();
+          digest.update(String.join("", ids).getBytes(UTF_8));
+          record("ids", call, digest.getValue());
+          return ids;
+        };
     for (int tried = 0; tried < tries; tried++) {
-      if (perform(call, () -> client.publishBatch(topic, batch.items()))) {
+      if (perform(call, send)) {
+        if (repeats) {
+          perform(call, send);
+        }
         return true;
       }
     }
@@ -213,8 +231,13 @@ public final class ChaosWorker {
     if (roll == 0) {
       return;
     }
-    if (roll < 9) {
-      settle(lease, "extend", List.of(first), () -> List.of(first.extend(VISIBILITY)));
+    if (roll == 1) {
+      sleep(VISIBILITY.toMillis() * 6 / 10);
+    }
+    // After the sleeps, the extended leases are live on a roll of 1, and their neighbours are not.
+    for (int at = 0; roll < 15 && at < Math.min(messages.size(), 12); at += 3) {
+      Message message = messages.get(at);
+      settle(lease, "extend", List.of(message), () -> List.of(message.extend(VISIBILITY)));
     }
     if (roll < 3) {
       sleep(VISIBILITY.toMillis() * roll * 6 / 10);
@@ -228,11 +251,11 @@ public final class ChaosWorker {
       settle(lease, "reject", List.of(message), () -> List.of(message.reject()));
     }
     List<Message> failed = groups.getOrDefault("nack", List.of());
-    var soon = NackOptions.builder().delay(Duration.ofMillis(20)).build();
+    var soon = NackOptions.builder().delay(NACK_DELAY).build();
     settle(lease, "nack", failed, () -> client.nackMessages(failed, soon));
     List<Message> good = groups.getOrDefault("ack", List.of());
     if (!good.isEmpty() && !relayTopic.isEmpty() && oneIn(3)) {
-      Batch batch = compose(2, 1, false);
+      Batch batch = compose(2, 0, false, 0);
       long call = calls.incrementAndGet();
       record("publish", call, now(), relayTopic, 1, batch.entries());
       settle(
@@ -300,13 +323,16 @@ public final class ChaosWorker {
     settle(lease, "ack", List.of(message), () -> List.of(message.ack()));
   }
 
-  private void consumeUntilEnd(String topic, String subscription) {
+  private void consumeUntilEnd(String topic, String subscription, int keyBatch) {
     var options =
         ConsumeOptions.builder()
             .concurrency(4)
             .visibility(VISIBILITY)
             .backoff(Duration.ofMillis(20))
             .maxBackoff(Duration.ofMillis(100));
+    if (keyBatch > 1) {
+      options.keyBatch(keyBatch);
+    }
     try (Consumer consumer =
         patiently(() -> client.consume(topic, subscription, this::handle, options.build()))) {
       while (!isEnding) {
@@ -331,7 +357,12 @@ public final class ChaosWorker {
   }
 
   private void read(
-      String topic, String subscription, String order, String style, String relayTopic) {
+      String topic,
+      String subscription,
+      String order,
+      String style,
+      String relayTopic,
+      int keyBatch) {
     var options =
         SubscribeOptions.builder()
             .maxAttempts((int) setting("ATTEMPTS"))
@@ -343,7 +374,7 @@ public final class ChaosWorker {
           return null;
         });
     if (style.equals("consume")) {
-      consumeUntilEnd(topic, subscription);
+      consumeUntilEnd(topic, subscription, keyBatch);
     } else {
       leaseUntilEnd(topic, subscription, relayTopic);
     }

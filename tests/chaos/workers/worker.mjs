@@ -9,6 +9,7 @@ import { AcklineError, connect, Outgoing, Reject } from "ackline";
 const { env } = process;
 const NUMBER = Number(env.CHAOS_NUMBER);
 const visibilityMs = Number(env.CHAOS_VISIBILITY_MS);
+const NACK_DELAY_MS = Number(env.CHAOS_NACK_DELAY_MS);
 const HISTORY = openSync(env.CHAOS_HISTORY, "a");
 const POISON = 7;
 const REJECTED = 13;
@@ -38,10 +39,10 @@ function recordFailure(call, error) {
 
 function describe(message) {
   const digest = checksum(message.key, message.headers.tag ?? "", message.payload);
-  return `${nameOf(message)}:${digest}:${message.attempt}`;
+  return `${nameOf(message)}:${digest}:${message.attempt}:${message.offset}`;
 }
 
-function compose(count, keys, deduplicated) {
+function compose(count, keys, deduplicated = false, delayed = 0) {
   const items = [];
   const entries = [];
   while (items.length < count) {
@@ -49,11 +50,16 @@ function compose(count, keys, deduplicated) {
     const start = below(1000);
     const noise = NOISE.subarray(start, start + (oneIn(5000) ? 70_000 : below(200)));
     const payload = Buffer.concat([Buffer.from(String(name).padStart(12, "0")), noise]);
-    const key = oneIn(16) ? null : `${NUMBER}-${below(keys)}`;
+    // With no keys to choose from, the batch has one of its own.
+    const suffix = keys ? below(keys) : `own${name - items.length}`;
+    const key = oneIn(16) ? null : `${NUMBER}-${suffix}`;
+    const delayMs = delayed && oneIn(delayed) ? 50 + below(450) : 0;
     const tag = name % 2 ? `é${name}` : "";
     const dedupId = deduplicated ? String(name) : null;
-    items.push(new Outgoing(payload, { key, headers: tag ? { tag } : undefined, dedupId }));
-    entries.push(`${name}:${checksum(key, tag, payload)}:${key ?? ""}`);
+    items.push(
+      new Outgoing(payload, { key, headers: tag ? { tag } : undefined, dedupId, delayMs }),
+    );
+    entries.push(`${name}:${checksum(key, tag, payload)}:${key ?? ""}:${delayMs}`);
   }
   return { items, entries };
 }
@@ -71,12 +77,20 @@ async function perform(call, action) {
   }
 }
 
-async function publish(client, topic, count, keys, tries) {
-  const { items, entries } = compose(count, keys, tries > 1);
+async function publish(client, topic, count, keys, tries, repeats, delayed) {
+  const { items, entries } = compose(count, keys, tries > 1, delayed);
   const call = ++calls;
   record("publish", call, now(), topic, tries, ...entries);
+  const send = async () => {
+    const ids = await client.publishBatch(topic, items);
+    record("ids", call, crc32(ids.join("")));
+    return ids;
+  };
   for (let tried = 0; tried < tries; tried++) {
-    if (await perform(call, () => client.publishBatch(topic, items))) return true;
+    if (await perform(call, send)) {
+      if (repeats) await perform(call, send);
+      return true;
+    }
   }
   return false;
 }
@@ -97,7 +111,11 @@ async function workOn(client, lease, messages, relayTopic) {
   const [first] = messages;
   const roll = below(300);
   if (roll === 0) return;
-  if (roll < 9) await settle(lease, "extend", [first], () => first.extend(visibilityMs));
+  if (roll === 1) await sleep(visibilityMs * 0.6);
+  // After the sleeps, the extended leases are live on a roll of 1, and their neighbours are not.
+  for (const message of messages.filter((_, at) => roll < 15 && at % 3 === 0).slice(0, 4)) {
+    await settle(lease, "extend", [message], () => message.extend(visibilityMs));
+  }
   if (roll < 3) await sleep(visibilityMs * roll * 0.6);
   if (roll >= 290) await settle(lease, "release", [messages.shift()], () => first.release());
   const groups = { ack: [], nack: [], reject: [] };
@@ -105,10 +123,12 @@ async function workOn(client, lease, messages, relayTopic) {
   for (const message of groups.reject) {
     await settle(lease, "reject", [message], () => message.reject());
   }
-  await settle(lease, "nack", groups.nack, () => client.nackMessages(groups.nack, { delayMs: 20 }));
+  await settle(lease, "nack", groups.nack, () =>
+    client.nackMessages(groups.nack, { delayMs: NACK_DELAY_MS }),
+  );
   const good = groups.ack;
   if (good.length > 0 && relayTopic && oneIn(3)) {
-    const { items, entries } = compose(2, 1, false);
+    const { items, entries } = compose(2, 0);
     const call = ++calls;
     record("publish", call, now(), relayTopic, 1, ...entries);
     await settle(lease, "ack", good, () => client.ackAndPublish(good, relayTopic, items), call);
@@ -160,8 +180,9 @@ async function handle(message) {
   }
 }
 
-async function consumeUntilEnd(client, topic, subscription) {
+async function consumeUntilEnd(client, topic, subscription, keyBatch) {
   const options = { concurrency: 4, visibilityMs, backoffMs: 20, maxBackoffMs: 100 };
+  if (keyBatch > 1) options.keyBatch = keyBatch;
   const consumer = await patiently(() => client.consume(topic, subscription, handle, options));
   while (!isEnding) {
     if (await consumer.join({ timeoutMs: 200 })) throw new Error("the consumer ended by itself");
@@ -180,10 +201,10 @@ async function patiently(action) {
   }
 }
 
-async function read(client, topic, subscription, order, style, relayTopic) {
+async function read(client, topic, subscription, order, style, relayTopic, keyBatch) {
   const options = { maxAttempts: Number(env.CHAOS_ATTEMPTS), ordered: order === "ordered" };
   await patiently(() => client.subscribe(topic, subscription, options));
-  if (style === "consume") await consumeUntilEnd(client, topic, subscription);
+  if (style === "consume") await consumeUntilEnd(client, topic, subscription, Number(keyBatch));
   else await leaseUntilEnd(client, topic, subscription, relayTopic);
 }
 

@@ -8,11 +8,13 @@ import threading
 import time
 import traceback
 import zlib
+from functools import partial
 
 import ackline
 
 NUMBER = int(os.environ["CHAOS_NUMBER"])
 VISIBILITY = int(os.environ["CHAOS_VISIBILITY_MS"]) / 1000
+NACK_DELAY = int(os.environ["CHAOS_NACK_DELAY_MS"]) / 1000
 HISTORY = os.open(os.environ["CHAOS_HISTORY"], os.O_WRONLY | os.O_APPEND)
 POISON, REJECTED = 7, 13
 
@@ -49,19 +51,24 @@ def name_of(message):
 
 def describe(message):
     digest = checksum(message.key, message.headers.get("tag", ""), message.payload)
-    return f"{name_of(message)}:{digest}:{message.attempt}"
+    return f"{name_of(message)}:{digest}:{message.attempt}:{message.offset}"
 
 
-def compose(count, keys, deduplicated):
+def compose(count, keys, deduplicated=False, delayed=0):
     items, entries = [], []
-    for name in itertools.islice(names, count):
+    batch = list(itertools.islice(names, count))
+    for name in batch:
         start, size = chance.randrange(1000), 70_000 if one_in(5000) else chance.randrange(200)
         payload = b"%012d" % name + NOISE[start : start + size]
-        key = None if one_in(16) else f"{NUMBER}-{chance.randrange(keys)}"
+        # With no keys to choose from, the batch has one of its own.
+        suffix = chance.randrange(keys) if keys else f"own{batch[0]}"
+        key = None if one_in(16) else f"{NUMBER}-{suffix}"
+        delay_ms = chance.randrange(50, 500) if delayed and one_in(delayed) else 0
         tag = f"é{name}" if name % 2 else ""
         headers, dedup_id = {"tag": tag} if tag else None, str(name) if deduplicated else None
-        items.append(ackline.Outgoing(payload, key=key, headers=headers, dedup_id=dedup_id))
-        entries.append(f"{name}:{checksum(key, tag, payload)}:{key or ''}")
+        options = {"key": key, "headers": headers, "dedup_id": dedup_id, "delay": delay_ms / 1000}
+        items.append(ackline.Outgoing(payload, **options))
+        entries.append(f"{name}:{checksum(key, tag, payload)}:{key or ''}:{delay_ms}")
     return items, entries
 
 
@@ -77,11 +84,21 @@ def perform(call, action):
     return True
 
 
-def publish(client, topic, count, keys, tries):
-    items, entries = compose(count, keys, tries > 1)
+def send(client, call, topic, items):
+    ids = client.publish_batch(topic, items)
+    record("ids", call, zlib.crc32("".join(ids).encode()))
+    return ids
+
+
+def publish(client, topic, count, keys, tries, repeats, delayed):
+    items, entries = compose(count, keys, tries > 1, delayed)
     call = next(calls)
     record("publish", call, now(), topic, tries, *entries)
-    return any(perform(call, lambda: client.publish_batch(topic, items)) for _ in range(tries))
+    action = partial(send, client, call, topic, items)
+    is_confirmed = any(perform(call, action) for _ in range(tries))
+    if is_confirmed and repeats:
+        perform(call, action)
+    return is_confirmed
 
 
 def settle(lease, verb, messages, action, call=None):
@@ -100,8 +117,11 @@ def work_on(client, lease, messages, relay_topic):
     first, roll = messages[0], chance.randrange(300)
     if roll == 0:
         return
-    if roll < 9:
-        settle(lease, "extend", [first], lambda: [first.extend(VISIBILITY)])
+    if roll == 1:
+        time.sleep(VISIBILITY * 0.6)
+    # After the sleeps, the extended leases are live on a roll of 1, and their neighbours are not.
+    for message in messages[::3][:4] if roll < 15 else ():
+        settle(lease, "extend", [message], lambda message=message: [message.extend(VISIBILITY)])
     if roll < 3:
         time.sleep(VISIBILITY * roll * 0.6)
     if roll >= 290:
@@ -111,10 +131,10 @@ def work_on(client, lease, messages, relay_topic):
         groups[verdict(message)].append(message)
     for message in groups["reject"]:
         settle(lease, "reject", [message], lambda message=message: [message.reject()])
-    settle(lease, "nack", groups["nack"], lambda: client.nack_messages(groups["nack"], delay=0.02))
-    good = groups["ack"]
+    failed, good = groups["nack"], groups["ack"]
+    settle(lease, "nack", failed, lambda: client.nack_messages(failed, delay=NACK_DELAY))
     if good and relay_topic and one_in(3):
-        items, entries = compose(2, 1, False)
+        items, entries = compose(2, 0)
         call = next(calls)
         record("publish", call, now(), relay_topic, 1, *entries)
         settle(lease, "ack", good, lambda: [client.ack_and_publish(good, relay_topic, items)], call)
@@ -157,8 +177,10 @@ def handle(message):
         settle(lease, "ack", [message], lambda: [message.ack()])
 
 
-def consume_until_end(client, topic, subscription):
+def consume_until_end(client, topic, subscription, key_batch):
     options = {"concurrency": 4, "visibility": VISIBILITY, "backoff": 0.02, "max_backoff": 0.1}
+    if key_batch > 1:
+        options["key_batch"] = key_batch
     consumer = patiently(lambda: client.consume(topic, subscription, handle, **options))
     while not is_ending.is_set():
         if consumer.join(0.2):
@@ -175,11 +197,15 @@ def patiently(action):
             time.sleep(0.2)
 
 
-def read(client, topic, subscription, order, style, relay_topic):
+def subscribe(client, topic, subscription, order):
     options = {"max_attempts": int(os.environ["CHAOS_ATTEMPTS"]), "ordered": order == "ordered"}
     patiently(lambda: client.subscribe(topic, subscription, **options))
+
+
+def read(client, topic, subscription, order, style, relay_topic, key_batch):
+    subscribe(client, topic, subscription, order)
     if style == "consume":
-        consume_until_end(client, topic, subscription)
+        consume_until_end(client, topic, subscription, int(key_batch))
     else:
         lease_until_end(client, topic, subscription, relay_topic)
 
