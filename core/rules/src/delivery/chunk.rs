@@ -117,6 +117,10 @@ impl Chunk {
             && let Ok(index) = rest.try_get_u8()
             && let Some(bytes) = take_sized(&mut rest)
         {
+            // A changed length can end exactly where a later frame begins.
+            if !has_gaps && usize::from(index) != frames.len() && self.ends_in_damage(&frames) {
+                break;
+            }
             // No checksum covers the index, so it is relied on only where it has to be.
             let offset = first + if has_gaps { index.into() } else { frames.len() as u64 };
             if offset > last || frames.pop_if(|(before, _)| *before >= offset).is_some() {
@@ -126,6 +130,11 @@ impl Chunk {
         }
         let is_whole = frames.len() == count;
         (frames, is_whole)
+    }
+
+    fn ends_in_damage(&self, frames: &[(Offset, &[u8])]) -> bool {
+        let read = |bytes| Record::read(self.body.slice_ref(bytes), || MessageId([0; 16]));
+        frames.last().is_some_and(|(_, bytes)| read(bytes).damage().is_some())
     }
 
     /// The same chunk holding only `survivors`, which came from it.
