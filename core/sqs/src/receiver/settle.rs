@@ -82,16 +82,12 @@ impl Receiver {
         let answers = self.perform(&operations, deadline).await;
         let mut ends = vec![Ok(None); entries.len()];
         let inbox = &mut lock(&self.state).inbox;
-        for ((place, (item, operation)), answer) in places.into_iter().zip(operations).zip(answers)
-        {
+        for ((place, (item, _)), answer) in places.into_iter().zip(operations).zip(answers) {
             let Entry { token, action, .. } = entries[place];
             let is_extend = matches!(action, Action::Extend { .. });
             match answer {
                 Ok(Some(end)) if is_extend => {
                     inbox.delivered(token).into_iter().for_each(|item| item.hidden_until = end)
-                }
-                Ok(Some(_)) if matches!(operation, Operation::Hide(_)) => {
-                    drop(inbox.give_up(&item))
                 }
                 Ok(None) => drop(inbox.take_back(token)),
                 // The caller may try again.
@@ -146,6 +142,8 @@ fn plan<'a>(inbox: &mut Inbox, token: Token, action: &'a Action) -> Option<(Item
     };
     inbox.take_back(token);
     if !inbox.is_retried_here(&item) {
+        // Not after SQS has answered: by then a poll may have brought it back with a new line.
+        drop(inbox.give_up(&item));
         return Some((item, Operation::Hide(delay)));
     }
     item.attempt += u32::from(*action != Action::Release);
