@@ -137,8 +137,12 @@ impl<M: Leasable> Scheduler<M> {
 
     fn want(&self) -> Want {
         let (waiting, held_back) = (self.flow.waiting(), self.lines.held_back());
-        let (appetite, follower_room) = (self.flow.appetite(), self.follower_room());
+        let (mut appetite, follower_room) = (self.flow.appetite(), self.follower_room());
         let takes_followers = follower_room > 0;
+        // The stages' speed takes several leases to show, and the key could be lost after each.
+        if takes_followers && appetite > 0 && self.has_few_keys() {
+            appetite = appetite.max(self.ownership.timed_depth(self.flow.now, &self.pace));
+        }
         let room = self.room().min(if takes_followers { follower_room } else { MAX_LEASE });
         // Topping up only once the stock can double keeps leases large.
         let top_up = appetite.saturating_sub(held_back).min(room);
@@ -150,6 +154,10 @@ impl<M: Leasable> Scheduler<M> {
             true => Want { limit: appetite.min(room), takes_followers, extends_lines: false },
             false => Want::default(),
         }
+    }
+
+    fn has_few_keys(&self) -> bool {
+        self.lines.count() > 0 && self.ownership.has_places_for(self.lines.count())
     }
 
     fn lacks_keys(&self) -> bool {
@@ -175,7 +183,7 @@ impl<M: Leasable> Scheduler<M> {
         self.lines.begin_request(depth);
         let mut tails = Vec::new();
         if want.extends_lines {
-            let even_single = self.ownership.is_dry || key_batch > 1;
+            let even_single = self.ownership.is_dry || key_batch > 1 || self.has_few_keys();
             tails = self.lines.tails(self.ownership.most_keys(&self.pace), even_single);
         }
         let depth = if want.takes_followers { depth } else { 1 };

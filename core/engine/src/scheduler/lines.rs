@@ -103,6 +103,10 @@ impl<M: Leasable> Lines<M> {
         self.held_back
     }
 
+    pub fn count(&self) -> usize {
+        self.lines.len()
+    }
+
     pub fn followers(&self) -> impl Iterator<Item = Delivery> {
         self.lines.iter().flat_map(|(_, line)| &line.waiting).map(M::delivery)
     }

@@ -9,6 +9,10 @@ use super::settings::{AckMode, ConsumerSettings};
 /// A lease costs little beside work that takes this long, so such work gets no followers.
 const SLOW: Micros = 2 * SHORTEST_WINDOW;
 
+/// A line that runs out frees its key, which wakes every waiting consumer. So a consumer that has
+/// just taken a key must get deep enough to keep it in a lease or two.
+const FIRST_REACH: usize = 64;
+
 pub struct Ownership {
     key_batch: usize,
     /// The most followers to hold back. The rest of `max_in_flight` is kept for other keys.
@@ -42,7 +46,7 @@ impl Ownership {
             places,
             handling: 0,
             measured_at: None,
-            reach: 1,
+            reach: FIRST_REACH,
             is_shared: false,
             is_dry: false,
         }
@@ -62,8 +66,13 @@ impl Ownership {
         self.handling += (took - self.handling) / weight;
     }
 
-    /// How many messages of one key to hold: as many as take two windows, one after another.
+    /// How many messages of one key to hold.
     pub fn depth(&self, now: Micros, pace: &Pace) -> usize {
+        self.timed_depth(now, pace).max(self.key_batch).min(self.most_followers + 1)
+    }
+
+    /// As many messages as take two windows, one after another.
+    pub fn timed_depth(&self, now: Micros, pace: &Pace) -> usize {
         let span = 2 * pace.window();
         // What was measured before a pause says nothing of the work that comes after it.
         let is_known = self.measured_at.is_some_and(|at| now - at < span);
@@ -71,7 +80,12 @@ impl Ownership {
             true => span / (self.handling + pace.round_trip() / self.key_batch as Micros).max(1),
             false => 1,
         };
-        (timed as usize).min(self.reach).max(self.key_batch).min(self.most_followers + 1)
+        (timed as usize).min(self.reach)
+    }
+
+    /// Whether the workers could have this many keys at once.
+    pub fn has_places_for(&self, keys: usize) -> bool {
+        keys <= self.places
     }
 
     /// How many keys to ask more of. The others lapse, for whoever wants them.

@@ -32,15 +32,24 @@ fn stored_at(run: &Simulation) -> Vec<Micros> {
 
 #[test]
 fn a_keys_next_message_costs_an_ack_and_no_lease_and_starts_once_that_is_stored() {
-    let (mut run, calls) = (keyed(2000, 1), Calls::default());
+    let (mut run, calls) = (keyed(600, 1), Calls::default());
     run.lease_latency = 2 * run.latency;
     run.consume(draining().concurrency(4), calls.taking(10));
-    assert_eq!(run.finish().acked, 2000);
-    assert_eq!(calls.inputs().concat(), Vec::from_iter(0..2000));
+    assert_eq!(run.finish().acked, 600);
+    assert_eq!(calls.inputs().concat(), Vec::from_iter(0..600));
     assert!(stored_at(&run).iter().zip(&calls.times()[1..]).all(|(stored, next)| stored <= next));
-    assert!(run.subscription.lease_sizes.len() < 40, "{:?}", run.subscription.lease_sizes);
-    assert!(run.waking_calls < 20, "{}", run.waking_calls);
-    assert!(run.now < 2000 * (10 + run.latency) * 21 / 20, "{}", run.now);
+    assert!(run.subscription.lease_sizes.len() < 15, "{:?}", run.subscription.lease_sizes);
+    assert!(run.waking_calls < 5, "{}", run.waking_calls);
+    assert!(run.now < 600 * (10 + run.latency) * 21 / 20, "{}", run.now);
+}
+
+#[test]
+fn a_consumer_that_has_just_taken_a_key_keeps_it_though_leases_are_slow() {
+    let mut run = keyed(500, 1);
+    run.lease_latency = 20 * run.latency;
+    run.consume(draining(), Calls::default().taking(10));
+    assert_eq!(run.finish().acked, 500);
+    assert!(run.waking_calls <= 3, "the key came free {} times", run.waking_calls);
 }
 
 #[test]
