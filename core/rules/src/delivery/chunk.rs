@@ -14,19 +14,26 @@ use crate::{Error, Outgoing, Result};
 const CHUNK_MESSAGES: u32 = 128;
 /// Bounds what leasing one message reads. A larger message has a chunk to itself.
 const CHUNK_BYTES: usize = 64 << 10;
+/// The same for messages whose delays differ, which are leased at different times.
+const MIXED_CHUNK_BYTES: usize = 2 << 10;
 const FRAME: usize = 5;
 
 /// Packs messages into as few chunks as hold them.
 pub fn pack<'a>(items: impl Iterator<Item = (MessageId, &'a Outgoing)> + Clone) -> Vec<NewChunk> {
     let mut unpacked: usize = items.clone().map(|(_, item)| FRAME + parts(item).size()).sum();
     let mut chunks: Vec<(u32, Vec<u8>)> = Vec::new();
+    // The delay of the last chunk's messages, if they share one.
+    let mut shared_delay = None;
     for (id, item) in items {
         let size = FRAME + parts(item).size();
+        shared_delay = shared_delay.filter(|&delay| delay == item.delay);
+        let most_bytes = if shared_delay.is_some() { CHUNK_BYTES } else { MIXED_CHUNK_BYTES };
         let fits = |(count, body): &(u32, Vec<u8>)| {
-            *count < CHUNK_MESSAGES && body.len() + size <= CHUNK_BYTES
+            *count < CHUNK_MESSAGES && body.len() + size <= most_bytes
         };
         if !chunks.last().is_some_and(fits) {
             chunks.push((0, Vec::with_capacity(unpacked.min(CHUNK_BYTES).max(size))));
+            shared_delay = Some(item.delay);
         }
         let (count, body) = chunks.last_mut().expect("a chunk was just made");
         parts(item).put_framed(body, *count as u8, id);
@@ -160,6 +167,14 @@ mod tests {
         let mut messages = Vec::new();
         chunk.unpack(|_| true, &mut messages);
         messages
+    }
+
+    #[test]
+    fn a_message_with_a_delay_of_its_own_has_few_neighbours() {
+        let item = |number| Outgoing::new(vec![0; 256]).delay(Duration::from_secs(number));
+        let items: Vec<_> = (0..200).map(|number| item(u64::from(number == 50))).collect();
+        let chunks = pack(std::iter::repeat(MessageId([1; 16])).zip(&items));
+        assert_eq!(chunks.iter().map(|chunk| chunk.count).collect::<Vec<_>>(), [50, 6, 128, 16]);
     }
 
     #[test]
