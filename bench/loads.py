@@ -1,6 +1,7 @@
 """Loads that run on Ackline for a set time, in one process or many, and check what they did."""
 
 import logging
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -76,6 +77,7 @@ def fill(target: Target, messages: int, keys: int = 0) -> None:
 def consume_for_a_while(target: Target, shape: Consuming) -> tuple[float, Finished]:
     logging.getLogger("ackline").disabled = True
     finished: Finished = []
+    drained = threading.Event()
 
     def handle(message: ackline.Message) -> None:
         if shape.handler_seconds:
@@ -83,6 +85,8 @@ def consume_for_a_while(target: Target, shape: Consuming) -> tuple[float, Finish
         if shape.failing and message.offset % shape.failing == 0 and message.attempt == 1:
             raise RuntimeError("it fails once")
         finished.append((message.offset, time.monotonic()))
+        if len(finished) == shape.backlog:
+            drained.set()
 
     options: dict[str, Any] = {"concurrency": shape.concurrency, "backoff": 0}
     if shape.key_batch > 1:
@@ -91,7 +95,7 @@ def consume_for_a_while(target: Target, shape: Consuming) -> tuple[float, Finish
         shared["barrier"].wait(60)
         began = time.monotonic()
         consumer = client.consume(TOPIC, GROUP, handle, **options)
-        consumer.join(shape.warm_up + target.seconds)
+        drained.wait(shape.warm_up + target.seconds)
         # The run is over, and workers that are stuck on each other would use the whole 30 s.
         consumer.stop(timeout=1)
     return began, finished
@@ -121,7 +125,7 @@ def consume_rate(shape: Consuming, target: Target) -> float:
 
 def streams_reader_rate(target: Target) -> float:
     """A lone reader keeps order too, and with batches of 100 a crash repeats as many."""
-    backlog = int(target.seconds * 100_000)
+    backlog = int(target.seconds * 10_000)
     finished: list[float] = []
     with fresh_queue(Contender("Redis Streams", Streams), "redis") as (stream, _):
         stream.publish_batches(chunks([PAYLOAD] * backlog, 1000))

@@ -12,7 +12,8 @@ from tables import Job, verdict
 WORKERS = (1, 4, 16, 50)
 CONCURRENCY = 10
 HANDLER_SECONDS = 0.01
-WARM_UP_SECONDS = 0.5
+# Each worker opens connections and starts threads, and all share the machine.
+WARM_UP_SECONDS = {1: 0.5, 4: 0.5, 16: 1.5, 50: 3.5}
 SECONDS = 1
 KEYS = 1000
 ONE_IN_FIVE = 5
@@ -36,9 +37,10 @@ def jobs(settings: Settings) -> Iterator[Job]:
 
 def table_row(settings: Settings, store: str, is_far: bool, keys: int, failing: int) -> list[str]:
     def rate(workers: int) -> float:
+        warm_up = WARM_UP_SECONDS[workers]
         with fresh_target(settings, store, is_far, SECONDS) as target:
             # As many as the handlers could finish if nothing else took any time.
-            most = workers * CONCURRENCY / HANDLER_SECONDS * (WARM_UP_SECONDS + target.seconds)
+            most = workers * CONCURRENCY / HANDLER_SECONDS * (warm_up + target.seconds)
             shape = Consuming(
                 backlog=int(most) + KEYS,
                 keys=keys,
@@ -46,7 +48,7 @@ def table_row(settings: Settings, store: str, is_far: bool, keys: int, failing: 
                 processes=workers,
                 concurrency=CONCURRENCY,
                 handler_seconds=HANDLER_SECONDS,
-                warm_up=WARM_UP_SECONDS,
+                warm_up=warm_up,
             )
             return consume_rate(shape, target)
 

@@ -43,11 +43,13 @@ def publishing(word: str, work: str, goal: float, option: str, size: int = 1) ->
 
 
 FAST = Consuming(backlog=200_000)
-CREW = Consuming(backlog=40_000, processes=16, concurrency=10, handler_seconds=0.01, warm_up=0.5)
+# Long enough to drain it, so that a row pays for no work on messages that it never reaches.
+DRAINING = 10
+CREW = Consuming(backlog=70_000, processes=16, concurrency=10, handler_seconds=0.01, warm_up=2)
 ONE_KEY = Consuming(backlog=20_000, keys=1)
 KEY_BATCHES = consuming(FAST, keys=1, key_batch=BATCH)
 ROWS = (
-    Row("many-keys", "`consume`, 1,000 keys", consuming(FAST, keys=1000), consuming(FAST), 0.4),
+    Row("many-keys", "`consume`, 1,000 keys", consuming(FAST, keys=1000), consuming(FAST), 0.4, seconds=DRAINING),
     Row(
         "one-key",
         "`consume`, one key, against single acks",
@@ -55,16 +57,17 @@ ROWS = (
         single_ack_rate,
         0.7,
     ),
-    Row("key-batch", "`consume`, one key, `key_batch=100`", KEY_BATCHES, consuming(FAST), 0.25),
+    Row("key-batch", "`consume`, one key, `key_batch=100`", KEY_BATCHES, consuming(FAST), 0.25, seconds=DRAINING),
     Row(
         "key-batch-streams",
         "`key_batch=100`, against one Redis Streams reader",
         KEY_BATCHES,
         streams_reader_rate,
         1,
+        seconds=DRAINING,
         stores=("redis",),
     ),
-    Row("failures", "`consume`, 5% fail once", consuming(FAST, failing=20), consuming(FAST), 0.6),
+    Row("failures", "`consume`, 5% fail once", consuming(FAST, failing=20), consuming(FAST), 0.6, seconds=DRAINING),
     publishing("dedup-one", "One publish with `dedup_id`", 0.8, "dedup_id"),
     publishing("delay-one", "One publish with a delay", 0.8, "delay"),
     publishing("dedup-batch", "100 with `dedup_id`s", 0.4, "dedup_id", BATCH),
@@ -101,8 +104,8 @@ ROWS = (
     Row(
         "waiting-workers",
         "50 workers on one key, against one",
-        consuming(ONE_KEY, backlog=60_000, processes=50, warm_up=0.5),
-        consuming(ONE_KEY, backlog=60_000, warm_up=0.5),
+        consuming(ONE_KEY, backlog=100_000, processes=50, warm_up=3),
+        consuming(ONE_KEY, backlog=100_000, warm_up=1),
         0.7,
     ),
 )

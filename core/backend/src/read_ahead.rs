@@ -16,6 +16,8 @@ pub const FEW_PAIRS: usize = 256;
 pub const FEW_BYTES: usize = 512 << 10;
 /// About how much of the log at its cursor a lease gets, not knowing whether it will need any.
 pub const LOG_AHEAD_BYTES: usize = 1 << 20;
+/// The rules go through all of a whole topic's subscriptions, so this many come at once.
+pub const SNAPSHOTS_AT_ONCE: usize = 64;
 
 /// Part of one subscription. Each method answers as its namesake in
 /// [`View`](ackline_rules::delivery::view::View) does, or with `None` if only the server can tell.

@@ -67,6 +67,17 @@ pub trait Store: Send + Sync + 'static {
         deadline: &Deadline,
         look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
     ) -> Result<()> {
+        self.inspect_in_transaction(topic, subscription, deadline, look)
+    }
+
+    /// For a store that has no cheaper way, or that finds that it does not do.
+    fn inspect_in_transaction(
+        &self,
+        topic: &str,
+        subscription: &str,
+        deadline: &Deadline,
+        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
+    ) -> Result<()> {
         let scopes = [Scope::Subscription { topic, subscription }];
         let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
         self.transact(&scopes, Write::Repeatable, deadline, &mut decide)
@@ -135,6 +146,8 @@ pub enum Scope<'a> {
     /// The topic, its log and all of its subscriptions. Appends that come in between are no
     /// conflict unless this one appends too, or creates or deletes the topic.
     Whole { topic: &'a str },
+    /// Only reading the topic's row and log, which others may change meanwhile. It holds nobody up.
+    Topic { topic: &'a str },
     /// The topic's row and keyspace, and appending. It may create the topic.
     Log { topic: &'a str },
     /// One subscription that already exists, and reading the topic's row and log. Appends that
@@ -172,6 +185,9 @@ pub struct Claim<'a> {
     pub holder: &'a str,
     /// The client knows that nothing is past the topic's `max_age`.
     pub checked_max_age: bool,
+    /// The rules had nothing for this lease a moment ago, and it will look again. So rather than
+    /// queue behind other leases, it may answer [`Claimed::Nothing`] with a time that is near.
+    pub gives_way: bool,
 }
 
 #[derive(Debug)]

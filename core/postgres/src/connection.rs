@@ -1,5 +1,6 @@
 //! One blocking connection.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -128,28 +129,21 @@ impl Connection {
     }
 
     /// Sends all, then reads each one's rows.
+    ///
+    /// A call is prepared along with its first use. That costs no round trip, which would hold
+    /// others up if the transaction has locks.
     pub fn pipeline(&mut self, statements: &[Statement]) -> Attempt<Vec<Vec<Row>>> {
-        for statement in statements {
-            if self.is_direct && statement.is_worth_preparing(&self.prepared) {
-                self.exchange(async |client, prepared| statement.prepare(client, prepared).await)
-                    .map_err(PgFailure::harmless)?;
-            }
-        }
+        let is_direct = self.is_direct;
         self.exchange(async |client, prepared| {
-            let mut waiting = Vec::with_capacity(statements.len());
-            for statement in statements {
-                // The first poll queues it. One that cannot be queued must stop a later COMMIT.
-                let mut reply = Box::pin(statement.send(client, prepared));
-                let early = poll_once(&mut reply).await.transpose()?;
-                waiting.push((early, reply));
-            }
-            let mut answers = Vec::with_capacity(waiting.len());
-            for (early, reply) in waiting {
-                answers.push(match early {
-                    Some(rows) => rows,
-                    None => reply.await?,
-                });
-            }
+            let mut new: Vec<_> = statements
+                .iter()
+                .filter(|it| is_direct && it.is_worth_preparing(prepared))
+                .collect();
+            new.dedup_by(|a, b| a.is_like(b));
+            let preparing = send_all(new.iter().map(|it| it.prepare(client))).await?;
+            let running = send_all(statements.iter().map(|it| it.send(client, prepared))).await?;
+            let (ready, answers) = (read_all(preparing).await?, read_all(running).await?);
+            prepared.extend(ready);
             Ok(answers)
         })
     }
@@ -216,6 +210,33 @@ impl Drop for Connection {
             self.listen(async { drop(socket.await) }, GRACE);
         }
     }
+}
+
+/// A request that is on its way, with its answer if that has come.
+type Sent<T, F> = (Option<T>, Pin<Box<F>>);
+
+/// The first poll queues a request. One that cannot be queued must stop a later COMMIT.
+async fn send_all<T, E, F: Future<Output = Result<T, E>>>(
+    requests: impl Iterator<Item = F>,
+) -> Result<Vec<Sent<T, F>>, E> {
+    let mut sent = Vec::new();
+    for mut request in requests.map(Box::pin) {
+        sent.push((poll_once(&mut request).await.transpose()?, request));
+    }
+    Ok(sent)
+}
+
+async fn read_all<T, E, F: Future<Output = Result<T, E>>>(
+    sent: Vec<Sent<T, F>>,
+) -> Result<Vec<T>, E> {
+    let mut answers = Vec::with_capacity(sent.len());
+    for (early, request) in sent {
+        answers.push(match early {
+            Some(answer) => answer,
+            None => request.await?,
+        });
+    }
+    Ok(answers)
 }
 
 /// The server counts timeouts in milliseconds, in 32 bits, and takes 0 for none.

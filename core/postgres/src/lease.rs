@@ -12,13 +12,14 @@ use crate::statement::{
     Statement, bigint, bytes, chunks, column, offset, only, optional_bytes, outline,
 };
 use crate::transaction::roll_back;
-use crate::view::PostgresView;
+use crate::view::{Locks, PostgresView};
 use crate::writes::change_subscription;
 use ackline_backend::read_ahead::{FEW_RUNS, LogAhead};
 use ackline_backend::{Claim, Claimed, Deadline, DecideLease, Keeps, Write};
 use ackline_rules::delivery::rows::{Chunk, Offset};
 use ackline_rules::delivery::view::SubscriptionChanges;
-use ackline_rules::{Error, Result};
+use ackline_rules::time::Micros;
+use ackline_rules::{Error, ErrorCode, Result};
 
 // The columns of `claim`'s answer that follow the chunk's outline.
 const BODY: usize = 4;
@@ -28,6 +29,9 @@ const NEXT_DUE: usize = 7;
 const START: usize = 8;
 const TOPIC_ID: usize = 9;
 const SNAPSHOT: usize = 10;
+
+/// After giving way. A lease that has to again and again holds off for longer.
+const LOOK_AGAIN_IN: Micros = 2000;
 
 struct Lease<'a> {
     store: &'a PostgresStore,
@@ -51,12 +55,14 @@ impl PostgresStore {
         decide: &mut DecideLease,
     ) -> Result<Claimed> {
         let contention = &self.local().contention;
-        let mut lease =
-            Lease { store: self, claim, keeps: contention.advice(claim), minds_staged: true };
+        // Without the lock, a lease that is to give way would queue for it at its commit.
+        let keeps = if claim.gives_way { Keeps::Cursor } else { contention.advice(claim) };
+        let mut lease = Lease { store: self, claim, keeps, minds_staged: true };
         loop {
+            let kept = lease.keeps;
             match self.run(&deadline, |connection| lease.attempt(connection, decide))? {
                 LeaseEnd::Done(claimed) => return Ok(claimed),
-                LeaseEnd::Conflict => lease.keeps = contention.note_conflict(claim, lease.keeps),
+                LeaseEnd::Conflict => lease.keeps = contention.note_conflict(claim, kept),
                 LeaseEnd::Staged => {
                     self.promote(claim.topic, &mut deadline)?;
                     // What is staged from here on came after this call began.
@@ -68,7 +74,11 @@ impl PostgresStore {
 }
 
 impl<'a> Lease<'a> {
-    fn attempt(&self, connection: &mut Connection, decide: &mut DecideLease) -> Attempt<LeaseEnd> {
+    fn attempt(
+        &mut self,
+        connection: &mut Connection,
+        decide: &mut DecideLease,
+    ) -> Attempt<LeaseEnd> {
         let local = self.store.local();
         let cached = local.chunks.get(self.claim);
         let call = self.claim_call(connection, cached.as_ref())?;
@@ -86,6 +96,7 @@ impl<'a> Lease<'a> {
         }
         Ok(match outcome {
             "staged" => LeaseEnd::Staged,
+            "busy" => LeaseEnd::Done(Claimed::Nothing { now: 0, next_due: LOOK_AGAIN_IN }),
             "nothing" => {
                 let (now, next_due) = (column(row, NOW)?, column(row, NEXT_DUE)?);
                 LeaseEnd::Done(Claimed::Nothing { now, next_due })
@@ -131,6 +142,7 @@ impl<'a> Lease<'a> {
             .named("_checked_max_age", claim.checked_max_age)
             .named("_mind_staged", self.minds_staged)
             .named("_keeps", keeps)
+            .named("_gives_way", claim.gives_way)
             .named("_has", cached.map(Cached::identity).unwrap_or_default()))
     }
 
@@ -160,7 +172,7 @@ impl<'a> Lease<'a> {
     }
 
     fn follow_rules(
-        &self,
+        &mut self,
         connection: &mut Connection,
         snapshot: Snapshot,
         log: LogAhead,
@@ -169,10 +181,25 @@ impl<'a> Lease<'a> {
         let Claim { topic, subscription, .. } = *self.claim;
         let seen = Seen::of_one(topic, subscription, snapshot);
         let mut view = PostgresView::new(self.store, connection, seen);
-        (view.log_ahead, view.is_locked) = (log, self.keeps != Keeps::Nothing);
+        view.log_ahead = log;
+        if self.keeps == Keeps::Nothing {
+            view.locks = Locks::FromFirstRead;
+        }
         let decision = decide(&mut view);
-        let Some(seen) = view.finish()? else { return Ok(LeaseEnd::Conflict) };
-        let (changes, unread) = decision.inspect_err(|_| self.unlock(connection))?;
+        if self.keeps == Keeps::Nothing && view.locks == Locks::Held {
+            self.keeps = Keeps::Cursor;
+        }
+        let Some(seen) = view.finish()? else {
+            self.unlock(connection);
+            return Ok(LeaseEnd::Conflict);
+        };
+        let (changes, unread) = match decision.inspect_err(|_| self.unlock(connection)) {
+            // What looks like damage may be a message that was acked and cleaned up meanwhile.
+            Err(error) if error.code() == ErrorCode::Storage && self.keeps == Keeps::Nothing => {
+                return Ok(LeaseEnd::Conflict);
+            }
+            decision => decision?,
+        };
         let own = changes.first().and_then(|it| Some((it.subscriptions.first()?, it.wake)));
         let Some((changes, wake)) = own else {
             self.unlock(connection);

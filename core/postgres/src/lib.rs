@@ -41,7 +41,7 @@ use ackline_backend::{
 use ackline_rules::Result;
 use ackline_rules::delivery::format;
 use ackline_rules::delivery::rows::Append;
-use ackline_rules::delivery::view::{Changes, View};
+use ackline_rules::delivery::view::View;
 use ackline_rules::time::Micros;
 use tokio_postgres::Row;
 
@@ -228,12 +228,10 @@ impl Store for PostgresStore {
         deadline: &Deadline,
         look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
     ) -> Result<()> {
-        if self.try_to_inspect(topic, subscription, deadline, look)? {
-            return Ok(());
+        match self.try_to_inspect(topic, subscription, deadline, look)? {
+            true => Ok(()),
+            false => self.inspect_in_transaction(topic, subscription, deadline, look),
         }
-        let scopes = [Scope::Subscription { topic, subscription }];
-        let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
-        self.transact(&scopes, Write::Repeatable, deadline, &mut decide)
     }
 
     fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {

@@ -122,6 +122,7 @@ impl Schema {
         connection.renew_deadline();
         let source = FUNCTIONS.concat().replace("\nCREATE ", "\nCREATE OR REPLACE ");
         self.install_functions(connection, &source)?;
+        connection.script(&self.expand(include_str!("sql/migrations/rights.sql")))?;
         Ok((*format < FORMAT).then_some(*format as u32))
     }
 

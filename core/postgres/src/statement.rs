@@ -67,14 +67,17 @@ impl<'a> Statement<'a> {
         self.is_call && !prepared.contains_key(&self.text)
     }
 
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+
+    /// Answers with an item for [`Prepared`].
     pub async fn prepare(
         &self,
         client: &Client,
-        prepared: &mut Prepared,
-    ) -> Result<(), tokio_postgres::Error> {
+    ) -> Result<(String, tokio_postgres::Statement), tokio_postgres::Error> {
         let types: Vec<_> = self.arguments.iter().map(|(_, kind)| kind.clone()).collect();
-        prepared.insert(self.text.clone(), client.prepare_typed(&self.full_text(), &types).await?);
-        Ok(())
+        Ok((self.text.clone(), client.prepare_typed(&self.full_text(), &types).await?))
     }
 
     pub async fn send(

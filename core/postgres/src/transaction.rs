@@ -8,7 +8,7 @@ use crate::failure::{Attempt, PgFailure};
 use crate::seen::Seen;
 use crate::snapshot::{Snapshot, Subscription};
 use crate::statement::{Statement, bytes, column, only};
-use crate::view::PostgresView;
+use crate::view::{Locks, PostgresView};
 use crate::writes::Writes;
 use ackline_backend::read_ahead::{FEW_RUNS, RUNS_TO_COUNT};
 use ackline_backend::{Deadline, Decide, Scope, Write};
@@ -82,7 +82,7 @@ impl PostgresStore {
             }
             let seen = Seen::of_one(topic, subscription, snapshot);
             let mut view = PostgresView::new(self, connection, seen);
-            view.is_locked = false;
+            view.locks = Locks::ForEachRead;
             let outcome = look(&mut view);
             Ok(view.finish()?.map(|_| outcome).transpose()?.is_some())
         })
@@ -211,6 +211,7 @@ fn group_by_topic<'a>(scopes: &[Scope<'a>]) -> TopicScopes<'a> {
     for &scope in scopes {
         match scope {
             Scope::Whole { topic } => by_topic.entry(topic).or_default().whole = true,
+            Scope::Topic { topic } => _ = by_topic.entry(topic).or_default(),
             Scope::Log { topic } => by_topic.entry(topic).or_default().log = true,
             Scope::Subscription { topic, subscription } => {
                 by_topic.entry(topic).or_default().subscriptions.insert(subscription);

@@ -7,7 +7,7 @@ use tokio_postgres::Row;
 
 use crate::PostgresStore;
 use crate::append::message_ids;
-use crate::connection::Connection;
+use crate::connection::{BEGIN, Connection};
 use crate::failure::{Attempt, PgFailure};
 use crate::schema::Schema;
 use crate::seen::{Seen, out_of_scope};
@@ -15,7 +15,7 @@ use crate::snapshot::{Packed, Snapshot, Subscription};
 use crate::statement::{Statement, bigint, bytes, chunks, column, only, optional_bytes, outline};
 use crate::values::Uuid;
 use ackline_backend::Write;
-use ackline_backend::read_ahead::{FEW_RUNS, LogAhead, ReadAhead};
+use ackline_backend::read_ahead::{FEW_RUNS, LogAhead, ReadAhead, SNAPSHOTS_AT_ONCE};
 use ackline_rules::delivery::rows::{
     Chunk, Keyspace, Note, Offset, Outline, Outside, Pair, Run, SubscriptionRow, Token, TopicRow,
 };
@@ -23,8 +23,15 @@ use ackline_rules::delivery::view::{Scan, View};
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, MessageId, Result};
 
-/// The rules go through all of a whole topic's subscriptions, so this many come at once.
-const SNAPSHOTS_AT_ONCE: usize = 64;
+/// A view without locks is of one subscription. A read takes a lease's locks, and confirms that the
+/// snapshot still holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Locks {
+    Held,
+    /// It keeps them, because work that needs more than the snapshot is too long to risk.
+    FromFirstRead,
+    ForEachRead,
+}
 
 pub struct PostgresView<'a> {
     store: &'a PostgresStore,
@@ -32,8 +39,7 @@ pub struct PostgresView<'a> {
     connection: &'a mut Connection,
     seen: Seen,
     pub log_ahead: LogAhead,
-    /// Otherwise it is of one subscription, and each read confirms that that has not changed.
-    pub is_locked: bool,
+    pub locks: Locks,
     is_outdated: bool,
     failure: Option<PgFailure>,
 }
@@ -46,7 +52,7 @@ impl<'a> PostgresView<'a> {
             connection,
             seen,
             log_ahead: LogAhead::default(),
-            is_locked: true,
+            locks: Locks::Held,
             is_outdated: false,
             failure: None,
         }
@@ -61,9 +67,9 @@ impl<'a> PostgresView<'a> {
     }
 
     fn fetch(&mut self, statement: Statement) -> Result<Vec<Row>> {
-        let answer = match self.is_locked {
-            true => self.connection.query(statement),
-            false => self.fetch_confirmed(statement),
+        let answer = match self.locks {
+            Locks::Held => self.connection.query(statement),
+            _ => self.fetch_confirmed(statement),
         };
         let rows = answer.map_err(|failure| self.fail(failure))?;
         if self.is_outdated {
@@ -78,7 +84,14 @@ impl<'a> PostgresView<'a> {
         let confirm = self.schema.scalar_call("confirm");
         let confirm = self.store.with_settings(self.connection, confirm, Write::Repeatable)?;
         let confirm = self.seen.confirm(confirm, topic, name, false, None)?;
-        let mut answers = self.connection.commit_all(vec![confirm, statement])?;
+        let mut answers = if self.locks == Locks::FromFirstRead {
+            self.locks = Locks::Held;
+            let limit = self.schema.scalar_call("limit_idling");
+            let calls = [Statement::new(BEGIN), confirm, statement, limit];
+            self.connection.pipeline(&calls)?.split_off(1)
+        } else {
+            self.connection.commit_all(vec![confirm, statement])?
+        };
         self.is_outdated |= !column::<bool>(only(&answers[0])?, 0)?;
         Ok(answers.remove(1))
     }
@@ -180,7 +193,8 @@ impl View for PostgresView<'_> {
     }
 
     fn first_uses(&mut self, topic: &str, dedup_ids: &[&str]) -> Result<Vec<Option<MessageId>>> {
-        let call = self.schema.scalar_call("first_uses").arg(topic).arg(self.seen.now);
+        let window = self.topic(topic)?.ok_or_else(out_of_scope)?.dedup_window;
+        let call = self.schema.scalar_call("first_uses").arg(self.seen.now - window);
         let call = call.each(dedup_ids, |dedup_id| Uuid::of_dedup_id(topic, dedup_id));
         column(only(&self.fetch(call)?)?, 0).map(message_ids)
     }

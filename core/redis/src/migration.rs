@@ -12,9 +12,9 @@ use crate::reply::{Reply, decimal};
 use crate::script::{self, Inputs};
 use crate::{RedisStore, dedup};
 use ackline_backend::{Deadline, Store};
-use ackline_rules::Result;
 use ackline_rules::delivery::format1;
 use ackline_rules::delivery::rows::Keyspace;
+use ackline_rules::{ErrorCode, Result};
 
 /// How many `dedup_id`s one step moves.
 const STEP: usize = 1000;
@@ -22,7 +22,13 @@ const STEP: usize = 1000;
 /// The prefix's own number comes last, so that a client that is killed leaves the rest to the next.
 pub fn migrate_all(store: &RedisStore, deadline: &Deadline) -> Result<()> {
     for topic in store.topic_names(deadline)? {
-        migrate_topic(store, &topic, &deadline.renewed())?;
+        match migrate_topic(store, &topic, &deadline.renewed()) {
+            // Damage is to fail the calls on its own topic, and no others.
+            Err(error) if error.code() == ErrorCode::Storage => {
+                tracing::warn!("cannot migrate topic {topic:?}: {error}");
+            }
+            outcome => outcome?,
+        }
     }
     let key = store.keys.format();
     store.local().servers.run(&key, &deadline.renewed(), |connection| {

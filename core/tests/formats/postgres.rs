@@ -170,6 +170,8 @@ fn a_role_that_may_not_migrate_is_told_the_command_and_keeps_its_grants() {
     let ((database, _), role) = (restored::<Database>(1), servers::fresh_name());
     database.sql(&format!(
         "CREATE ROLE {role} LOGIN PASSWORD 'pw'; GRANT USAGE ON SCHEMA ackline TO {role};
+         ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
+         GRANT EXECUTE ON FUNCTION ackline.new_id() TO {role};
          GRANT ALL ON ALL TABLES IN SCHEMA ackline TO {role};
          GRANT ALL ON ALL SEQUENCES IN SCHEMA ackline TO {role};
          GRANT EXECUTE ON FUNCTION ackline.publish(text, text, text, jsonb) TO {role}"

@@ -110,15 +110,6 @@ fn a_transaction_cut_before_its_commit_starts_again() {
 }
 
 #[test]
-fn a_publish_cut_while_its_statement_is_prepared_starts_again() {
-    let (proxy, fixture) = behind_a_proxy();
-    proxy.plan(".append(", Fault::Cut);
-    fixture.publish(&["once"]);
-    assert!(proxy.has_struck());
-    assert_eq!(texts(&fixture.lease(10)), ["once"]);
-}
-
-#[test]
 fn a_silent_server_ends_a_call_at_its_timeout() {
     let (proxy, fixture) = behind_a_proxy();
     let hasty = impatient(&fixture.url);

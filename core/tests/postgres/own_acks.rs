@@ -188,6 +188,18 @@ fn acks_that_outlive_their_subscription_are_swept_up() {
 }
 
 #[test]
+fn an_open_ack_holds_back_no_other_message_of_its_lease() {
+    let fixture = Fixture::new();
+    fixture.publish(&["x"; 64]);
+    fixture.client.nack_messages(fixture.lease(8), NackOptions::new()).unwrap();
+    let (messages, sql) = (fixture.lease(64), fixture.sql());
+    let (retries, fresh): (Vec<_>, Vec<_>) = messages.iter().partition(|it| it.attempt() == 2);
+    sql.run("BEGIN");
+    retries.iter().for_each(|message| assert_eq!(sql.ack(message), Ok(())));
+    assert_eq!(fixture.client.ack_messages(fresh).unwrap(), [true; 56]);
+}
+
+#[test]
 fn text_that_is_no_receipt_is_refused() {
     let sql = Fixture::new().sql();
     for text in [

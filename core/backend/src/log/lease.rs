@@ -13,7 +13,7 @@ use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::limits::{CALL_BYTES, READ_BYTES};
 use ackline_rules::receipt::Address;
-use ackline_rules::time::{CENTURY, duration};
+use ackline_rules::time::{CENTURY, SECOND, duration};
 use ackline_rules::{Error, Result};
 
 use super::hold_off::HoldOff;
@@ -35,6 +35,7 @@ pub struct LogLease {
     request: LeaseRequest,
     give_up_at: Instant,
     has_looked: bool,
+    gives_way: bool,
     listener: Option<Listener>,
     hold_off: HoldOff,
 }
@@ -57,13 +58,14 @@ impl LogLease {
             request,
             give_up_at,
             has_looked,
+            gives_way: false,
             listener,
             hold_off,
         }
     }
 
-    fn take(&self, deadline: &Deadline) -> Result<LeaseResult> {
-        let topic = &self.address.topic;
+    fn take(&mut self, deadline: &Deadline) -> Result<LeaseResult> {
+        let Address { topic, .. } = &*self.address.clone();
         let mut checked_max_age = self.upkeep.check_max_age(topic, deadline)?;
         loop {
             if let Some(result) = self.take_once(checked_max_age, deadline)? {
@@ -75,7 +77,11 @@ impl LogLease {
     }
 
     /// `None`, with nothing leased, if the topic has a `max_age` that has not been checked.
-    fn take_once(&self, checked_max_age: bool, deadline: &Deadline) -> Result<Option<LeaseResult>> {
+    fn take_once(
+        &mut self,
+        checked_max_age: bool,
+        deadline: &Deadline,
+    ) -> Result<Option<LeaseResult>> {
         let LeaseRequest { limit, visibility, is_busy, ref followers, .. } = self.request;
         let Address { topic, subscription } = &*self.address;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
@@ -90,6 +96,7 @@ impl LogLease {
             token,
             holder,
             checked_max_age,
+            gives_way: self.gives_way && Instant::now() < self.give_up_at,
         };
         let mut decided = None;
         let mut decide = |view: &mut dyn View| {
@@ -103,10 +110,12 @@ impl LogLease {
         };
         Ok(match self.store.lease(&claim, deadline, &mut decide)? {
             Claimed::Decided { chunks } => {
+                self.gives_way = decided.as_ref().is_some_and(|it| it.next_due > it.now);
                 decided.iter_mut().try_for_each(|result| result.complete(&chunks))?;
                 decided
             }
             Claimed::Nothing { now, next_due } => {
+                self.gives_way &= next_due - now < SECOND;
                 Some(LeaseResult { now, next_due, ..LeaseResult::default() })
             }
             Claimed::Run { now, first, count, chunks } => {
@@ -160,7 +169,7 @@ fn members_of_run(token: Token, offsets: Range<Offset>, chunks: &[Chunk]) -> Res
 
 impl LeaseCall for LogLease {
     fn look(&mut self, deadline: &Deadline) -> Result<Look> {
-        let topic = &self.address.topic;
+        let Address { topic, .. } = &*self.address.clone();
         // A busy topic never needs a notifier, so the first look only uses one that exists.
         self.listener = match (self.request.wait.is_zero(), self.has_looked) {
             (true, _) => None,

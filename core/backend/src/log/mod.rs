@@ -145,7 +145,7 @@ impl Backend for LogBackend {
         in_steps(deadline, |deadline| {
             let Some(topic) = &names.pop() else { return Ok(Some(())) };
             let info =
-                self.store.decide(Scope::Log { topic }, Write::Repeatable, deadline, |view| {
+                self.store.decide(Scope::Topic { topic }, Write::Repeatable, deadline, |view| {
                     Ok((Changes::new(), Topic::find(view, topic)?.map(|topic| topic.info())))
                 })?;
             topics.extend(info);
@@ -155,7 +155,7 @@ impl Backend for LogBackend {
     }
 
     fn next_offset(&self, topic: &str, deadline: &Deadline) -> Result<Option<u64>> {
-        self.store.decide(Scope::Log { topic }, Write::Repeatable, deadline, |view| {
+        self.store.decide(Scope::Topic { topic }, Write::Repeatable, deadline, |view| {
             Ok((Changes::new(), Some(Topic::require(view, topic)?.info().next_offset)))
         })
     }
@@ -224,7 +224,12 @@ impl Backend for LogBackend {
     }
 
     fn subscription(&self, address: &Address, deadline: &Deadline) -> Result<SubscriptionInfo> {
-        self.store.with_ledger(address, Write::Repeatable, deadline, |ledger| Ok(ledger.info()))
+        let (Address { topic, subscription }, mut info) = (address, None);
+        self.store.inspect(topic, subscription, deadline, &mut |view| {
+            info = Some(Ledger::open(view, topic, subscription)?.info());
+            Ok(())
+        })?;
+        Ok(info.expect("an inspection that succeeds has looked"))
     }
 
     fn set_paused(&self, address: &Address, paused: bool, deadline: &Deadline) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Settling: the store clears deliveries from their runs, and the rules see to any that are in none.
 
 use ackline_rules::delivery::notes;
-use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::rows::{Delivery, RunSettlement};
 use ackline_rules::delivery::settle::{Action, Settlements};
 use ackline_rules::limits::CALL_MESSAGES;
 use ackline_rules::receipt::Address;
@@ -10,7 +10,13 @@ use ackline_rules::{ErrorCode, Result};
 use super::transaction::partly_applied;
 use crate::backend::{Settled, Settlement};
 use crate::deadline::Deadline;
+use crate::process;
 use crate::store::{Found, Settle, Store, Write};
+
+/// How much a subscription's notes come to, on average, before a settling call applies them.
+const MEAN_NOTE_BYTES: u64 = 8 << 20;
+/// A note also has its run's members.
+const NOTE_OVERHEAD: usize = 1 << 10;
 
 /// One answer for each call, in one commit for every [`CALL_MESSAGES`] deliveries.
 pub fn settle(
@@ -32,6 +38,14 @@ pub fn settle(
     }
     let mut settled = settled.into_iter();
     calls.iter().map(|call| Ok(settled.by_ref().take(call.deliveries.len()).collect())).collect()
+}
+
+/// Leases apply notes, but a worker may settle a great many without leasing. Leaving it to chance
+/// bounds them without a count, however many processes leave them.
+fn is_time_to_apply_notes(runs: &[RunSettlement]) -> bool {
+    let notes = runs.iter().filter_map(|run| run.note.as_ref());
+    let bytes: usize = notes.map(|body| body.len() + NOTE_OVERHEAD).sum();
+    bytes > 0 && (process::random() % MEAN_NOTE_BYTES) < bytes as u64
 }
 
 fn batches(calls: &[Settlement]) -> Vec<Vec<(&Action, &[Delivery])>> {
@@ -63,6 +77,10 @@ fn settle_batch(
         true => Found::default(),
         false => store.settle(&Settle { topic, subscription, runs: &runs, wake }, deadline)?,
     };
+    if is_time_to_apply_notes(&runs) {
+        // If this fails, the next lease applies them.
+        let _ = store.with_ledger(address, Write::Repeatable, deadline, |_| Ok(()));
+    }
     let mut outcomes = notes::outcomes(batch, &runs, found.runs, found.now);
     if outcomes.iter().all(Option::is_some) {
         return Ok(outcomes);

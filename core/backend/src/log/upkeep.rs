@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ackline_rules::delivery::clean_up::{self, Sweep, SweepProgress};
-
+use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::time::{CENTURY, Micros, NEVER, SECOND, duration};
 use ackline_rules::{ErrorCode, Result};
 
@@ -165,6 +165,13 @@ impl Upkeep {
         })
     }
 
+    /// A step holds up the topic's workers, and usually there is nothing old enough to delete.
+    fn step_if_needed(&self, topic: &str, deadline: &Deadline) -> Result<SweepProgress> {
+        let look = |view: &mut dyn View| Ok((Changes::new(), clean_up::if_idle(view, topic)?));
+        let idle = self.store.decide(Scope::Topic { topic }, Write::Repeatable, deadline, look)?;
+        idle.map_or_else(|| self.step(topic, &Sweep::Routine, deadline), Ok)
+    }
+
     /// Waits for the steps that are under way, and takes one for each topic that has had none, so
     /// that short-lived programs do their share. All of them give up after a short while.
     pub fn close(self: &Arc<Self>) {
@@ -229,7 +236,7 @@ impl Upkeep {
             (schedule.has_stepped, schedule.traffic) = (true, 0);
             now
         });
-        let progress = match self.step(topic, &Sweep::Routine, deadline) {
+        let progress = match self.step_if_needed(topic, deadline) {
             Ok(progress) => progress,
             Err(error) if error.retryable() => return Err(error.with_maybe_applied(false)),
             Err(error) => {

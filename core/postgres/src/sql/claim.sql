@@ -26,6 +26,7 @@ $$;
 --
 --   run      the rows are the chunks of the new run, which begins at the offset `start`
 --   nothing  the cursor is at the head, and nothing falls due before `next_due`
+--   busy     another lease is under way, and this one gives way
 --   staged   the client must first give offsets to staged messages, and then claim again
 --   rules    the client must run the rules on `snapshot`; the further rows are the chunks at the cursor
 CREATE FUNCTION ackline.claim(
@@ -41,6 +42,7 @@ CREATE FUNCTION ackline.claim(
     _checked_max_age boolean,  -- whether the client knows that nothing is too old
     _mind_staged boolean,      -- whether staged messages stop the claim
     _keeps text,               -- the lock that the caller's transaction is to keep, if any
+    _gives_way boolean,
     _has bigint[]              -- the chunk that the client has cached, as unless_cached takes it
 ) RETURNS TABLE (
     first bigint, last bigint, count integer, published_at bigint, body bytea,
@@ -54,8 +56,14 @@ DECLARE
 BEGIN
     now := CASE WHEN ackline.enter(_format, _durable, _timeout_ms)
         AND (_keeps IS NULL OR ackline.limit_idling())
+        AND NOT (_gives_way AND ackline.is_held(ackline.lock_key('cursor', _topic, _subscription)))
         AND ackline.lock_for_lease(_topic, _subscription, _keeps = 'subscription')
     THEN coalesce(_clock, ackline.clock()) END;
+    IF now IS NULL THEN
+        outcome := 'busy';
+        RETURN NEXT;
+        RETURN;
+    END IF;
 
     -- The short way: nothing is due, and one chunk fills the lease. It must not pass over staged
     -- messages, or it could take what another lease has just moved, and leave that one empty.

@@ -1,13 +1,12 @@
 -- The dedup ids that a topic has seen. Their unique index decides between two publishes, so a
--- single one needs no lock.
+-- single one needs no exclusive lock.
 
--- For each digest, the message that used it within the window.
-CREATE FUNCTION ackline.first_uses(_topic text, _now bigint, _digests uuid[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
+-- For each digest, the message that used it after the time _since.
+CREATE FUNCTION ackline.first_uses(_since bigint, _digests uuid[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
-        SELECT (SELECT d.message FROM ackline.dedup_ids d WHERE d.digest = wanted.digest AND d.at > _now - t.dedup_window)
-        FROM ackline.topics t, unnest(_digests) WITH ORDINALITY wanted (digest, place)
-        WHERE t.name = _topic ORDER BY wanted.place
+        SELECT (SELECT d.message FROM ackline.dedup_ids d WHERE d.digest = wanted.digest AND d.at > _since)
+        FROM unnest(_digests) WITH ORDINALITY wanted (digest, place) ORDER BY wanted.place
     );
 END $$;
 
@@ -18,7 +17,8 @@ END $$;
 CREATE FUNCTION ackline.remember(_topic text, _now bigint, _digests uuid[], _messages uuid[])
 RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
-    _found CONSTANT record := ackline.require_topic(_topic);
+    _found CONSTANT record :=
+        CASE WHEN ackline.share(ackline.lock_key('dedup', _topic)) THEN ackline.require_topic(_topic) END;
     _recorded integer;
 BEGIN
     INSERT INTO ackline.dedup_ids AS d (topic_id, at, digest, message)
@@ -33,7 +33,7 @@ BEGIN
             DELETE FROM ackline.dedup_ids d WHERE d.digest = _digests[_i] AND d.message = _messages[_i];
         END LOOP;
     END IF;
-    RETURN ackline.first_uses(_topic, _now, _digests);
+    RETURN ackline.first_uses(_now - _found.dedup_window, _digests);
 END $$;
 
 -- Forgets some that have left the window, and says whether there may be more. It waits for nobody.

@@ -6,6 +6,7 @@
 --   kind          exclusive                              shared
 --   topic         a transaction on the whole topic       all work on one subscription
 --   log           whatever gives out offsets
+--   dedup         deleting the topic                     a publish with dedup ids
 --   cursor        a lease
 --   subscription  a transaction on the subscription      a lease, a settling call
 --

@@ -226,7 +226,8 @@ CREATE FUNCTION ackline.delete_topic(_topic text) RETURNS void LANGUAGE plpgsql 
 DECLARE
     _id CONSTANT bigint := ackline.topic_id(_topic);
 BEGIN
-    PERFORM ackline.hold(ackline.lock_key('log', _topic));
+    PERFORM ackline.hold(ackline.lock_key('log', _topic)), ackline.hold(ackline.lock_key('dedup', _topic));
+    DELETE FROM ackline.staged s WHERE s.topic = _topic;
     PERFORM ackline.delete_subscription(_topic, name) FROM ackline.subscription_names(_topic) name;
     DELETE FROM ackline.chunks c WHERE c.topic_id = _id;
     DELETE FROM ackline.pairs p WHERE p.owner_id = _id;

@@ -7,7 +7,7 @@
 local arguments, topic, index, log = ARGV, KEYS[1], KEYS[2], KEYS[3]
 local clock, delay, digests = arguments[1], arguments[2], arguments[3]
 
-local row = call('HMGET', topic, 'format', 'head', 'log_lock')
+local row = call('HMGET', topic, 'format', 'head', 'log_lock', 'dedup_window', 'migrating')
 if row[1] ~= FORMAT then
   if row[1] then
     return { 'format', row[1] }
@@ -19,7 +19,7 @@ if row[1] ~= FORMAT then
   if KEYS[6] then
     call('SADD', KEYS[6], arguments[5])
   end
-  row[2] = '0'
+  row[2], row[4] = '0', DEFAULT_DEDUP_WINDOW
 elseif row[3] and holds_up(row[3]) then
   return 'locked'
 end
@@ -28,12 +28,11 @@ local time = clock == '' and call('TIME') or { '0', clock }
 local now = time[1] * 1000000 + time[2]
 local uses
 if digests ~= '' then
-  local settings = call('HMGET', topic, 'dedup_window', 'migrating')
-  if settings[2] then
+  if row[5] then
     return { 'format', '1' }
   end
   local earlier
-  earlier, uses = first_uses(KEYS[4], digests, arguments[4], now, settings[1])
+  earlier, uses = first_uses(KEYS[4], digests, arguments[4], now, row[4])
   if earlier then
     return { 'repeats', earlier }
   end

@@ -12,7 +12,8 @@ local needed = {
   { 'HGET', key, '' }, { 'HMGET', key, '' }, { 'HGETALL', key }, { 'HSET', key, '', '' }, { 'HDEL', key, '' },
   { 'ZADD', key, '0', '' }, { 'ZREM', key, '' }, { 'ZRANGE', key, '0', '0' }, { 'ZREMRANGEBYSCORE', key, '0', '0' },
   { 'SADD', key, '' }, { 'SREM', key, '' }, { 'HINCRBY', key, '', '0' }, { 'ZCARD', key },
-  { 'RPUSH', key, '' }, { 'LRANGE', key, '0', '0' }, { 'LTRIM', key, '0', '0' },
+  { 'RPUSH', key, '' }, { 'LRANGE', key, '0', '0' }, { 'LTRIM', key, '0', '0' }, { 'HKEYS', key },
+  { 'HSTRLEN', key, '' },
 }
 for _, command in ipairs(needed) do
   if not redis.acl_check_cmd(unpack(command)) then

@@ -16,11 +16,14 @@ local function small_map(index, hash)
   if call('ZCARD', index) > FEW_PAIRS then
     return false
   end
-  local pairs, bytes = call('HGETALL', hash), 0
-  for at = 2, #pairs, 2 do
-    bytes = bytes + #pairs[at]
+  local bytes = 0
+  for _, key in ipairs(call('HKEYS', hash)) do
+    bytes = bytes + call('HSTRLEN', hash, key)
+    if bytes > FEW_BYTES then
+      return false
+    end
   end
-  return bytes <= FEW_BYTES and pairs
+  return call('HGETALL', hash)
 end
 
 local function snapshot(name, most_runs, topic, due, runs, notes, open_index, open)

@@ -138,7 +138,9 @@ impl<'a> Guard<'a> {
                 Scope::Whole { .. } if seen.needs_subscriptions => {
                     vec![LOG_VERSION.into(), SUBSCRIPTIONS_VERSION.into()]
                 }
-                Scope::Whole { .. } | Scope::Log { .. } => vec![LOG_VERSION.into()],
+                Scope::Whole { .. } | Scope::Topic { .. } | Scope::Log { .. } => {
+                    vec![LOG_VERSION.into()]
+                }
                 Scope::Subscription { subscription, .. }
                     if self.lease.is_some() && !takes_from_runs =>
                 {
@@ -169,7 +171,7 @@ impl<'a> Guard<'a> {
 fn own_lock<'a>(scope: &Scope<'a>) -> Field<'a> {
     match *scope {
         Scope::Whole { topic } => (topic, WHOLE_LOCK.into()),
-        Scope::Log { topic } => (topic, LOG_LOCK.into()),
+        Scope::Topic { topic } | Scope::Log { topic } => (topic, LOG_LOCK.into()),
         Scope::Subscription { topic, subscription } => (topic, field::of(LOCK_OF, subscription)),
     }
 }

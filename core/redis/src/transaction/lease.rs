@@ -16,7 +16,7 @@ use crate::reply::Reply;
 use crate::script::{self, Inputs};
 use ackline_backend::read_ahead::{FEW_RUNS, LogAhead};
 use ackline_backend::{Claim, Claimed, Deadline, DecideLease, Keeps, Scope};
-use ackline_rules::delivery::rows::Offset;
+use ackline_rules::delivery::rows::{Chunk, Offset};
 use ackline_rules::time::micros;
 use ackline_rules::{Error, Result};
 
@@ -81,12 +81,18 @@ impl Lease<'_> {
                 Ok(Claimed::Run { now, first, count, chunks })
             }
             b"rules" => {
-                let outcome = self.follow_rules(connection, stamp, reply, &reading, decide);
+                let Claim { topic, subscription, .. } = *self.claim;
+                let scopes = [Scope::Subscription { topic, subscription }];
+                let guard = Guard::of_lease(self.store, &scopes, stamp, self.keeps);
+                let outcome = self.follow_rules(connection, &guard, reply, &reading, decide);
+                if !matches!(outcome, Ok(Some(_))) {
+                    release(&guard, connection);
+                }
                 if matches!(outcome, Err(RedisFailure::Locked | RedisFailure::Conflict)) {
                     self.keeps = local.contention.note_conflict(self.claim, self.keeps);
                     self.lock_for = self.lock_for.max(lock_time(started));
                 }
-                outcome
+                Ok(Claimed::Decided { chunks: outcome?.unwrap_or_default() })
             }
             _ => Err(Error::damaged("log").into()),
         }
@@ -108,43 +114,35 @@ impl Lease<'_> {
         inputs
     }
 
+    /// `None` if it had nothing to write.
     fn follow_rules(
         &self,
         connection: &mut Connection,
-        owner: String,
+        guard: &Guard,
         mut reply: Reply,
         reading: &Reading,
         decide: &mut DecideLease,
-    ) -> Attempt<Claimed> {
-        let (store, &Claim { topic, subscription, limit, max_bytes, .. }) =
-            (self.store, self.claim);
-        let scopes = [Scope::Subscription { topic, subscription }];
-        let guard = Guard::of_lease(store, &scopes, owner, self.keeps);
+    ) -> Attempt<Option<Vec<Chunk>>> {
+        let Claim { topic, subscription, limit, max_bytes, .. } = *self.claim;
         let mut seen = Seen::at(reply.integer()?);
         seen.add_snapshot(topic, subscription, reply.list()?, FEW_RUNS)?;
         let from = seen.subscription(topic, subscription)?.map_or(0, |row| row.cursor);
         let chunks = reading.finish(reply, from + Offset::from(limit))?;
 
-        let mut view = RedisView::new(store, &guard, connection, seen);
+        let mut view = RedisView::new(self.store, guard, connection, seen);
         view.log_ahead = LogAhead { from, chunks };
         let decision = decide(&mut view);
-        let outcome = view.end().and_then(|seen| {
-            let (changes, unread) = decision?;
-            if changes.is_empty() {
-                return Ok(None);
-            }
-            let pick = |inputs: &mut Inputs| {
-                if !unread.is_empty() {
-                    query::pick(inputs, &self.keys.log(), &unread, max_bytes);
-                }
-            };
-            let mut reply = commit(store, &guard, connection, &seen, &changes, pick)?;
-            Ok(Some(if unread.is_empty() { Vec::new() } else { query::picked(reply.list()?)? }))
-        });
-        if !matches!(outcome, Ok(Some(_))) {
-            release(&guard, connection);
+        let (seen, (changes, unread)) = (view.end()?, decision?);
+        if changes.is_empty() {
+            return Ok(None);
         }
-        Ok(Claimed::Decided { chunks: outcome?.unwrap_or_default() })
+        let pick = |inputs: &mut Inputs| {
+            if !unread.is_empty() {
+                query::pick(inputs, &self.keys.log(), &unread, max_bytes);
+            }
+        };
+        let mut reply = commit(self.store, guard, connection, &seen, &changes, pick)?;
+        Ok(Some(if unread.is_empty() { Vec::new() } else { query::picked(reply.list()?)? }))
     }
 
     /// A run only ever stops being the newest, so looking there first cannot miss it.

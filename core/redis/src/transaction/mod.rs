@@ -119,7 +119,9 @@ fn needs_the_head(changes: &TopicChanges) -> bool {
 }
 
 fn topic_of<'a>(scope: &Scope<'a>) -> &'a str {
-    let (Scope::Whole { topic } | Scope::Log { topic } | Scope::Subscription { topic, .. }) =
-        *scope;
+    let (Scope::Whole { topic }
+    | Scope::Topic { topic }
+    | Scope::Log { topic }
+    | Scope::Subscription { topic, .. }) = *scope;
     topic
 }

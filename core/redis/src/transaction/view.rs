@@ -16,7 +16,7 @@ use crate::reply::Reply;
 use crate::script::{self, Inputs};
 use crate::{RedisStore, dedup};
 use ackline_backend::Scope;
-use ackline_backend::read_ahead::{FEW_RUNS, LogAhead, ReadAhead};
+use ackline_backend::read_ahead::{FEW_RUNS, LogAhead, ReadAhead, SNAPSHOTS_AT_ONCE};
 use ackline_rules::delivery::publish::dedup_digest;
 use ackline_rules::delivery::rows::{
     Chunk, Keyspace, Note, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
@@ -25,8 +25,6 @@ use ackline_rules::delivery::view::{Scan, View};
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, MessageId, Result};
 
-/// The rules go through all of a whole topic's subscriptions, so this many come at once.
-const SNAPSHOTS_AT_ONCE: usize = 64;
 const SCANS_AT_ONCE: usize = 2000;
 
 pub struct RedisView<'a> {
@@ -61,7 +59,7 @@ impl<'a> RedisView<'a> {
             let keys = store.keys.topic(topic_of(scope));
             match *scope {
                 Scope::Whole { .. } => query::command(&mut inputs, "HGETALL", &keys.hash, &[""; 0]),
-                Scope::Log { .. } => {
+                Scope::Topic { .. } | Scope::Log { .. } => {
                     query::command(&mut inputs, "HMGET", &keys.hash, &TOPIC_FIELDS)
                 }
                 Scope::Subscription { subscription, .. } => {
@@ -77,7 +75,7 @@ impl<'a> RedisView<'a> {
                 Scope::Whole { topic } => {
                     seen.add_fields(topic, answer.each(|it| Ok((it.text()?, it.bytes()?)))?)?;
                 }
-                Scope::Log { topic } => {
+                Scope::Topic { topic } | Scope::Log { topic } => {
                     seen.add_fields(topic, present(TOPIC_FIELDS.map(String::from), answer)?)?;
                 }
                 Scope::Subscription { topic, subscription } => {

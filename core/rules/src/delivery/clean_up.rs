@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::ledger::Ledger;
 use super::rows::{Offset, Outline};
-use super::topic::Topic;
+use super::topic::{Topic, TopicState};
 use super::view::{TopicChanges, View};
 use crate::Result;
 use crate::limits::HALF_READ_BYTES;
@@ -55,9 +55,7 @@ pub fn step(
     topic: &str,
     sweep: &Sweep,
 ) -> Result<(TopicChanges, SweepProgress)> {
-    let topic = Topic::require(view, topic)?;
-    let mut sweeper =
-        Sweeper { changes: topic.changes(), view, topic, deleted: 0, lapse_in: NEVER };
+    let mut sweeper = Sweeper::new(view, topic)?;
     let (expired, expiry_in) = sweeper.past_max_age()?;
     let resume_at = if expired.is_empty() {
         sweeper.sweep(sweep)?
@@ -70,18 +68,40 @@ pub fn step(
     Ok((changes, SweepProgress { deleted, resume_at, expiry_in, lapse_in }))
 }
 
-impl Sweeper<'_> {
+/// What a routine step would report, if it is sure to change nothing. It reads no subscription.
+pub fn if_idle(view: &mut dyn View, topic: &str) -> Result<Option<SweepProgress>> {
+    let mut sweeper = Sweeper::new(view, topic)?;
+    let TopicState { retention, swept_to, revisit_from, .. } = sweeper.topic.state;
+    let expiry_in = sweeper.time_to_expiry()?;
+    let is_idle = expiry_in > 0
+        && revisit_from == 0
+        && sweeper.older_than(retention, 0..swept_to, 1)?.0.is_empty()
+        && sweeper.older_than(retention, swept_to..sweeper.topic.head, 1)?.0.is_empty();
+    let lapse_in = sweeper.lapse_in;
+    Ok(is_idle.then_some(SweepProgress { deleted: 0, resume_at: None, expiry_in, lapse_in }))
+}
+
+impl<'a> Sweeper<'a> {
+    fn new(view: &'a mut dyn View, topic: &'a str) -> Result<Self> {
+        let topic = Topic::require(view, topic)?;
+        Ok(Self { changes: topic.changes(), view, topic, deleted: 0, lapse_in: NEVER })
+    }
+
+    /// How long until the oldest chunk is past `max_age`.
+    fn time_to_expiry(&mut self) -> Result<Micros> {
+        let Some(max_age) = self.topic.state.max_age else { return Ok(NEVER) };
+        let oldest = self.view.outline_log(self.topic.name, 0, 1)?.pop();
+        Ok(max_age - oldest.map_or(0, |chunk| self.view.now() - chunk.published_at))
+    }
+
     /// The leading chunks that are past `max_age`, and how long until the next one is.
     fn past_max_age(&mut self) -> Result<(Vec<Outline>, Micros)> {
-        let Some(max_age) = self.topic.state.max_age else { return Ok((Vec::new(), NEVER)) };
-        let oldest = self.view.outline_log(self.topic.name, 0, 1)?.pop();
-        let age = oldest.map_or(0, |chunk| self.view.now() - chunk.published_at);
-        let expired = if age >= max_age {
-            self.older_than(max_age, 0..self.topic.head, STEP_CHUNKS)?.0
-        } else {
-            Vec::new()
+        let expiry_in = self.time_to_expiry()?;
+        let expired = match self.topic.state.max_age.filter(|_| expiry_in <= 0) {
+            Some(max_age) => self.older_than(max_age, 0..self.topic.head, STEP_CHUNKS)?.0,
+            None => Vec::new(),
         };
-        Ok((expired, max_age - age))
+        Ok((expired, expiry_in))
     }
 
     fn expire(&mut self, chunks: &[Outline]) -> Result<()> {

@@ -34,9 +34,10 @@ impl Token {
         Self(random >> 1 | Self::NOT_ZERO | RunKind::Plain as u64)
     }
 
-    /// The token of the same lease's run with this number. Only its lowest 24 bits differ.
+    /// The token of the same lease's run with this number. It differs in its kind and in bits
+    /// 30 to 43, which are above those in which offsets do, so that no two share a [pin](Delivery::pin).
     pub fn sibling(self, number: usize, kind: RunKind) -> Self {
-        Self((self.0 & !Self::KIND ^ (number as u64) << 3) | Self::NOT_ZERO | kind as u64)
+        Self((self.0 & !Self::KIND ^ (number as u64) << 30) | Self::NOT_ZERO | kind as u64)
     }
 
     /// `None` for a delivery that format 1 stored without a run.
