@@ -34,7 +34,7 @@ final class Crowd {
       calls.add(client.publish("busy", "x"));
       calls.add(client.leaseTopic("busy", "reader", 1));
       calls.add(client.leaseTopic("empty", "reader", 1, LONG, WAIT));
-      calls.add(client.stats("busy", "reader"));
+      calls.add(client.stats("empty", "reader"));
     }
     calls.forEach(CompletableFuture::join);
   }

@@ -13,7 +13,7 @@ if (work === "calls") {
     () => client.publish("busy", "x"),
     () => client.leaseTopic("busy", "reader", { limit: 1 }),
     () => client.leaseTopic("empty", "reader", { limit: 1, waitMs: 1000 }),
-    () => client.stats("busy", "reader"),
+    () => client.stats("empty", "reader"),
   ];
   await Promise.all(Array.from({ length: Number(count) }, (_, number) => kinds[number % 4]()));
 } else {

@@ -17,7 +17,7 @@ async def calls(url: str, count: int) -> None:
             lambda: client.publish("busy", "x"),
             lambda: client.lease_topic("busy", "reader", limit=1),
             lambda: client.lease_topic("empty", "reader", limit=1, wait=1),
-            lambda: client.stats("busy", "reader"),
+            lambda: client.stats("empty", "reader"),
         )
         await asyncio.gather(*(kinds[number % 4]() for number in range(count)))
 

@@ -50,7 +50,7 @@ async fn call(client: &aio::Client, number: usize) -> ackline::Result<()> {
         0 => client.publish("busy", "x").await.map(drop),
         1 => client.lease_topic("busy", "reader", one).await.map(drop),
         2 => client.lease_topic("empty", "reader", one.wait(WAIT)).await.map(drop),
-        _ => client.stats("busy", "reader").await.map(drop),
+        _ => client.stats("empty", "reader").await.map(drop),
     }
 }
 

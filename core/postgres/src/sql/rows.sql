@@ -33,7 +33,7 @@ END $$;
 
 -- Whether an update of a subscription raises its generation. The others write no index.
 CREATE FUNCTION ackline.renews_generation() RETURNS boolean LANGUAGE sql AS $$
-    SELECT random() < 0.02
+    SELECT random() < 0.08
 $$;
 
 -- The first runs by due time, given that none is due before _due.
