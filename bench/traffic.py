@@ -49,7 +49,14 @@ CREW = Consuming(backlog=70_000, processes=16, concurrency=10, handler_seconds=0
 ONE_KEY = Consuming(backlog=20_000, keys=1)
 KEY_BATCHES = consuming(FAST, keys=1, key_batch=BATCH)
 ROWS = (
-    Row("many-keys", "`consume`, 1,000 keys", consuming(FAST, keys=1000), consuming(FAST), 0.4, seconds=DRAINING),
+    Row(
+        "many-keys",
+        "`consume`, 1,000 keys",
+        consuming(FAST, keys=1000),
+        consuming(FAST),
+        0.4,
+        seconds=DRAINING,
+    ),
     Row(
         "one-key",
         "`consume`, one key, against single acks",
@@ -57,7 +64,14 @@ ROWS = (
         single_ack_rate,
         0.7,
     ),
-    Row("key-batch", "`consume`, one key, `key_batch=100`", KEY_BATCHES, consuming(FAST), 0.25, seconds=DRAINING),
+    Row(
+        "key-batch",
+        "`consume`, one key, `key_batch=100`",
+        KEY_BATCHES,
+        consuming(FAST),
+        0.25,
+        seconds=DRAINING,
+    ),
     Row(
         "key-batch-streams",
         "`key_batch=100`, against one Redis Streams reader",
@@ -67,7 +81,14 @@ ROWS = (
         seconds=DRAINING,
         stores=("redis",),
     ),
-    Row("failures", "`consume`, 5% fail once", consuming(FAST, failing=20), consuming(FAST), 0.6, seconds=DRAINING),
+    Row(
+        "failures",
+        "`consume`, 5% fail once",
+        consuming(FAST, failing=20),
+        consuming(FAST),
+        0.6,
+        seconds=DRAINING,
+    ),
     publishing("dedup-one", "One publish with `dedup_id`", 0.8, "dedup_id"),
     publishing("delay-one", "One publish with a delay", 0.8, "delay"),
     publishing("dedup-batch", "100 with `dedup_id`s", 0.4, "dedup_id", BATCH),

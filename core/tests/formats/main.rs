@@ -73,7 +73,10 @@ fn every_version_drains<S: Store>() {
     drain((current, notes));
     (1..=version).for_each(|older| assert_eq!(drain(restored::<S>(older)), version));
 
-    let released = restored::<S>(version).0.definitions();
+    let (fixture, _) = restored::<S>(version);
+    // Connecting replaces whatever has a version of its own, if that has been raised.
+    scenario::connect(&fixture.url()).0.close();
+    let released = fixture.definitions();
     let is_changed = |text: &&String| !definitions.contains(text) || !released.contains(text);
     let changed: Vec<_> = definitions.iter().chain(&released).filter(is_changed).collect();
     assert!(

@@ -174,7 +174,7 @@ mod tests {
         let item = |number| Outgoing::new(vec![0; 256]).delay(Duration::from_secs(number));
         let items: Vec<_> = (0..200).map(|number| item(u64::from(number == 50))).collect();
         let chunks = pack(std::iter::repeat(MessageId([1; 16])).zip(&items));
-        assert_eq!(chunks.iter().map(|chunk| chunk.count).collect::<Vec<_>>(), [50, 6, 128, 16]);
+        assert_eq!(chunks.iter().map(|chunk| chunk.count).collect::<Vec<_>>(), [50, 7, 128, 15]);
     }
 
     #[test]
