@@ -78,10 +78,29 @@ pub fn answer<'a>(
 ) -> JByteArray<'a> {
     env.with_env(|env| {
         let reply = reply::seal(guard(|| work(env)));
-        env.byte_array_from_slice(&reply)
-            .or_else(|_| env.byte_array_from_slice(&reply::seal(Err(no_room(reply.len())))))
+        let array = to_java(env, &reply).or_else(|| {
+            env.exception_clear();
+            to_java(env, &reply::seal(Err(no_room(reply.len()))))
+        });
+        // With no room even for the error, Java's own `OutOfMemoryError` is left to be thrown.
+        Ok::<_, jni::errors::Error>(array.unwrap_or_default())
     })
     .resolve::<ThrowRuntimeExAndDefault>()
+}
+
+/// `None` if the heap has no room, which leaves an exception pending.
+///
+/// The `jni` crate's own call examines that exception. On a full heap, that can end the process.
+fn to_java<'a>(env: &Env<'a>, bytes: &[u8]) -> Option<JByteArray<'a>> {
+    let (raw, size) = (env.get_raw(), bytes.len().try_into().ok()?);
+    // SAFETY: `raw` is this thread's environment, and the array has room for exactly `bytes`.
+    unsafe {
+        let array = ((**raw).v1_1.NewByteArray)(raw, size);
+        (!array.is_null()).then(|| {
+            ((**raw).v1_1.SetByteArrayRegion)(raw, array, 0, size, bytes.as_ptr().cast());
+            JByteArray::from_raw(env, array)
+        })
+    }
 }
 
 fn no_room(bytes: usize) -> Error {

@@ -21,12 +21,13 @@ test("a forgotten client is not closed on the event loop", async (t) => {
 test("a listing of dead letters is held once", async (t) => {
   const [path, payload] = [freshPath(), Buffer.alloc(4 << 20)];
   const client = await subscribed(t, path);
-  for (let count = 0; count < 48; count++) {
+  for (let count = 0; count < 80; count++) {
     await client.publish("t", payload);
     await (await client.leaseTopic("t", "s"))[0].reject();
   }
   const [line] = await run(t, program("lists-dead-letters.mjs"), path);
   const [size, growth] = JSON.parse(line);
-  assert.equal(size, 48 * payload.length);
-  assert(growth < 1.6 * size, line);
+  assert.equal(size, 80 * payload.length);
+  // The allocator returns memory a heap at a time, and may keep two or three heaps of 64 MiB.
+  assert(growth < size + (200 << 20), line);
 });

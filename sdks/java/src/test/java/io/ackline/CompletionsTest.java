@@ -103,7 +103,7 @@ class CompletionsTest extends ClientFixture {
   static final class ManyLetters {
     public static void main(String[] args) {
       try (Client client = Ackline.connect(args[0])) {
-        var failure = failureOf(client.async().deadLetters(T, S));
+        var failure = failureOf(client.async().deadLetters(T, S, 8000));
         String text = assertInstanceOf(InternalException.class, failure).getMessage();
         assertTrue(text.contains("-Xmx"), text);
         assertEquals(2, client.deadLetters(T, S, 2).size());
@@ -114,8 +114,8 @@ class CompletionsTest extends ClientFixture {
   @Test
   void deadLettersThatDoNotFitTheHeapFailOnlyTheirOwnCall() throws Exception {
     client.publishBatch(
-        T, Stream.generate(() -> new byte[300_000]).limit(80).toArray(byte[][]::new));
-    client.leaseTopic(T, S).forEach(Message::reject);
+        T, Stream.generate(() -> new byte[3000]).limit(8000).toArray(byte[][]::new));
+    client.leaseTopic(T, S, 8000).forEach(Message::reject);
     List<String> command = Jvm.command(ManyLetters.class.getName(), "-Xmx16m");
     command.add(url);
 
