@@ -23,6 +23,8 @@ pub struct Leasing {
     look_ends_at: Instant,
     /// When it began, or last stopped waiting for messages.
     awake_since: Instant,
+    /// When its last look began. The leases that it brings began no sooner.
+    pub looked_at: Instant,
 }
 
 /// Checks the options of `lease_topic`.
@@ -50,7 +52,15 @@ impl Leasing {
         let look_ends_at = awake_since + entrance.timeout;
         let ends_at = look_ends_at + request.wait;
         let call = entrance.backend.clone().lease(address, request)?;
-        Ok(Self { entrance: entrance.clone(), call, interrupt, ends_at, look_ends_at, awake_since })
+        Ok(Self {
+            entrance: entrance.clone(),
+            call,
+            interrupt,
+            ends_at,
+            look_ends_at,
+            awake_since,
+            looked_at: awake_since,
+        })
     }
 
     pub fn ends_at(&self) -> Instant {
@@ -96,6 +106,7 @@ impl Leasing {
         if self.interrupt.has_fired() {
             return Ok((Look::Done(Leased::default()), None));
         }
+        self.looked_at = Instant::now();
         let permit = self.entrance.enter(&self.interrupt)?;
         let ends_at = std::mem::replace(&mut self.look_ends_at, self.ends_at);
         let left = ends_at.saturating_duration_since(Instant::now());

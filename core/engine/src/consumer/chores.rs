@@ -2,6 +2,7 @@
 //! makes the calls that the scheduler asks for, and decides nothing.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ackline_backend::{Interrupt, LeaseRequest, Leased};
 use ackline_rules::limits::{CALL_BYTES, CALL_MESSAGES, check_batch};
@@ -38,8 +39,11 @@ pub async fn fetch(
         let unwanted = runner.update(|scheduler| {
             scheduler.adapt(subscription.as_ref().is_none_or(|known| known.ordered), billed);
             match fetched {
-                Ok(fetched) if scheduler.has_ended() => return fetched.messages,
-                Ok(fetched) => scheduler.fetched(fetched),
+                Ok((fetched, _)) if scheduler.has_ended() => return fetched.messages,
+                // Measured after the scheduler has read its clock, so that no pause goes uncounted.
+                Ok((fetched, looked_at)) => {
+                    scheduler.fetched(Fetched { age: micros(looked_at.elapsed()), ..fetched });
+                }
                 Err(error) => scheduler.fetch_failed(error),
             }
             Vec::new()
@@ -48,13 +52,14 @@ pub async fn fetch(
     }
 }
 
+/// Also answers with when the leases began, at the soonest.
 async fn lease(
     runner: &Runner,
     origin: &Arc<Origin>,
     fetch: Fetch,
     interrupt: Interrupt,
     subscription: &mut Option<SubscriptionInfo>,
-) -> Result<Fetched<Message>> {
+) -> Result<(Fetched<Message>, Instant)> {
     let (entrance, address) = (&runner.connection.entrance, &runner.address);
     let enter = || runner.connection.enter();
     let subscription = match subscription {
@@ -76,7 +81,7 @@ async fn lease(
     };
     let mut leasing = Leasing::begin(entrance, address, request, interrupt.clone())?;
     let Leased { messages, isolated, isolated_waiting, is_shared } = leasing.run_in_task().await?.0;
-    let took = micros(leasing.time_awake());
+    let (took, looked_at) = (micros(leasing.time_awake()), leasing.looked_at);
     drop(leasing);
     let mut backlog = None;
     if fetch.probe && messages.is_empty() && !interrupt.has_fired() {
@@ -84,7 +89,8 @@ async fn lease(
         backlog = Some(Backlog { ready: stats.ready, lag: stats.lag });
     }
     let messages = origin.messages(messages);
-    Ok(Fetched { messages, isolated, isolated_waiting, is_shared, took, backlog })
+    let age = 0;
+    Ok((Fetched { messages, isolated, isolated_waiting, is_shared, took, age, backlog }, looked_at))
 }
 
 /// Stores verdicts and renews leases, except when an idle worker does that itself.

@@ -152,12 +152,13 @@ impl HeldMessages {
         self.messages.get(&delivery).is_some_and(|held| held.is_leased() && now >= held.lease_until)
     }
 
-    pub fn admit(&mut self, delivery: Delivery, attempt: u32, size: usize) {
+    pub fn admit(&mut self, delivery: Delivery, attempt: u32, size: usize, age: Micros) {
         let ConsumerSettings { visibility, max_processing, .. } = self.settings;
+        let left = visibility - age;
         let held = Held {
             state: HeldState::Waiting,
             since: self.now,
-            lease_until: self.now + visibility,
+            lease_until: self.now + left,
             attempt,
             size,
             handovers: 0,
@@ -169,8 +170,8 @@ impl HeldMessages {
         self.messages.insert(delivery, held);
         self.bytes += size;
         self.counts.received += 1;
-        self.renew_within(visibility);
-        self.sweep_at = self.sweep_at.min(self.now + STALE.min(visibility).min(max_processing));
+        self.renew_within(left);
+        self.sweep_at = self.sweep_at.min(self.now + STALE.min(left).min(max_processing));
     }
 
     pub fn start(&mut self, delivery: Delivery) {

@@ -87,7 +87,7 @@ impl<M: Leasable> Scheduler<M> {
             self.flow.window = self.pace.window();
         }
         for message in fetched.messages {
-            self.held.admit(message.delivery(), message.attempt(), message.size());
+            self.held.admit(message.delivery(), message.attempt(), message.size(), fetched.age);
             self.held.has_lines |= message.turn() != Turn::Unordered;
             match self.held.has_lines {
                 true => self.lines.admit(message, &mut self.held),

@@ -62,6 +62,8 @@ pub struct Fetched<M> {
     pub is_shared: bool,
     /// How long the back end worked on it. Waiting for messages to arrive does not count.
     pub took: Micros,
+    /// How much of their leases may be gone, as when the process was suspended on the way.
+    pub age: Micros,
     pub backlog: Option<Backlog>,
 }
 

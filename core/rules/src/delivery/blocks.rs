@@ -122,9 +122,10 @@ impl BlockSet {
         items.extend(self.edits.iter().map(|&(item, _)| item));
         items.retain(|&item| self.block_of(item).is_none());
         items.sort_unstable();
-        // One scan for each item would bring the same blocks again and again.
+        // With many groups, one scan for each would bring the same blocks again and again.
         let sweep = 8 + self.stored_items / FEW_ITEMS;
-        if !items.is_empty() && sweep <= 8 + 4 * items.len() {
+        let scans = items.chunk_by(|a, b| a.0 == b.0).count() + items.len() / FEW_ITEMS;
+        if scans > 0 && sweep <= 8 + 4 * scans {
             self.read_from(&[(0, 0)], sweep, read)?;
             items.retain(|&item| self.block_of(item).is_none());
         }

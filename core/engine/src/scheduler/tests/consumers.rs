@@ -257,6 +257,17 @@ fn slow_leases_get_larger_and_not_more_frequent() {
 }
 
 #[test]
+fn a_message_whose_lease_ran_out_on_its_way_is_not_started() {
+    let (mut run, calls) = (Simulation::with(1), Calls::default());
+    run.lease_latency = 3000 * MILLI;
+    let brief = ConsumeOptions::new().visibility(std::time::Duration::from_secs(2));
+    run.consume(brief, calls.taking(MILLI));
+    run.run_until(3500 * MILLI);
+    assert!(run.subscription.lease_sizes.contains(&1));
+    assert_eq!(calls.inputs().len(), 0);
+}
+
+#[test]
 fn verdicts_of_every_kind_share_one_call() {
     let mut run = Simulation::with(6);
     let handler = Calls::default().of(|input| Work {

@@ -252,8 +252,15 @@ impl Simulation {
         let probes = fetch.probe && messages.is_empty() && !is_interrupted;
         let backlog = probes.then(|| self.subscription.backlog(now));
         let (isolated, took) = (self.is_isolated && !messages.is_empty(), self.lease_latency);
-        let fetched =
-            Fetched { messages, isolated, isolated_waiting: false, is_shared, took, backlog };
+        let fetched = Fetched {
+            messages,
+            isolated,
+            isolated_waiting: false,
+            is_shared,
+            took,
+            age: took,
+            backlog,
+        };
         consumer.fetching = None;
         match took {
             0 => consumer.update(now, |scheduler| scheduler.fetched(fetched)),

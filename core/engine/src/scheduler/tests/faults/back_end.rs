@@ -134,7 +134,7 @@ impl World {
         let backlog =
             (fetch.probe && messages.is_empty()).then(|| self.subscription.backlog(self.now));
         let (is_shared, took) = (self.rng.bool(), self.scenario.latency);
-        Fetched { messages, isolated, isolated_waiting, is_shared, took, backlog }
+        Fetched { messages, isolated, isolated_waiting, is_shared, took, age: 0, backlog }
     }
 
     pub fn settler_due(&self) -> Micros {
