@@ -40,7 +40,7 @@ impl Request {
             5 => Settle::Nack { delay: self.number()?, reason: self.optional_text("reason")? },
             6 => Settle::Reject { reason: self.optional_text("reason")? },
             7 => Settle::Extend { visibility: self.number()?.ok_or_else(malformed)? },
-            8 => Settle::Release,
+            8 => Settle::Release { delay: None, scope: None },
             _ => return Err(malformed()),
         })
     }

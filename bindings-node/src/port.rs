@@ -134,7 +134,7 @@ impl Port {
             Verb::Nack => Settle::Nack { delay: seconds, reason },
             Verb::Reject => Settle::Reject { reason },
             Verb::Extend => Settle::Extend { visibility: seconds.unwrap_or(f64::NAN) },
-            Verb::Release => Settle::Release,
+            Verb::Release => Settle::Release { delay: None, scope: None },
         };
         self.submit(ticket, client, || {
             Ok(Call::Settle { how, receipts: wire::receipts(&mut &*receipts)? })

@@ -113,7 +113,7 @@ impl Connection {
     }
 
     pub fn release<'py>(this: &This<'py>, message: &Value) -> PyResult<Value<'py>> {
-        settle_one(this, message, Settle::Release, ReplyShape::One)
+        settle_one(this, message, Settle::Release { delay: None, scope: None }, ReplyShape::One)
     }
 
     fn ack_all<'py>(this: &This<'py>, messages: &Value) -> PyResult<Value<'py>> {

@@ -97,9 +97,10 @@ pub use ackline_engine::Pipeline;
 #[doc(inline)]
 pub use ackline_engine::{
     AckMode, Bytes, Capabilities, Capability, ConnectOptions, ConsumeOptions, ConsumerStats,
-    DeadLetter, Durability, Error, ErrorCode, HandlerError, HandlerResult, Headers, LeaseOptions,
-    Message, MessageId, NackOptions, Outgoing, Pending, PendingState, Position, RawHeader, Receipt,
-    Reject, Result, Stats, StopReport, SubscribeOptions, SubscriptionInfo, ToReceipt, TopicInfo,
+    DeadLetter, Durability, Error, ErrorCode, HandlerError, HandlerResult, HeaderPatterns, Headers,
+    LeaseOptions, Limit, Message, MessageId, NackOptions, Outgoing, Pending, PendingState,
+    Position, Rate, RawHeader, Receipt, Reject, Result, RetryLater, RetryScope, Stats, StopReport,
+    SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions, ToReceipt, TopicInfo,
     TopicOptions,
 };
 pub use bundled::Bundled;

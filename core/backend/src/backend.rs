@@ -10,8 +10,9 @@ use ackline_rules::delivery::subscription;
 use ackline_rules::receipt::Address;
 use ackline_rules::time::Micros;
 use ackline_rules::{
-    Capabilities, Durability, Error, MessageId, Outgoing, Pending, Position, Receipt, Result,
-    Stats, SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions,
+    Capabilities, Capability, Durability, Error, MessageId, Outgoing, Pending, Position, Receipt,
+    Result, Stats, SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions, TopicInfo,
+    TopicOptions,
 };
 
 use crate::clock::ManualClock;
@@ -44,7 +45,7 @@ pub struct Settings {
 ///
 /// The client has checked names and the limits in [`ackline_rules::limits`]. An error means that
 /// nothing changed, unless it has [`Error::maybe_applied`]. The methods whose default is
-/// `unsupported` each belong to a [`Capability`](ackline_rules::Capability).
+/// `unsupported` each belong to a [`Capability`].
 pub trait Backend: Send + Sync {
     /// As users know it, for error messages.
     fn name(&self) -> &'static str;
@@ -102,6 +103,15 @@ pub trait Backend: Send + Sync {
     }
 
     fn set_paused(&self, _: &Address, _paused: bool, _: &Deadline) -> Result<()> {
+        Err(not_offered(self.name()))
+    }
+
+    fn set_tenant(&self, _: &Address, _name: &str, _: &TenantOptions, _: &Deadline) -> Result<()> {
+        Err(not_offered(self.name()))
+    }
+
+    /// Largest backlog first.
+    fn tenants(&self, _: &Address, _limit: usize, _: &Deadline) -> Result<Vec<TenantInfo>> {
         Err(not_offered(self.name()))
     }
 
@@ -209,6 +219,19 @@ pub trait Backend: Send + Sync {
     fn close(&self);
 }
 
+impl dyn Backend + '_ {
+    /// Refuses the options that `what` names, unless the back end has the capability.
+    pub fn require(&self, capability: Capability, what: &str) -> Result<()> {
+        if self.capabilities().contains(&capability) {
+            return Ok(());
+        }
+        let name = self.name();
+        Err(Error::unsupported(format!(
+            "{name} does not offer {what}; capabilities() lists what it can do"
+        )))
+    }
+}
+
 pub(crate) fn cannot_ack_and_publish() -> Error {
     Error::unsupported(
         "this back end cannot ack and publish in one commit; publish with a dedup_id, then ack",
@@ -231,6 +254,9 @@ pub struct LeaseRequest {
     pub is_busy: bool,
     /// Asks an ordered subscription for more than one message of a key. A back end may ignore it.
     pub followers: Option<Followers>,
+    /// How many messages the caller can start at once: at least 1. It gets no more than that of
+    /// what a limit has little of.
+    pub prompt: usize,
 }
 
 /// One lease, from its start to its answer.

@@ -29,6 +29,8 @@ pub struct Lease {
     pub token: Token,
     pub deadline: Micros,
     pub turn: Turn,
+    /// A limit has little room left, so the message should start at once.
+    pub is_rationed: bool,
 }
 
 /// A header as a broker holds it: any bytes for a name, and maybe no value.

@@ -42,7 +42,7 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// - the subscription is missing, or has a note
     /// - its gate or one of its runs is due (`<= now`)
-    /// - its cursor is below `plain_from`, or the topic's `delays` reach it
+    /// - its cursor is below `plain_from` or `priority_end`, or the topic's `delays` reach it
     /// - the topic has a `max_age`, and the claim has not `checked_max_age`
     ///
     /// It then works as [`transact`](Self::transact) on the subscription, with one difference:

@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::flow::{Clearable, Patterns, RateRequest, limit_changes, whole};
 use super::json::{self, Number};
 use super::{Reply, count, duration};
 use ackline::{
-    Client, Error, ErrorCode, MessageId, Position, Result, SubscribeOptions, TopicOptions,
+    Client, Error, ErrorCode, MessageId, Position, Result, SubscribeOptions, TenantOptions,
+    TopicOptions,
 };
 use ackline_rules::options::DEFAULT_LIMIT;
 use ackline_rules::time::system_time;
 
-/// An absent or `null` field asks for the default, except that a `null` `max_age` clears it.
+/// An absent or `null` field asks for the default, except that `null` clears a `max_age`, a cap
+/// or a rate.
 /// Each reply is the JSON of what the client's method returns, unless noted.
 #[derive(Deserialize)]
 #[serde(tag = "call", rename_all = "snake_case", deny_unknown_fields)]
@@ -34,6 +37,33 @@ pub enum Request {
         start: Option<Place>,
         max_attempts: Option<Number>,
         ordered: Option<bool>,
+        #[serde(rename = "where")]
+        filter: Option<Patterns>,
+        fair: Option<bool>,
+        #[serde(default, deserialize_with = "json::present")]
+        max_leased: Clearable<Number>,
+        #[serde(default, deserialize_with = "json::present")]
+        rate: Clearable<RateRequest>,
+        #[serde(default, deserialize_with = "json::present")]
+        tenant_max_leased: Clearable<Number>,
+        #[serde(default, deserialize_with = "json::present")]
+        tenant_rate: Clearable<RateRequest>,
+    },
+    SetTenant {
+        topic: String,
+        subscription: String,
+        tenant: String,
+        weight: Option<Number>,
+        #[serde(default, deserialize_with = "json::present")]
+        max_leased: Clearable<Number>,
+        #[serde(default, deserialize_with = "json::present")]
+        rate: Clearable<RateRequest>,
+        paused: Option<bool>,
+    },
+    Tenants {
+        topic: String,
+        subscription: String,
+        limit: Option<Number>,
     },
     Unsubscribe {
         topic: String,
@@ -122,12 +152,36 @@ pub fn run(client: &Client, request: Request) -> Result<Reply> {
             reply(client.create_topic(&topic, options)?)
         }
         Request::DeleteTopic { topic } => reply(client.delete_topic(&topic)?),
-        Request::Subscribe { topic, subscription, start, max_attempts, ordered } => {
+        Request::Subscribe {
+            topic,
+            subscription,
+            start,
+            max_attempts,
+            ordered,
+            filter,
+            fair,
+            max_leased,
+            rate,
+            tenant_max_leased,
+            tenant_rate,
+        } => {
             let mut options = SubscribeOptions::new();
             options.start = start.map(position).transpose()?.unwrap_or_default();
             options.max_attempts = max_attempts.map(|n| count("max_attempts", n.0)).transpose()?;
-            options.ordered = ordered;
+            (options.ordered, options.fair) = (ordered, fair);
+            options.filter = filter.map(Patterns::into_lists);
+            options.limits = limit_changes("", max_leased, rate)?;
+            options.tenant_limits = limit_changes("tenant_", tenant_max_leased, tenant_rate)?;
             reply(client.subscribe(&topic, &subscription, options)?)
+        }
+        Request::SetTenant { topic, subscription, tenant, weight, max_leased, rate, paused } => {
+            let mut options = TenantOptions::new();
+            options.weight = weight.map(|weight| whole("weight", weight)).transpose()?;
+            (options.limits, options.paused) = (limit_changes("", max_leased, rate)?, paused);
+            reply(client.set_tenant(&topic, &subscription, &tenant, options)?)
+        }
+        Request::Tenants { topic, subscription, limit } => {
+            reply(client.tenants(&topic, &subscription, listing_limit(limit)?)?)
         }
         Request::Unsubscribe { topic, subscription } => {
             reply(client.unsubscribe(&topic, &subscription)?)

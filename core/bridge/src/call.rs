@@ -1,8 +1,11 @@
 //! A client's calls as hosts make them: on their own thread, or with an answer later.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use ackline::{Client, DeadLetter, LeaseOptions, Message, MessageId, Outgoing, Receipt, Result};
+use ackline::{
+    Client, DeadLetter, Error, LeaseOptions, Message, MessageId, Outgoing, Receipt, Result,
+    RetryScope,
+};
 use ackline_backend::{Interrupt, Settled, guard};
 use ackline_engine::hooks;
 use ackline_rules::delivery::settle::Action;
@@ -34,10 +37,21 @@ pub enum Call {
 
 pub enum Settle {
     Ack,
-    Nack { delay: Option<f64>, reason: Option<String> },
-    Reject { reason: Option<String> },
-    Extend { visibility: f64 },
-    Release,
+    Nack {
+        delay: Option<f64>,
+        reason: Option<String>,
+    },
+    Reject {
+        reason: Option<String>,
+    },
+    Extend {
+        visibility: f64,
+    },
+    /// `scope` is the name of a [`RetryScope`].
+    Release {
+        delay: Option<f64>,
+        scope: Option<String>,
+    },
 }
 
 pub enum Reply {
@@ -130,6 +144,20 @@ fn lease_options(
     Ok(set(options, LeaseOptions::wait, seconds("wait", wait)?))
 }
 
+/// Checks the arguments of a release, or of a handler's `RetryLater`.
+pub fn postponement(delay: f64, scope: Option<&str>) -> Result<(Duration, RetryScope)> {
+    let scope = match scope {
+        None | Some("message") => RetryScope::Message,
+        Some("tenant") => RetryScope::Tenant,
+        Some("subscription") => RetryScope::Subscription,
+        Some(other) => {
+            let message = format!("scope must be message, tenant or subscription, got {other:?}");
+            return Err(Error::invalid(message));
+        }
+    };
+    Ok((duration("delay", delay)?, scope))
+}
+
 fn one_answer(is_done: bool) -> Reply {
     Reply::Settled(vec![is_done])
 }
@@ -155,7 +183,10 @@ impl Settle {
             Self::Extend { visibility } => {
                 Action::Extend { visibility: micros(duration("visibility", visibility)?) }
             }
-            Self::Release => Action::Release,
+            Self::Release { delay, scope } => {
+                let (delay, scope) = postponement(delay.unwrap_or_default(), scope.as_deref())?;
+                hooks::release(delay, scope)
+            }
         })
     }
 }

@@ -7,6 +7,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::call::postponement;
 use super::consume::{self, HostCall, Parsed};
 use super::{Event, Queue, duration, guard, wire};
 use ackline::{Client, Error, ErrorCode, Message, Outgoing, Receipt, Result, StopReport};
@@ -32,6 +33,11 @@ pub enum Outcome {
     Failed {
         reason: String,
         reject: bool,
+    },
+    /// It raised `RetryLater`. A bad argument makes that a failure.
+    Later {
+        delay: f64,
+        scope: Option<String>,
     },
 }
 
@@ -253,6 +259,12 @@ impl Consumer {
             }
             Outcome::Failed { reason, reject } => {
                 Report::Failed(Failure { reject, ..Failure::because(&reason) })
+            }
+            Outcome::Later { delay, scope } => {
+                Report::Failed(match postponement(delay, scope.as_deref()) {
+                    Ok((delay, scope)) => Failure::later(delay, scope),
+                    Err(error) => Failure::because(&format!("RetryLater is not valid: {error}")),
+                })
             }
             Outcome::Keep | Outcome::Publish(_) => return Err(misuse()),
         })

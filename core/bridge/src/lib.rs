@@ -9,6 +9,7 @@ mod call;
 mod connect;
 mod consume;
 mod consumer;
+mod flow;
 mod json;
 pub mod letters;
 pub mod log;

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+pub use crate::call::settle::release;
 pub use ackline_backend::clock::ManualClock;
 use ackline_backend::{Deadline, Driver, Interrupt, LeaseRequest, Received, Settled};
 use ackline_rules::delivery::followers::Followers;

@@ -24,15 +24,16 @@ mod scheduler;
 pub use ack::Ack;
 pub use ackline_backend::{Driver, RawHeader};
 pub use ackline_rules::{
-    Capabilities, Capability, Durability, Error, ErrorCode, Headers, LeaseOptions, MessageId,
-    NackOptions, Outgoing, Pending, PendingState, Position, Receipt, Result, Stats,
-    SubscribeOptions, SubscriptionInfo, ToReceipt, TopicInfo, TopicOptions,
+    Capabilities, Capability, Durability, Error, ErrorCode, HeaderPatterns, Headers, LeaseOptions,
+    Limit, MessageId, NackOptions, Outgoing, Pending, PendingState, Position, Rate, Receipt,
+    Result, RetryScope, Stats, SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions,
+    ToReceipt, TopicInfo, TopicOptions,
 };
 pub use bytes::Bytes;
 pub use client::Client;
 pub use connect_options::ConnectOptions;
 pub use consumer::handle::Consumer;
-pub use consumer::handler::{HandlerError, HandlerResult, Reject};
+pub use consumer::handler::{HandlerError, HandlerResult, Reject, RetryLater};
 pub use consumer::messages::Messages;
 pub use consumer::options::ConsumeOptions;
 pub use message::{DeadLetter, Message};

@@ -1,6 +1,7 @@
 //! A message as a subscription receives it.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,12 +11,14 @@ use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::{self, Address};
 use ackline_rules::time::system_time;
-use ackline_rules::{Error, Headers, MessageId, NackOptions, Outgoing, Receipt, Result, ToReceipt};
+use ackline_rules::{
+    Error, Headers, MessageId, NackOptions, Outgoing, Receipt, Result, RetryScope, ToReceipt,
+};
 use bytes::Bytes;
 
 use crate::call::connection::Connection;
 use crate::call::settle;
-use crate::scheduler::protocol::Leasable;
+use crate::scheduler::protocol::{Leasable, Urgency};
 
 /// What the messages of one call share.
 pub(crate) struct Origin {
@@ -95,6 +98,16 @@ impl Message {
             Some(native) => std::str::from_utf8(native.key.as_ref()?).ok(),
             None => self.received.stored.record.key(),
         }
+    }
+
+    /// The tenant it was published with. Empty if it has none.
+    pub fn tenant(&self) -> &str {
+        self.received.stored.record.tenant().unwrap_or_default()
+    }
+
+    /// From -4 to 4, and 0 unless it was published with one.
+    pub fn priority(&self) -> i8 {
+        self.received.stored.record.priority()
     }
 
     /// The key as bytes. Other Kafka clients may write keys that are not text.
@@ -201,6 +214,11 @@ impl Message {
         self.settle(&Action::Release)
     }
 
+    /// See [`Client::release_message_after`](crate::Client::release_message_after).
+    pub fn release_after(&self, delay: Duration, scope: RetryScope) -> Result<bool> {
+        self.settle(&settle::release(delay, scope))
+    }
+
     fn settle(&self, action: &Action) -> Result<bool> {
         let (receipt, connection) = (self.to_receipt()?, &self.origin.connection);
         Ok(connection.settle(&connection.enter()?, &[receipt], action)?[0].is_some())
@@ -223,14 +241,25 @@ impl Leasable for Message {
     fn turn(&self) -> Turn {
         self.received.lease.map(|lease| lease.turn).unwrap_or_default()
     }
+
+    fn tenant_hash(&self) -> u64 {
+        let hash = |tenant| BuildHasherDefault::<DefaultHasher>::new().hash_one(tenant);
+        self.received.stored.record.tenant().map_or(0, hash)
+    }
+
+    fn urgency(&self) -> Urgency {
+        let is_rationed = self.received.lease.is_some_and(|lease| lease.is_rationed);
+        Urgency { priority: self.priority(), is_rationed }
+    }
 }
 
 impl From<Message> for Outgoing {
-    /// Its payload, key and headers.
+    /// Its payload, key, headers, tenant and priority.
     fn from(message: Message) -> Self {
         let mut item = Self::new(message.payload_bytes());
         (item.key, item.headers) = (message.key().map(Into::into), message.headers());
-        item
+        item.tenant = message.received.stored.record.tenant().map(Into::into);
+        item.priority(message.priority())
     }
 }
 

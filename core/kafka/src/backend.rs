@@ -122,8 +122,8 @@ impl Backend for KafkaBackend {
     }
 
     fn capabilities(&self) -> Capabilities {
-        use Capability::{AttemptAlone, ExactLeases, FanOut, FreeRelease, Offsets, Ordered};
-        [AttemptAlone, ExactLeases, FanOut, FreeRelease, Offsets, Ordered].into()
+        use Capability::*;
+        [AttemptAlone, ExactLeases, FanOut, Filter, FreeRelease, Offsets, Ordered].into()
     }
 
     fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()> {

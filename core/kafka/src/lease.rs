@@ -148,7 +148,8 @@ impl KafkaLease {
         let LeaseRequest { limit, visibility, is_busy, .. } = self.request;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
         let followers = self.request.followers.as_ref();
-        let request = Request { limit, visibility, token, holder, is_busy, followers };
+        let request =
+            Request { holder, is_busy, followers, ..Request::new(limit, visibility, token) };
         let group = &self.group;
         let mut state = group.lock();
         membership::ensure_started(group, &mut state)?;

@@ -9,12 +9,14 @@ use std::sync::{Arc, Mutex};
 use ackline_backend::sync::lock;
 use ackline_backend::{Lease, Native, Provenance};
 use ackline_backend::{Leased, Received};
+use ackline_rules::delivery::chunk::only_record;
 use ackline_rules::delivery::lease::{Granted, Request};
 use ackline_rules::delivery::ledger::Ledger;
 use ackline_rules::delivery::letters::Letter;
 use ackline_rules::delivery::rows::{Delivery, Offset, Token};
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::subscription::SubscriptionState;
+use ackline_rules::filter::Filter;
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, Result, Stats};
 
@@ -53,6 +55,7 @@ pub struct Partition {
     /// The window: the records that the rules see. It is kept small enough that the metadata of a
     /// commit can always describe it.
     table: Table,
+    filter: Filter,
     window_bytes: usize,
     waiting: VecDeque<Fetched>,
     waiting_bytes: usize,
@@ -74,6 +77,7 @@ impl Partition {
         Self {
             number,
             table: Table::new(settings, inherited.committed),
+            filter: settings.filter().expect("subscribe has checked it"),
             window_bytes: 0,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
@@ -113,11 +117,19 @@ impl Partition {
     /// Takes the next fetched record. [`admit`](Self::admit) must follow.
     pub fn receive(&mut self, record: Fetched) {
         self.fetched_to = record.offset + 1;
-        if record.offset >= self.inherited.untouched_from
-            || self.inherited.open.contains_key(&record.offset)
-        {
+        let is_open = record.offset >= self.inherited.untouched_from
+            || self.inherited.open.contains_key(&record.offset);
+        if is_open && self.passes_filter(&record) {
             self.waiting_bytes += record.size();
             self.waiting.push_back(record);
+        }
+    }
+
+    /// One that does not never enters the window, so commits pass over it.
+    fn passes_filter(&self, fetched: &Fetched) -> bool {
+        self.filter.is_empty() || {
+            let record = only_record(&fetched.body);
+            self.filter.passes(|| record.headers())
         }
     }
 
@@ -204,7 +216,7 @@ impl Partition {
                 self.version += u64::from(!result.granted.is_empty());
                 self.version
             });
-        let hand_out = |Granted { delivery, attempt, turn, message }| {
+        let hand_out = |Granted { delivery, attempt, turn, is_rationed, message }| {
             let message = message.expect("a table leaves no message unread");
             self.untouched_from = self.untouched_from.max(message.offset + 1);
             let held = self.table.log.open.get_mut(&message.offset);
@@ -213,8 +225,12 @@ impl Partition {
                 held.record.native.clone()
             });
             let provenance = Provenance { partition: self.number as u32, native };
-            let lease =
-                Some(Lease { token: delivery.token, deadline: now + request.visibility, turn });
+            let lease = Some(Lease {
+                token: delivery.token,
+                deadline: now + request.visibility,
+                turn,
+                is_rationed,
+            });
             Received { stored: message, provenance, attempt, lease }
         };
         let messages = result.granted.into_iter().map(hand_out).collect();
@@ -239,7 +255,7 @@ impl Partition {
         for (delivery, _) in deliveries.iter().zip(&ends).filter(|(_, end)| end.is_some()) {
             match action {
                 Action::Ack => self.forget(delivery.offset),
-                Action::Release => {
+                Action::Release | Action::Postpone { .. } => {
                     self.table
                         .log
                         .open
@@ -346,14 +362,7 @@ mod tests {
 
     fn lease(partition: &mut Partition, token: u64) -> Vec<(Delivery, u32)> {
         let token = Token::from_bits(token);
-        let request = Request {
-            limit: 100,
-            visibility: 1000,
-            token,
-            holder: "",
-            is_busy: false,
-            followers: None,
-        };
+        let request = Request::new(100, 1000, token);
         let (leased, _) = partition.lease(1, &request).unwrap();
         let attempts = leased.messages.iter().map(|message| message.attempt);
         crate::lease::deliveries(&leased).into_iter().zip(attempts).collect()

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use ackline_backend::Native;
-use ackline_rules::delivery::record::{Parts, Stored};
+use ackline_rules::delivery::record::{Extras, Parts, Stored};
 use ackline_rules::delivery::rows::Offset;
+use ackline_rules::limits::check_tenant;
 use ackline_rules::time::{Micros, NEVER};
 use ackline_rules::{MessageId, Outgoing};
 use bytes::Bytes;
@@ -17,6 +18,9 @@ use crate::raw;
 
 /// Longer keys do not fit Ackline's record.
 const LONGEST_KEY: usize = 60_000;
+
+/// Holds a message's tenant, and is left out of its headers.
+const TENANT_HEADER: &str = "ackline-tenant";
 
 /// A record as Kafka holds it.
 pub struct KafkaRecord<'a> {
@@ -58,8 +62,12 @@ pub fn outgoing(item: &Outgoing) -> KafkaRecord<'_> {
     KafkaRecord {
         key: item.key.as_deref().map(str::as_bytes),
         value: Some(&item.payload),
-        headers: headers.collect(),
+        headers: headers.chain(tenant_header(item.tenant.as_deref())).collect(),
     }
+}
+
+fn tenant_header(tenant: Option<&str>) -> Option<(&[u8], Option<&[u8]>)> {
+    tenant.filter(|it| !it.is_empty()).map(|it| (TENANT_HEADER.as_bytes(), Some(it.as_bytes())))
 }
 
 pub fn timestamp(message: &BorrowedMessage) -> Micros {
@@ -92,6 +100,7 @@ impl<'a> KafkaRecord<'a> {
                 record
                     .headers()
                     .map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())))
+                    .chain(tenant_header(record.tenant()))
                     .collect(),
             ),
         };
@@ -121,9 +130,13 @@ impl<'a> KafkaRecord<'a> {
                 .collect(),
             is_tombstone: self.value.is_none(),
         });
-        let headers: Vec<_> = headers.collect();
+        let mut headers: Vec<_> = headers.collect();
+        let is_tenant = |&(name, value): &(&str, &str)| {
+            name == TENANT_HEADER && !value.is_empty() && check_tenant(value).is_ok()
+        };
+        let tenant = headers.iter().rposition(is_tenant).map(|place| headers.remove(place));
         let parts = Parts {
-            delay: 0,
+            extras: Extras { tenant: tenant.map_or("", |(_, value)| value), ..Extras::default() },
             key: key.as_deref(),
             headers: headers.iter().copied(),
             payload: self.value.unwrap_or_default(),

@@ -23,7 +23,7 @@ impl PostgresStore {
                 let call = call.arg(self.clock()).arg(topic);
                 Ok(match &append.chunks[..] {
                     [chunk] => with_extras(
-                        call.arg(chunk.count as i32).arg(&chunk.body[..]),
+                        call.arg(chunk.count as i32).arg(&chunk.body[..]).arg(&chunk.label[..]),
                         topic,
                         append,
                     ),
@@ -55,16 +55,18 @@ impl PostgresStore {
     }
 }
 
-/// Adds the last five arguments of `append_chunks`.
+/// Adds the arguments of `append_chunks` from `_counts` on.
 pub fn with_messages<'a>(call: Statement<'a>, topic: &str, append: &'a Append) -> Statement<'a> {
     let call = call
         .each(&append.chunks, |chunk| chunk.count as i32)
-        .each(&append.chunks, |chunk| &chunk.body[..]);
+        .each(&append.chunks, |chunk| &chunk.body[..])
+        .each(&append.chunks, |chunk| &chunk.label[..]);
     with_extras(call, topic, append)
 }
 
 fn with_extras<'a>(call: Statement<'a>, topic: &str, append: &Append) -> Statement<'a> {
-    call.arg(append.longest_delay)
+    call.arg(append.has_priority)
+        .arg(append.longest_delay)
         .each(&append.dedup_ids, |(dedup_id, _)| Uuid::of_dedup_id(topic, dedup_id))
         .each(&append.dedup_ids, |(_, message)| Uuid(message.0))
 }

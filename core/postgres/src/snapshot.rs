@@ -76,6 +76,7 @@ impl Packed {
             head: self.unsigned()?,
             plain_from: self.unsigned()?,
             delays: Delays { end: self.unsigned()?, until: self.signed()? },
+            priority_end: self.unsigned()?,
             dedup_window: self.signed()?,
             has_max_age: self.flag()?,
             state: self.sized()?,

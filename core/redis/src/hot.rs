@@ -7,7 +7,7 @@ use crate::script::{self, Inputs};
 use crate::{RedisStore, dedup};
 use ackline_backend::{Appended, Deadline, Found, Settle};
 use ackline_rules::Result;
-use ackline_rules::delivery::rows::{Append, NewChunk, RunSettlement};
+use ackline_rules::delivery::rows::{Append, Keyspace, NewChunk, RunSettlement};
 use ackline_rules::delivery::view::ranges_of;
 
 pub fn append(
@@ -22,14 +22,24 @@ pub fn append(
     let mut inputs = Inputs::default();
     inputs.key(&keys.hash).key(&log.index).key(&log.values);
     inputs.key(&dedup_ids.values).key(&dedup_ids.index);
+    // A plain publish sends nothing about labels.
+    let has_labels = append.chunks.iter().any(|chunk| !chunk.label.is_empty());
+    if has_labels {
+        let labels = keys.keyspace(Keyspace::Topic);
+        inputs.key(&labels.index).key(&labels.values);
+    }
     if !store.is_cluster() {
         inputs.key(&store.keys.topics());
     }
     inputs.optional(store.manual_time()).arg(append.longest_delay);
     inputs.arg(&digests[..]).arg(&messages[..]).arg(topic).arg(&stamp);
-    for NewChunk { count, body } in &append.chunks {
+    inputs.arg(u8::from(has_labels) + u8::from(append.has_priority));
+    for NewChunk { count, body, label } in &append.chunks {
         let Placement { ending, body } = Placement::new(u64::from(*count), *count, body, &stamp);
         inputs.arg(count).arg(&ending[..]).arg(&body.unwrap_or_default()[..]);
+        if has_labels {
+            inputs.arg(&label[..]);
+        }
     }
     let (outcome, mut reply) = store
         .run_on(topic, deadline, |connection| script::APPEND.run_checked(connection, &inputs))?;

@@ -35,10 +35,11 @@ pub mod field {
     pub const PLAIN_FROM: &str = "plain_from";
     pub const STATE: &str = "state";
     pub const DEDUP_WINDOW: &str = "dedup_window";
-    /// These three count as 0 while they are missing.
+    /// These four count as 0 while they are missing.
     pub const HAS_MAX_AGE: &str = "has_max_age";
     pub const DELAYED_END: &str = "delayed_end";
     pub const DELAYED_UNTIL: &str = "delayed_until";
+    pub const PRIORITY_END: &str = "priority_end";
     /// There until the `dedup_id`s of format 1 have been moved. It changes with each step of that.
     pub const MIGRATING: &str = "migrating";
     /// Changes when a transaction on the whole topic writes, and when the topic is created.
@@ -66,7 +67,7 @@ pub mod field {
     pub const NEWEST_OF: &str = "newest:";
 
     /// What a snapshot has of a topic, and of a subscription.
-    pub const TOPIC_FIELDS: [&str; 11] = [
+    pub const TOPIC_FIELDS: [&str; 12] = [
         FORMAT,
         HEAD,
         PLAIN_FROM,
@@ -75,6 +76,7 @@ pub mod field {
         HAS_MAX_AGE,
         DELAYED_END,
         DELAYED_UNTIL,
+        PRIORITY_END,
         MIGRATING,
         WHOLE_VERSION,
         LOG_VERSION,

@@ -5,6 +5,8 @@
 
 pub mod delivery;
 mod error;
+pub mod filter;
+pub mod flow;
 pub mod limits;
 pub mod open_offsets;
 pub mod options;
@@ -16,6 +18,8 @@ pub mod time;
 pub use delivery::record::MessageId;
 pub use delivery::subscription::{SubscribeOptions, SubscriptionInfo};
 pub use error::{Error, ErrorCode, Result};
+pub use filter::HeaderPatterns;
+pub use flow::{Limit, Rate, RetryScope, TenantInfo, TenantOptions};
 pub use options::{Durability, LeaseOptions, NackOptions, Position, TopicOptions};
 pub use outgoing::{Headers, Outgoing};
 pub use receipt::{Receipt, ToReceipt};

@@ -91,10 +91,17 @@ pub fn check_payload(bytes: usize) -> Result<()> {
     at_most("a payload", bytes, PAYLOAD_BYTES, remedy)
 }
 
+pub fn check_tenant(tenant: &str) -> Result<()> {
+    at_most("a tenant", tenant.len(), KEY_BYTES, "use a hash of it")
+}
+
 fn check_item(item: &Outgoing) -> Result<usize> {
     let key = item.key.as_ref().map_or(0, String::len);
     let headers = item.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
+    let tenant = item.tenant.as_deref().unwrap_or_default();
     check_payload(item.payload.len())?;
+    check_tenant(tenant)?;
+    crate::flow::priority(item.priority.into())?;
     at_most("a key", key, KEY_BYTES, "use a hash of it")?;
     at_most("a message's header set", headers, HEADERS_BYTES, "move the data to the payload")?;
     if let Some(id) = &item.dedup_id {
@@ -104,7 +111,7 @@ fn check_item(item: &Outgoing) -> Result<usize> {
             return Err(Error::invalid("dedup_id is empty; give an id, or leave it out"));
         }
     }
-    Ok(item.payload.len() + key + headers)
+    Ok(item.payload.len() + key + tenant.len() + headers)
 }
 
 fn at_most(what: &str, size: usize, limit: usize, remedy: &str) -> Result<()> {

@@ -23,6 +23,10 @@ pub struct Outgoing {
     pub delay: Duration,
     #[doc(hidden)]
     pub dedup_id: Option<String>,
+    #[doc(hidden)]
+    pub tenant: Option<String>,
+    #[doc(hidden)]
+    pub priority: i8,
 }
 
 impl Outgoing {
@@ -52,6 +56,18 @@ impl Outgoing {
     /// Repeating this id within the topic's window stores nothing.
     pub fn dedup_id(mut self, id: impl Into<String>) -> Self {
         self.dedup_id = Some(id.into());
+        self
+    }
+
+    /// Whose message it is, for a subscription's fairness and limits. Empty text is no tenant.
+    pub fn tenant(mut self, tenant: impl Into<String>) -> Self {
+        self.tenant = Some(tenant.into());
+        self
+    }
+
+    /// From -4 to 4, and 0 by default. It is leased before any message of a lower priority.
+    pub fn priority(mut self, priority: i8) -> Self {
+        self.priority = priority;
         self
     }
 }

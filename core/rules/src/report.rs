@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
 
+use crate::flow::Limit;
 use crate::time::since_epoch;
 
 /// The state of one subscription.
@@ -27,6 +28,8 @@ pub struct Stats {
     pub oldest_age: Option<Duration>,
     /// The lowest unsettled offset, else the next to be published.
     pub committed_offset: u64,
+    /// The limit of the whole subscription that keeps its ready messages from being leased now.
+    pub waits_for: Option<Limit>,
 }
 
 /// Why an unsettled message is where it is.
@@ -61,6 +64,8 @@ pub struct Pending {
     pub due_at: Option<SystemTime>,
     /// Why its last attempt failed.
     pub reason: Option<String>,
+    /// The limit that holds it back, if it is ready and one does.
+    pub waits_for: Option<Limit>,
 }
 
 /// A topic and its settings.
@@ -128,6 +133,13 @@ pub enum Capability {
     Unsubscribe,
     /// Any number of clients lease side by side, and not just one for each partition.
     WorkSharing,
+    // Later ones go last, because a program can see their numbers.
+    /// A subscription's `where`.
+    Filter,
+    /// `fair`, caps, rates, `set_tenant`, `tenants`, and `RetryLater` for more than one message.
+    FlowControl,
+    /// Publishing with a `priority`.
+    Priority,
 }
 
 /// What a back end can do.
@@ -146,11 +158,14 @@ pub fn log_store_capabilities() -> Capabilities {
         Delay,
         ExactLeases,
         FanOut,
+        Filter,
+        FlowControl,
         FreeRelease,
         Offsets,
         Ordered,
         Pause,
         Pending,
+        Priority,
         Redrive,
         Retention,
         Seek,
@@ -167,11 +182,14 @@ pub fn blank_topic(name: String) -> TopicInfo {
     TopicInfo { name, retention: none, max_age: None, dedup_window: none, next_offset: 0 }
 }
 
-fn seconds<S: Serializer>(duration: &Duration, out: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn seconds<S: Serializer>(duration: &Duration, out: S) -> Result<S::Ok, S::Error> {
     duration.as_secs_f64().serialize(out)
 }
 
-fn optional_seconds<S: Serializer>(duration: &Option<Duration>, out: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn optional_seconds<S: Serializer>(
+    duration: &Option<Duration>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     duration.map(|duration| duration.as_secs_f64()).serialize(out)
 }
 

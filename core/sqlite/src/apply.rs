@@ -7,6 +7,7 @@ use crate::error::{SqliteResult, storage};
 use crate::log::{Log, MAX_SLOT};
 use crate::pair_table::PairTable;
 use crate::view::{find_slot, find_subscription_id, known};
+use ackline_rules::delivery::labels;
 use ackline_rules::delivery::rows::{
     Append, Delays, Offset, Run, SubscriptionRow, Token, TopicRow,
 };
@@ -40,6 +41,14 @@ pub fn append(
     now: Micros,
 ) -> SqliteResult<()> {
     Log { sql, slot }.append(head, &append.chunks, now)?;
+    let put = labels::pairs(head, &append.chunks);
+    pairs(sql, &PairTable::TOPIC, slot, &PairChanges { put, delete: Vec::new() })?;
+    if append.has_priority {
+        let mut raise = sql.prepare_cached(
+            "UPDATE topic SET priority_end = ?2 + ?3 WHERE slot = ?1 AND priority_end < ?2",
+        )?;
+        raise.execute((slot, (head + append.count()) as i64, Delays::SPARE.end as i64))?;
+    }
     if append.longest_delay > 0 {
         let delays = Delays { end: head + append.count(), until: now + append.longest_delay };
         cover_delays(sql, slot, delays)?;

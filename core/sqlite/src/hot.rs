@@ -43,7 +43,7 @@ fn cursor_state(sql: &Connection, claim: &Claim, now: Micros) -> SqliteResult<Op
     let mut select = sql.prepare_cached(
         "SELECT t.slot, s.id, s.cursor, s.gate, (SELECT min(due) FROM run WHERE subscription = s.id)
          FROM topic t JOIN subscription s ON s.topic = t.slot
-         WHERE t.name = ? AND s.name = ? AND s.cursor >= t.plain_from
+         WHERE t.name = ? AND s.name = ? AND s.cursor >= max(t.plain_from, t.priority_end)
              AND (s.cursor >= t.delayed_end OR t.delayed_until <= ?) AND (? OR NOT t.has_max_age)
              AND NOT EXISTS (SELECT 1 FROM note WHERE subscription = s.id)",
     )?;

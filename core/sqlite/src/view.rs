@@ -158,7 +158,8 @@ impl View for SqliteView<'_> {
 /// The topic's slot and row.
 pub fn find_topic(sql: &Connection, topic: &str) -> SqliteResult<Option<(i64, TopicRow)>> {
     let mut select = sql.prepare_cached(
-        "SELECT slot, plain_from, state, delayed_end, delayed_until, dedup_window, has_max_age
+        "SELECT slot, plain_from, state, delayed_end, delayed_until, dedup_window, has_max_age,
+             priority_end
          FROM topic WHERE name = ?",
     )?;
     let read = |row: &Row| {
@@ -169,6 +170,7 @@ pub fn find_topic(sql: &Connection, topic: &str) -> SqliteResult<Option<(i64, To
             delays: Delays { end: unsigned(row, 3)?, until: row.get(4)? },
             dedup_window: row.get(5)?,
             has_max_age: row.get(6)?,
+            priority_end: unsigned(row, 7)?,
         };
         Ok((row.get(0)?, topic))
     };

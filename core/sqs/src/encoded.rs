@@ -43,7 +43,7 @@ fn is_attribute_name(name: &str) -> bool {
     name.len() <= 256 && name.split('.').all(is_legal) && !is_reserved && name != ENVELOPE
 }
 
-/// A FIFO group or deduplication id for any text: itself where SQS allows that.
+/// A group or deduplication id for any text: itself where SQS allows that.
 fn fifo_name(text: &str) -> String {
     let is_legal =
         (1..=128).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
@@ -86,6 +86,7 @@ impl Encoded {
         let content = Content {
             payload: item.payload.clone(),
             key: item.key.clone(),
+            tenant: item.tenant.clone().filter(|tenant| !tenant.is_empty()),
             attributes: headers.collect(),
         };
         let mut encoded = Self::new(&content, Envelope::default(), is_fifo);
@@ -127,8 +128,14 @@ impl Encoded {
         };
         // Dead letters that shared a group would hide each other from a listing.
         let group_key = content.key.as_deref().filter(|_| envelope.failure.is_none());
-        let group = is_fifo.then(|| group_key.map_or_else(unique_fifo_name, fifo_name));
-        envelope.key = content.key.clone().filter(|key| group.as_ref() != Some(key));
+        let group = match is_fifo {
+            true => Some(group_key.map_or_else(unique_fifo_name, fifo_name)),
+            // On a standard queue, a group is what SQS shares its deliveries among.
+            false => content.tenant.as_deref().map(fifo_name),
+        };
+        envelope.tenant.clone_from(&content.tenant);
+        let is_in_group = |key: &String| content.tenant.is_none() && group.as_ref() == Some(key);
+        envelope.key = content.key.clone().filter(|key| !is_in_group(key));
 
         let native = |(name, (kind, value)): (&String, &(String, Bytes))| {
             Some((name.clone(), attribute(kind, value).filter(|_| is_attribute_name(name))?))

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use ackline_rules::limits::check_tenant;
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, ErrorCode, Result};
 use aws_sdk_sqs::types::MessageAttributeValue;
@@ -25,6 +26,9 @@ pub struct Envelope {
     pub body: Option<Encoding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// With this, the message's group is never read as its key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
     /// Each one's data type, and its value in base64.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub attributes: BTreeMap<String, (String, String)>,
@@ -60,6 +64,7 @@ pub struct FailureRecord {
 pub struct Content {
     pub payload: Bytes,
     pub key: Option<String>,
+    pub tenant: Option<String>,
     /// Each one's data type and value.
     pub attributes: BTreeMap<String, (String, Bytes)>,
 }
@@ -97,6 +102,9 @@ impl Content {
                 Some(Encoding::Empty) => Bytes::new(),
                 Some(Encoding::Base64) => BASE64.decode(&opened.payload).ok()?.into(),
             };
+            if let Some(tenant) = envelope.tenant.clone().filter(|it| check_tenant(it).is_ok()) {
+                (opened.key, opened.tenant) = (None, Some(tenant));
+            }
             opened.key =
                 envelope.key.clone().filter(|key| key.len() < u16::MAX.into()).or(opened.key);
             Some((opened, envelope))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ackline_backend::{Dead, Received};
 use ackline_backend::{Native, Provenance};
-use ackline_rules::delivery::record::{Parts, Stored};
+use ackline_rules::delivery::record::{Extras, Parts, Stored};
 use ackline_rules::time::Micros;
 use ackline_rules::{MessageId, Result};
 use aws_sdk_sqs::types::{Message, MessageSystemAttributeName as System};
@@ -48,9 +48,14 @@ impl Incoming {
             .saturating_mul(1000);
         let group = system.get(&System::MessageGroupId).cloned();
         let attributes = message.message_attributes.unwrap_or_default().into_iter();
+        let named_group = group.clone().filter(|group| !group.starts_with(OWN_GROUP));
+        let is_fifo = [System::SequenceNumber, System::MessageDeduplicationId]
+            .iter()
+            .any(|it| system.contains_key(it));
         let mut content = Content {
             payload: message.body.unwrap_or_default().into(),
-            key: group.clone().filter(|group| !group.starts_with(OWN_GROUP)),
+            tenant: named_group.clone().filter(|_| !is_fifo),
+            key: named_group,
             attributes: attributes
                 .map(|(name, value)| {
                     (name, (value.data_type.clone(), Bytes::copy_from_slice(value_of(&value))))
@@ -88,7 +93,7 @@ impl Incoming {
     }
 
     pub fn to_received(&self, attempt: u32) -> Result<Received> {
-        let Content { payload, key, attributes } = &self.content;
+        let Content { payload, key, tenant, attributes } = &self.content;
         let is_text = |kind: &str| !kind.starts_with("Binary");
         let headers: Vec<_> = attributes
             .iter()
@@ -105,8 +110,9 @@ impl Incoming {
                 .collect(),
             is_tombstone: false,
         });
+        let extras = Extras { tenant: tenant.as_deref().unwrap_or_default(), ..Extras::default() };
         let record =
-            Parts { delay: 0, key: key.as_deref(), headers: headers.iter().copied(), payload }
+            Parts { extras, key: key.as_deref(), headers: headers.iter().copied(), payload }
                 .into_record(self.id);
         let stored = Stored { offset: 0, published_at: self.published_at, record };
         Ok(Received {

@@ -19,6 +19,7 @@ mod connecting;
 mod cursor;
 mod damage;
 mod dead_letters;
+mod flow_control;
 mod inspecting;
 mod leases;
 mod limits;
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
             connecting::cases(),
             cursor::cases(),
             dead_letters::cases(),
+            flow_control::cases(),
             inspecting::cases(),
             leases::cases(),
             limits::cases(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ackline::{
     Ack, Client, ConsumeOptions, Consumer, ErrorCode, LeaseOptions, Message, NackOptions, Outgoing,
-    Position, Result, Stats, SubscribeOptions, TopicOptions,
+    Position, Rate, Result, RetryScope, Stats, SubscribeOptions, TenantOptions, TopicOptions,
 };
 
 const PAGE: &str = include_str!("../../../docs/back-ends.md");
@@ -75,6 +75,29 @@ const PROBES: &[(&str, Probe)] = &[
         let done: Result<Vec<_>> = messages.map(|message| Ok(Ack::of(&message?)?.done())).collect();
         Ok(consumed? && piped && done? == [true])
     }),
+    ("`release_message` with `delay`", |p| {
+        Ok(p.hold()?.release_after(Duration::from_millis(1), RetryScope::Message)?
+            && p.lease()?.ack()?)
+    }),
+    ("`release_message` and `RetryLater` with `scope`", |p| {
+        let held = p.hold()?;
+        let outcome = held.release_after(Duration::from_millis(1), RetryScope::Subscription);
+        assert!(if outcome.is_ok() { p.lease()? } else { held }.ack()?);
+        outcome
+    }),
+    ("`publish` with `tenant`", |p| {
+        p.client.publish(p.topic, Outgoing::new("x").tenant("acme"))?;
+        p.lease().and_then(|leased| Ok(leased.tenant() == "acme" && leased.ack()?))
+    }),
+    ("`publish` with `priority`", |p| {
+        p.client.publish(p.topic, Outgoing::new("x").priority(1))?;
+        p.lease().and_then(|leased| Ok(leased.priority() == 1 && leased.ack()?))
+    }),
+    ("`set_tenant`", |p| {
+        p.client.set_tenant(p.topic, p.name, "acme", TenantOptions::new().paused(true))?;
+        Ok(p.client.tenants(p.topic, p.name, 1)?[0].paused)
+    }),
+    ("`tenants`", |p| Ok(p.client.tenants(p.topic, p.name, 10)?.len() == 1)),
     ("`ack_and_publish`", |p| {
         let held = p.hold()?;
         let outcome = p.client.ack_and_publish([&held], p.topic, ["y"]);
@@ -113,6 +136,14 @@ const PROBES: &[(&str, Probe)] = &[
     ("`subscribe` with `ordered`", |p| {
         p.beside("ordered", SubscribeOptions::new().ordered(true), 0)?;
         Ok(p.client.list_subscriptions(&format!("ordered-{}", p.topic))?[0].ordered)
+    }),
+    ("`subscribe` with `fair`, a cap or a rate", |p| {
+        let options = SubscribeOptions::new().fair(true).max_leased(1).tenant_rate(Rate::new(1));
+        Ok(p.beside("fair", options, 1)?.lag == 1)
+    }),
+    ("`subscribe` with `where`", |p| {
+        p.beside("where", SubscribeOptions::new().where_header("a", ["*"]), 0)?;
+        Ok(p.client.list_subscriptions(&format!("where-{}", p.topic))?[0].where_headers.len() == 1)
     }),
     ("`publish` and `subscribe` create the topic", |p| {
         let new = |stem| format!("{stem}-{}", p.topic);

@@ -92,6 +92,7 @@ fn lease_with_followers(url: &str) -> Vec<Receipt> {
     let deadline = Deadline::after(timeout);
     let backend = Bundled::open(url, &settings, &deadline).unwrap();
     let request = LeaseRequest {
+        prompt: 1,
         limit: 10,
         visibility: micros(secs(60)),
         wait: Duration::ZERO,

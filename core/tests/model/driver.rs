@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use ackline::{MessageId, Receipt};
 
+use super::flow::{Flow, Label, Limits, TENANTS, TenantSettings, tenant_name};
 use super::operation::{Call, How, Item, Name, Operation, Pick, Place, Seconds};
 use super::subscription::Subscription;
 use super::topic::{DEDUP_WINDOW, Record, Topic};
@@ -20,6 +21,7 @@ pub struct Driver<'a> {
     /// Every receipt handed out, stale or not.
     receipts: Vec<(Name, u64, Receipt)>,
     payloads_made: u64,
+    has_priorities: bool,
 }
 
 impl<'a> Driver<'a> {
@@ -27,7 +29,15 @@ impl<'a> Driver<'a> {
         // The model's clock starts late enough to look back from.
         let (now, topic) = (100, Topic::default());
         let start = w.now() - secs(now);
-        let mut driver = Self { w, start, now, topic, receipts: Vec::new(), payloads_made: 0 };
+        let mut driver = Self {
+            w,
+            start,
+            now,
+            topic,
+            receipts: Vec::new(),
+            payloads_made: 0,
+            has_priorities: false,
+        };
         driver.recreate_topic();
         driver
     }
@@ -36,8 +46,10 @@ impl<'a> Driver<'a> {
         match *operation {
             Operation::Configure { retention, max_age } => self.configure(retention, max_age),
             Operation::Publish(ref items) => self.publish(items),
-            Operation::Subscribe { name, start, max_attempts, ordered } => {
-                self.subscribe(name, start, Subscription::new(max_attempts, ordered));
+            Operation::Subscribe { name, start, max_attempts, ordered, fixed } => {
+                let mut model = Subscription::new(max_attempts, ordered);
+                model.flow = Flow::new(fixed);
+                self.subscribe(name, start, model);
             }
             Operation::On(name, ref call) if self.topic.subscriptions.contains_key(name) => {
                 self.call(name, call);
@@ -62,7 +74,12 @@ impl<'a> Driver<'a> {
         self.configure(0, None);
         self.apply(&Operation::Pass(10));
         for name in Vec::from_iter(self.topic.subscriptions.keys().copied()) {
-            for call in [Call::Inspect, Call::Pause(false), Call::Redrive { all: true }] {
+            let lifted = (0..TENANTS).map(|id| Call::SetTenant(id, TenantSettings::default()));
+            let lifted = lifted.chain([Call::SetLimits(Limits::default(), Limits::default())]);
+            for call in [Call::Inspect, Call::Pause(false), Call::Redrive { all: true }]
+                .into_iter()
+                .chain(lifted)
+            {
                 self.apply(&Operation::On(name, call));
             }
             // A key's queue comes one lease at a time, so only the start of a long one is tried.
@@ -108,7 +125,9 @@ impl<'a> Driver<'a> {
         let one = |item: &Item| {
             self.payloads_made += 1;
             let payload = format!("message {}", self.payloads_made);
-            let mut outgoing = Outgoing::new(payload.clone()).delay(secs(item.delay));
+            self.has_priorities |= item.label.priority != 0;
+            let mut outgoing =
+                item.label.put_on(Outgoing::new(payload.clone()).delay(secs(item.delay)));
             if let Some(key) = item.key {
                 outgoing = outgoing.key(key.to_string());
             }
@@ -139,6 +158,8 @@ impl<'a> Driver<'a> {
         self.check_id(record.offset, message.id());
         assert_eq!(message.text().unwrap(), self.topic.published[record.offset as usize].1);
         assert_eq!(message.key(), record.key.map(|key| key.to_string()).as_deref());
+        let Label { tenant, priority, .. } = record.label;
+        assert_eq!((message.tenant(), message.priority()), (tenant_name(tenant), priority));
         assert_eq!(message.published_at(), self.time(record.published_at));
     }
 
@@ -162,7 +183,7 @@ impl<'a> Driver<'a> {
         assert_eq!(self.w.unsubscribe(T, name).unwrap(), existed);
         let (position, is_ahead) = self.locate(start);
         let options = max_attempts(model.max_attempts).ordered(model.ordered).start(position);
-        self.w.subscribe(T, name, options).unwrap();
+        self.w.subscribe(T, name, model.flow.fixed.add_to(options)).unwrap();
         model.seek(&self.topic.log, is_ahead);
         self.topic.subscriptions.insert(name, model);
         self.observe_log();
@@ -201,6 +222,15 @@ impl<'a> Driver<'a> {
             Call::Pause(paused) => {
                 if paused { self.w.pause(T, name) } else { self.w.resume(T, name) }.unwrap();
                 self.model(name).paused = paused;
+                self.model(name).flow.note_pause(paused);
+            }
+            Call::SetLimits(all, each) => {
+                let options = self.model(name).flow.set_limits(all, each);
+                self.w.subscribe(T, name, options).unwrap();
+            }
+            Call::SetTenant(tenant, settings) => {
+                let options = self.model(name).flow.set_tenant(tenant, settings);
+                self.w.set_tenant(T, name, tenant_name(tenant), options).unwrap();
             }
             Call::Redrive { all } => self.redrive(name, all),
             Call::Discard { all } => {
@@ -222,10 +252,13 @@ impl<'a> Driver<'a> {
         let options = LeaseOptions::new().limit(limit).visibility(secs(visibility));
         let leased = self.w.lease_topic(T, name, options).unwrap();
         let (now, first) = (self.now, self.receipts.len());
+        let has_priorities = self.has_priorities;
+        self.model(name).flow.is_in_use |= has_priorities;
         self.model(name).check_lease(&offsets(&leased), limit as usize, now);
+        self.model(name).check_turns(&offsets(&leased), now);
         for (number, message) in (first..).zip(&leased) {
             let (model, offset) = (self.model(name), message.offset());
-            let attempt = model.grant(offset, number, now + visibility, leased.len() == 1);
+            let attempt = model.grant(offset, number, now, now + visibility, leased.len() == 1);
             let record = model.open[&offset].record;
             self.check_message(message, record);
             assert_eq!(message.attempt(), attempt);
@@ -286,6 +319,7 @@ impl<'a> Driver<'a> {
         self.model(name).notice_expiries(now);
         self.check_stats(name);
         self.check_pending(name);
+        self.topic.subscriptions[name].check_tenants(&self.w.tenants(T, name, ALL).unwrap(), now);
         let letters = self.w.dead_letters(T, name, ALL, None).unwrap();
         let expected = Vec::from_iter(self.model(name).dead.values().copied());
         assert_eq!(letters.len(), expected.len());
@@ -308,7 +342,17 @@ impl<'a> Driver<'a> {
         (expected.dead, expected.expired) = (model.dead.len() as u64, model.expired);
         expected.oldest_age = oldest.map(|record| secs(self.now - record.published_at));
         expected.committed_offset = oldest.map_or(self.topic.head(), |record| record.offset);
-        assert_eq!(self.w.stats(T, name).unwrap(), expected);
+        let stats = self.w.stats(T, name).unwrap();
+        let has_ready = model
+            .open
+            .values()
+            .any(|o| model.state(o, self.now) == PendingState::Ready && !model.is_shuffled(o));
+        if model.may_be_old_debt(stats.waits_for, None, self.now) {
+            expected.waits_for = stats.waits_for;
+        } else if has_ready || stats.waits_for.is_some() {
+            expected.waits_for = model.binding_limit(None, self.now);
+        }
+        assert_eq!(stats, expected);
     }
 
     fn check_pending(&self, name: Name) {
@@ -321,6 +365,9 @@ impl<'a> Driver<'a> {
                 (pending.offset, pending.attempt, pending.due_at),
                 (open.record.offset, open.attempt, due_at)
             );
+            if pending.state == PendingState::Ready {
+                model.check_limit(pending.waits_for, open.record.label.tenant, self.now);
+            }
             if due_at.is_some() || !model.is_shuffled(open) {
                 assert_eq!(pending.state, model.state(open, self.now), "{pending:?}");
             }
@@ -358,7 +405,14 @@ impl<'a> Driver<'a> {
             assert!(self.is_live(number), "a stale receipt for offset {offset} worked");
             self.model(name).settle(offset, how, now);
         } else {
-            assert!(self.may_be_void(number), "a live receipt for offset {offset} was refused");
+            let is_late_under_cap = self.is_live(number)
+                && matches!(how, How::Extend(_))
+                && self.model(name).flow.has_caps()
+                && self.model(name).open[&offset].due <= now;
+            assert!(
+                self.may_be_void(number) || is_late_under_cap,
+                "a live receipt for offset {offset} was refused"
+            );
         }
     }
 
@@ -371,6 +425,9 @@ impl<'a> Driver<'a> {
             How::Reject => self.w.reject_message(receipt, None),
             How::Extend(visibility) => self.w.extend_message(receipt, secs(visibility)),
             How::Release => self.w.release_message(receipt),
+            How::Postpone(delay, scope) => {
+                self.w.release_message_after(receipt, secs(delay), scope)
+            }
         };
         self.accept(number, how, answer.unwrap());
     }

@@ -3,6 +3,7 @@
 //! The seed is fixed. To search further, set `ACKLINE_MODEL_SEED` and `ACKLINE_MODEL_CASES`.
 
 mod driver;
+mod flow;
 mod followers;
 mod operation;
 mod subscription;
@@ -16,6 +17,7 @@ use crate::harness::{Kind, World};
 cases![
     any_sequence_matches_the_model
         [Cursor, Dedup, Delay, Ordered, Pause, Pending, Redrive, Retention, Seek],
+    any_sequence_under_flow_control_matches_the_model [FlowControl, Filter, Priority],
     consumers_that_hold_followers_keep_each_key_in_order [ExactLeases, Ordered, Redrive],
 ];
 
@@ -24,7 +26,15 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 fn any_sequence_matches_the_model(w: &World) {
-    check(w, operation::sequence(), |operations| {
+    check_sequences(w, false);
+}
+
+fn any_sequence_under_flow_control_matches_the_model(w: &World) {
+    check_sequences(w, true);
+}
+
+fn check_sequences(w: &World, controls_flow: bool) {
+    check(w, operation::sequence(controls_flow), |operations| {
         let mut driver = driver::Driver::new(w);
         operations.iter().for_each(|operation| driver.apply(operation));
         driver.finish();

@@ -1,8 +1,11 @@
 //! The operations, and how often each is drawn. Times are whole seconds.
 
+use ackline::RetryScope;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
+
+use super::flow::{self, Fixed, Label, Limits, TenantSettings};
 
 pub type Seconds = u64;
 pub type Name = &'static str;
@@ -11,7 +14,7 @@ pub type Name = &'static str;
 pub enum Operation {
     Configure { retention: Seconds, max_age: Option<Seconds> },
     Publish(Vec<Item>),
-    Subscribe { name: Name, start: Place, max_attempts: u32, ordered: bool },
+    Subscribe { name: Name, start: Place, max_attempts: u32, ordered: bool, fixed: Fixed },
     On(Name, Call),
     Settle(Pick, How),
     SettleMany(Vec<Pick>, Option<Seconds>),
@@ -46,6 +49,9 @@ pub enum Call {
     Discard {
         all: bool,
     },
+    /// For the whole subscription, and for each tenant.
+    SetLimits(Limits, Limits),
+    SetTenant(u8, TenantSettings),
     Inspect,
     Unsubscribe,
 }
@@ -55,6 +61,7 @@ pub struct Item {
     pub key: Option<u8>,
     pub delay: Seconds,
     pub dedup_id: Option<u8>,
+    pub label: Label,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -79,11 +86,30 @@ pub enum How {
     Reject,
     Extend(Seconds),
     Release,
+    Postpone(Seconds, RetryScope),
 }
 
-pub fn sequence() -> impl Strategy<Value = Vec<Operation>> {
-    (configure(), subscribe(Just("a")), vec(operation(), 0..120))
-        .prop_map(|(topic, first, rest)| [vec![topic, first], rest].concat())
+pub fn sequence(controls_flow: bool) -> impl Strategy<Value = Vec<Operation>> {
+    let keep = move |operation| if controls_flow { Some(operation) } else { plain(operation) };
+    (configure(), subscribe(Just("a")), vec(operation(), 0..140)).prop_map(
+        move |(topic, first, rest)| {
+            [topic, first].into_iter().chain(rest).filter_map(keep).collect()
+        },
+    )
+}
+
+/// The same without flow control, so that the stores' own paths get their share of the cases.
+fn plain(mut operation: Operation) -> Option<Operation> {
+    match &mut operation {
+        Operation::Publish(items) | Operation::AckAndPublish(_, items) => {
+            items.iter_mut().for_each(|item| item.label = Label::default());
+        }
+        Operation::Subscribe { fixed, .. } => *fixed = Fixed::default(),
+        Operation::Settle(_, How::Postpone(_, scope)) => *scope = RetryScope::Message,
+        Operation::On(_, Call::SetLimits(..) | Call::SetTenant(..)) => return None,
+        _ => {}
+    }
+    Some(operation)
 }
 
 fn operation() -> impl Strategy<Value = Operation> {
@@ -113,6 +139,8 @@ fn call() -> impl Strategy<Value = Call> {
         4 => prop::bool::weighted(0.25).prop_map(Call::Pause),
         8 => any::<bool>().prop_map(|all| Call::Redrive { all }),
         2 => any::<bool>().prop_map(|all| Call::Discard { all }),
+        5 => (flow::limits(), flow::limits()).prop_map(|(all, each)| Call::SetLimits(all, each)),
+        5 => (0..flow::TENANTS, flow::tenant_settings()).prop_map(|(id, it)| Call::SetTenant(id, it)),
         10 => Just(Call::Inspect),
         1 => Just(Call::Unsubscribe),
     ]
@@ -124,9 +152,15 @@ fn configure() -> impl Strategy<Value = Operation> {
 }
 
 fn subscribe(name: impl Strategy<Value = Name>) -> impl Strategy<Value = Operation> {
-    (name, place(), 0..4u32, any::<bool>()).prop_map(|(name, start, max_attempts, ordered)| {
-        Operation::Subscribe { name, start, max_attempts, ordered }
-    })
+    (name, place(), 0..4u32, any::<bool>(), flow::fixed()).prop_map(
+        |(name, start, max_attempts, ordered, fixed)| Operation::Subscribe {
+            name,
+            start,
+            max_attempts,
+            ordered,
+            fixed,
+        },
+    )
 }
 
 fn name() -> impl Strategy<Value = Name> {
@@ -136,14 +170,22 @@ fn name() -> impl Strategy<Value = Name> {
 /// Now and then enough to cross the stores' chunks and pages of 128.
 fn items() -> impl Strategy<Value = Vec<Item>> {
     let item = || {
-        (option::weighted(0.7, 0..3u8), delay(), option::weighted(0.1, 0..4u8))
-            .prop_map(|(key, delay, dedup_id)| Item { key, delay, dedup_id })
+        (option::weighted(0.7, 0..3u8), delay(), option::weighted(0.1, 0..4u8), flow::label())
+            .prop_map(|(key, delay, dedup_id, label)| Item { key, delay, dedup_id, label })
     };
-    let plain = || option::of(0..3u8).prop_map(|key| Item { key, delay: 0, dedup_id: None });
+    let plain = || {
+        (option::of(0..3u8), flow::label()).prop_map(|(key, label)| Item {
+            key,
+            delay: 0,
+            dedup_id: None,
+            label,
+        })
+    };
     prop_oneof![
         15 => vec(plain(), 1..5),
         15 => vec(item(), 1..5),
-        1 => (plain(), 100..140usize).prop_map(|(item, count)| vec![item; count]),
+        1 => (vec(plain(), 1..3), 100..140usize)
+            .prop_map(|(items, count)| items.into_iter().cycle().take(count).collect()),
     ]
 }
 
@@ -175,5 +217,7 @@ fn how() -> impl Strategy<Value = How> {
         2 => Just(How::Reject),
         2 => (1..10u64).prop_map(How::Extend),
         1 => Just(How::Release),
+        1 => (1..10u64, prop::sample::select(vec![RetryScope::Message, RetryScope::Tenant, RetryScope::Subscription]))
+            .prop_map(|(delay, scope)| How::Postpone(delay, scope)),
     ]
 }

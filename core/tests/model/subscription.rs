@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ackline::PendingState;
 
+use super::flow::Flow;
 use super::operation::{How, Seconds};
 use super::topic::Record;
 
@@ -12,6 +13,7 @@ pub struct Subscription {
     pub max_attempts: u32,
     pub ordered: bool,
     pub paused: bool,
+    pub flow: Flow,
     pub open: BTreeMap<u64, Open>,
     /// Each with its last attempt.
     pub dead: BTreeMap<u64, (Record, u32)>,
@@ -28,9 +30,9 @@ pub struct Open {
     pub receipt: Option<usize>,
     /// When its lease or delay ends.
     pub due: Seconds,
-    is_leased: bool,
+    pub is_leased: bool,
     was_alone: bool,
-    is_redelivery: bool,
+    pub is_redelivery: bool,
     /// Redriven after the log had dropped it.
     is_copy: bool,
 }
@@ -56,7 +58,9 @@ impl Subscription {
     }
 
     pub fn add(&mut self, record: Record) {
-        self.open.insert(record.offset, Open::new(record));
+        if self.flow.fixed.passes(record.label) {
+            self.open.insert(record.offset, Open::new(record));
+        }
     }
 
     fn add_redriven(&mut self, record: Record, is_copy: bool) {
@@ -77,6 +81,7 @@ impl Subscription {
     pub fn seek(&mut self, log: &BTreeMap<u64, Record>, is_ahead: impl Fn(&Record) -> bool) {
         let before = std::mem::take(&mut self.open);
         self.shuffled_keys.clear();
+        self.flow.forget_turns();
         log.values().filter(|record| is_ahead(record)).for_each(|&record| self.add(record));
         for copy in before.into_values().filter(|open| open.is_copy && is_ahead(&open.record)) {
             self.add_redriven(copy.record, true);
@@ -88,7 +93,7 @@ impl Subscription {
         self.add_redriven(record, !is_in_log);
     }
 
-    fn is_spent(&self, open: &Open) -> bool {
+    pub fn is_spent(&self, open: &Open) -> bool {
         self.max_attempts > 0 && open.attempt >= self.max_attempts
     }
 
@@ -139,7 +144,6 @@ impl Subscription {
         let got: Vec<_> =
             offsets.iter().map(|o| self.open.get(o).expect("it is settled")).collect();
         assert!(got.len() <= limit);
-        assert!(got.is_sorted_by(|a, b| order(a) < order(b)), "out of order: {got:?}");
         for open in &got {
             assert!(open.due <= now, "not yet due: {open:?}");
             assert!(self.is_shuffled(open) || self.state(open, now) == PendingState::Ready);
@@ -148,6 +152,10 @@ impl Subscription {
             assert!(!self.is_spent(open) || got.len() == 1, "not alone: {open:?}");
         }
 
+        if self.flow.is_in_use {
+            return self.check_flow(&got, limit, now);
+        }
+        assert!(got.is_sorted_by(|a, b| order(a) < order(b)), "out of order: {got:?}");
         let is_owed = |o: &&Open| !self.is_shuffled(o) && self.state(o, now) == PendingState::Ready;
         let (retries, new): (Vec<_>, Vec<_>) =
             self.open.values().filter(is_owed).partition(|open| open.is_redelivery);
@@ -168,10 +176,18 @@ impl Subscription {
     }
 
     /// Returns the attempt.
-    pub fn grant(&mut self, offset: u64, receipt: usize, until: Seconds, is_alone: bool) -> u32 {
+    pub fn grant(
+        &mut self,
+        offset: u64,
+        receipt: usize,
+        now: Seconds,
+        until: Seconds,
+        is_alone: bool,
+    ) -> u32 {
         let open = self.open.get_mut(&offset).unwrap();
         (open.is_leased, open.is_redelivery, open.was_alone) = (true, true, is_alone);
         (open.receipt, open.due, open.attempt) = (Some(receipt), until, open.attempt + 1);
+        self.flow.note_lease(open.record.label.tenant, now);
         open.attempt
     }
 
@@ -189,6 +205,11 @@ impl Subscription {
             How::Release => {
                 (open.is_leased, open.receipt, open.due) = (false, None, now);
                 open.attempt -= 1;
+            }
+            How::Postpone(delay, scope) => {
+                (open.is_leased, open.receipt, open.due) = (false, None, now + delay);
+                open.attempt -= 1;
+                self.flow.hold(open.record.label.tenant, scope, now + delay);
             }
         }
     }

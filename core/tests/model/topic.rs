@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ackline::MessageId;
 
+use super::flow::Label;
 use super::operation::{Item, Name, Seconds};
 use super::subscription::Subscription;
 
@@ -13,6 +14,7 @@ pub const DEDUP_WINDOW: Seconds = 10;
 pub struct Record {
     pub offset: u64,
     pub key: Option<u8>,
+    pub label: Label,
     pub published_at: Seconds,
     pub available_at: Seconds,
 }
@@ -42,7 +44,8 @@ impl Topic {
             return first.offset;
         }
         let (offset, available_at) = (self.head(), now + item.delay);
-        let record = Record { offset, key: item.key, published_at: now, available_at };
+        let record =
+            Record { offset, key: item.key, label: item.label, published_at: now, available_at };
         self.published.push((None, payload));
         self.log.insert(offset, record);
         self.dedup.extend(item.dedup_id.map(|id| (id, record)));

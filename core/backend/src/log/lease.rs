@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::lease::{Granted, LeaseResult, Request};
@@ -13,7 +13,7 @@ use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::limits::{CALL_BYTES, READ_BYTES};
 use ackline_rules::receipt::Address;
-use ackline_rules::time::{CENTURY, SECOND, duration};
+use ackline_rules::time::{CENTURY, SECOND, duration, micros};
 use ackline_rules::{Error, Result};
 
 use super::hold_off::HoldOff;
@@ -25,7 +25,12 @@ use crate::deadline::Deadline;
 use crate::notifier::Wait;
 use crate::process;
 use crate::received::{Lease, Leased, Received};
-use crate::store::{Claim, Claimed, Store};
+use crate::store::{Claim, Claimed, Scope, Store, Write};
+
+/// How far ahead a waiting lease may take room under a rate. It then sleeps until that time.
+const LEAD: Duration = Duration::from_millis(10);
+/// Room under a limit is lost while nobody looks, so such a lease holds off for no longer than this.
+const LIMITED_HOLD_OFF: Duration = Duration::from_millis(20);
 
 pub struct LogLease {
     store: Arc<dyn Store>,
@@ -36,6 +41,7 @@ pub struct LogLease {
     give_up_at: Instant,
     has_looked: bool,
     gives_way: bool,
+    sort_until: Option<Offset>,
     listener: Option<Listener>,
     hold_off: HoldOff,
 }
@@ -59,6 +65,7 @@ impl LogLease {
             give_up_at,
             has_looked,
             gives_way: false,
+            sort_until: None,
             listener,
             hold_off,
         }
@@ -82,11 +89,21 @@ impl LogLease {
         checked_max_age: bool,
         deadline: &Deadline,
     ) -> Result<Option<LeaseResult>> {
-        let LeaseRequest { limit, visibility, is_busy, ref followers, .. } = self.request;
+        let LeaseRequest { limit, visibility, is_busy, prompt, ref followers, .. } = self.request;
         let Address { topic, subscription } = &*self.address;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
-        let request =
-            Request { limit, visibility, token, holder, is_busy, followers: followers.as_ref() };
+        let left = self.give_up_at.saturating_duration_since(Instant::now());
+        let request = Request {
+            limit,
+            visibility,
+            token,
+            holder,
+            is_busy,
+            followers: followers.as_ref(),
+            prompt,
+            lead: if self.upkeep.is_on_virtual_time() { 0 } else { micros(LEAD.min(left)) },
+            sort_until: self.sort_until,
+        };
         let claim = Claim {
             topic,
             subscription,
@@ -111,7 +128,10 @@ impl LogLease {
         Ok(match self.store.lease(&claim, deadline, &mut decide)? {
             Claimed::Decided { chunks } => {
                 self.gives_way = decided.as_ref().is_some_and(|it| it.next_due > it.now);
-                decided.iter_mut().try_for_each(|result| result.complete(&chunks))?;
+                if let Some(result) = &mut decided {
+                    result.complete(&result.unread(), &chunks)?;
+                    self.pick_first(result, deadline);
+                }
                 decided
             }
             Claimed::Nothing { now, next_due } => {
@@ -125,19 +145,35 @@ impl LogLease {
         })
     }
 
+    /// Makes sure that what is read of large messages is the first of them. If a read fails, those
+    /// that it was for are released.
+    fn pick_first(&self, result: &mut LeaseResult, deadline: &Deadline) {
+        let topic = &self.address.topic;
+        while let offsets @ [_, ..] = &result.prefer_first()[..] {
+            let pick =
+                |view: &mut dyn View| Ok((Changes::new(), view.pick(topic, offsets, READ_BYTES)?));
+            let picked =
+                self.store.decide(Scope::Topic { topic }, Write::Repeatable, deadline, pick);
+            if picked.and_then(|chunks| result.complete(offsets, &chunks)).is_err() {
+                return;
+            }
+        }
+    }
+
     /// Keeps back the messages that are damaged, and those that the call has no room for.
     fn hand_out(&self, result: LeaseResult, deadline: &Deadline) -> Leased {
         let LeaseResult { now, granted, isolated, isolated_waiting, is_shared, .. } = result;
         let (mut messages, mut kept_back) = (Vec::with_capacity(granted.len()), Vec::new());
         let (until, mut bytes) = (now + self.request.visibility, 0);
-        for Granted { delivery, attempt, turn, message } in granted {
+        for Granted { delivery, attempt, turn, is_rationed, message } in granted {
             bytes += message.as_ref().map_or(0, |message| message.record.payload().len());
             let action = match message.map(|message| (message.record.damage(), message)) {
                 Some((Some(damage), _)) => {
                     Action::Reject { reason: Some(damage.reason().into()), together: false }
                 }
                 Some((None, message)) if bytes <= CALL_BYTES => {
-                    let lease = Some(Lease { token: delivery.token, deadline: until, turn });
+                    let lease =
+                        Some(Lease { token: delivery.token, deadline: until, turn, is_rationed });
                     messages.push(Received { lease, ..Received::unleased(message, attempt) });
                     continue;
                 }
@@ -162,7 +198,13 @@ fn members_of_run(token: Token, offsets: Range<Offset>, chunks: &[Chunk]) -> Res
     }
     let grant = |message: Stored| {
         let delivery = Delivery { token, offset: message.offset };
-        Granted { delivery, attempt: 1, turn: Turn::Unordered, message: Some(message) }
+        Granted {
+            delivery,
+            attempt: 1,
+            turn: Turn::Unordered,
+            is_rationed: false,
+            message: Some(message),
+        }
     };
     Ok(messages.into_iter().map(grant).collect())
 }
@@ -182,7 +224,9 @@ impl LeaseCall for LogLease {
 
         let result = self.take(deadline)?;
         self.upkeep.note_call(topic, 0);
+        self.sort_until = result.sort_until;
         if !result.granted.is_empty() || result.isolated_waiting {
+            std::thread::sleep(duration(result.begins_in));
             let leased = self.hand_out(result, deadline);
             let is_answer = !leased.messages.is_empty() || leased.isolated_waiting;
             return Ok(if is_answer { Look::Done(leased) } else { Look::Again });
@@ -196,7 +240,10 @@ impl LeaseCall for LogLease {
             None => Look::Again,
             Some((seen, notifier)) => {
                 self.upkeep.note_wait(topic);
-                let hold_off = self.hold_off.after_empty_look(began, Instant::now());
+                let mut hold_off = self.hold_off.after_empty_look(began, Instant::now());
+                if result.is_limited {
+                    hold_off = hold_off.min(LIMITED_HOLD_OFF).min(due_in);
+                }
                 Look::Wait(Wait::new(notifier, seen, due_in.min(left)).at_least(hold_off.min(left)))
             }
         })

@@ -13,14 +13,14 @@ use std::sync::Arc;
 
 use ackline_rules::delivery::clean_up::Sweep;
 use ackline_rules::delivery::ledger::Ledger;
-
 use ackline_rules::delivery::subscription::{self, SubscriptionState};
+use ackline_rules::delivery::tenants::{Census, Counted};
 use ackline_rules::delivery::topic::Topic;
 use ackline_rules::delivery::view::{Changes, SubscriptionChanges, TopicChanges, View};
 use ackline_rules::receipt::Address;
 use ackline_rules::{
     Capabilities, Capability, MessageId, Outgoing, Pending, Position, Receipt, Result, Stats,
-    SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions,
+    SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions, TopicInfo, TopicOptions,
 };
 
 use self::lease::LogLease;
@@ -86,6 +86,17 @@ impl LogBackend {
         Ok(answer)
     }
 
+    /// The same for a `look` at the oldest `limit` unsettled messages.
+    fn inspect_oldest<T>(
+        &self,
+        address: &Address,
+        limit: usize,
+        deadline: &Deadline,
+        mut look: impl FnMut(&mut Ledger) -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.inspect(address, deadline, |it| if it.has_found(limit)? { look(it) } else { Ok(None) })
+    }
+
     /// The counts, if reading is all that they take.
     fn read_stats(&self, address: &Address, deadline: &Deadline) -> Result<Option<(Stats, u64)>> {
         let Address { topic, subscription } = address;
@@ -93,7 +104,7 @@ impl LogBackend {
         self.store.inspect(topic, subscription, deadline, &mut |view| {
             let mut ledger = Ledger::open(view, topic, subscription)?;
             let is_exact = (checked_max_age || !ledger.has_max_age())
-                && ledger.counts_all_delays()
+                && ledger.is_countable()
                 && ledger.has_nothing_due()?;
             answer =
                 is_exact.then(|| ledger.stats()).transpose()?.map(|it| (it, ledger.next_offset()));
@@ -239,6 +250,33 @@ impl Backend for LogBackend {
         })
     }
 
+    fn set_tenant(
+        &self,
+        address: &Address,
+        name: &str,
+        options: &TenantOptions,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        self.store.with_ledger(address, Write::Durable, deadline, |it| it.set_tenant(name, options))
+    }
+
+    fn tenants(
+        &self,
+        address: &Address,
+        limit: usize,
+        deadline: &Deadline,
+    ) -> Result<Vec<TenantInfo>> {
+        let mut census = Census::default();
+        in_steps(deadline, |deadline| {
+            let step = |ledger: &mut Ledger| ledger.count_tenants(&census, limit).map(Some);
+            match self.inspect(address, deadline, step)? {
+                Counted::Part(part) => census.add(part),
+                Counted::All(tenants) => return Ok(Some(tenants)),
+            }
+            Ok(None)
+        })
+    }
+
     fn seek(&self, address: &Address, to: Position, deadline: &Deadline) -> Result<()> {
         in_steps(deadline, |deadline| {
             let seek = |ledger: &mut Ledger| Ok(ledger.seek(to)?.then_some(()));
@@ -295,7 +333,7 @@ impl Backend for LogBackend {
     }
 
     fn read(&self, address: &Address, limit: usize, deadline: &Deadline) -> Result<Vec<Received>> {
-        let read = self.inspect(address, deadline, |ledger| ledger.read(limit))?;
+        let read = self.inspect_oldest(address, limit, deadline, |ledger| ledger.read(limit))?;
         Ok(read.into_iter().map(|(attempt, stored)| Received::unleased(stored, attempt)).collect())
     }
 
@@ -326,7 +364,7 @@ impl Backend for LogBackend {
             return Ok((stats, Some(next_offset)));
         }
         self.inspect(address, deadline, |ledger| {
-            let stats = ledger.has_counted_delays()?.then(|| ledger.stats()).transpose()?;
+            let stats = ledger.has_become_countable()?.then(|| ledger.stats()).transpose()?;
             Ok(stats.map(|stats| (stats, Some(ledger.next_offset()))))
         })
     }
@@ -337,12 +375,12 @@ impl Backend for LogBackend {
         limit: usize,
         deadline: &Deadline,
     ) -> Result<Vec<Pending>> {
-        self.inspect(address, deadline, |ledger| ledger.pending(limit).map(Some))
+        self.inspect_oldest(address, limit, deadline, |ledger| ledger.pending(limit).map(Some))
     }
 
     fn peek(&self, address: &Address, limit: usize, deadline: &Deadline) -> Result<Peeked> {
         let (pending, stored) =
-            self.inspect(address, deadline, |ledger| ledger.peek(limit).map(Some))?;
+            self.inspect_oldest(address, limit, deadline, |ledger| ledger.peek(limit).map(Some))?;
         let is_cut_short = stored.len() < pending.len();
         let pair = |(pending, stored): (Pending, _)| {
             let message = Received::unleased(stored, pending.attempt);

@@ -25,7 +25,10 @@ pub fn settle(
     calls: &[Settlement],
     deadline: &Deadline,
 ) -> Vec<Result<Settled>> {
-    let wake = calls.iter().any(|call| !call.is_quiet && call.action.may_free(&call.deliveries));
+    let wake = calls.iter().any(|Settlement { action, deliveries, is_quiet }| match is_quiet {
+        true => action.frees_room(deliveries),
+        false => action.may_free(deliveries),
+    });
     let mut settled = Vec::new();
     for batch in batches(calls) {
         let deadline = if settled.is_empty() { deadline } else { &deadline.renewed() };

@@ -94,6 +94,10 @@ impl Upkeep {
         Self { store, listening, settings, thread: Share::new(1), local: PerProcess::new() }
     }
 
+    pub fn is_on_virtual_time(&self) -> bool {
+        self.settings.clock.is_some()
+    }
+
     /// Counts a call that published `messages`, and queues a step if one is due.
     pub fn note_call(self: &Arc<Self>, topic: &str, messages: usize) {
         let is_due = self.schedule(topic, |schedule, now| {

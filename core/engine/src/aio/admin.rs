@@ -2,8 +2,8 @@
 
 use ackline_backend::Driver;
 use ackline_rules::{
-    MessageId, Pending, Position, Result, Stats, SubscribeOptions, SubscriptionInfo, TopicInfo,
-    TopicOptions,
+    MessageId, Pending, Position, Result, Stats, SubscribeOptions, SubscriptionInfo, TenantInfo,
+    TenantOptions, TopicInfo, TopicOptions,
 };
 
 use super::client::Client;
@@ -32,6 +32,29 @@ impl<D: Driver> Client<D> {
     ) -> Result<()> {
         let (topic, subscription) = (topic.to_owned(), subscription.to_owned());
         self.run(move |client| client.subscribe(&topic, &subscription, options)).await
+    }
+
+    /// Changes the settings that are set, for one tenant of the subscription.
+    pub async fn set_tenant(
+        &self,
+        topic: &str,
+        subscription: &str,
+        tenant: &str,
+        options: TenantOptions,
+    ) -> Result<()> {
+        let [topic, subscription, tenant] = [topic, subscription, tenant].map(str::to_owned);
+        self.run(move |client| client.set_tenant(&topic, &subscription, &tenant, options)).await
+    }
+
+    /// The tenants that have unsettled messages or settings, largest backlog first.
+    pub async fn tenants(
+        &self,
+        topic: &str,
+        subscription: &str,
+        limit: u32,
+    ) -> Result<Vec<TenantInfo>> {
+        let (topic, subscription) = (topic.to_owned(), subscription.to_owned());
+        self.run(move |client| client.tenants(&topic, &subscription, limit)).await
     }
 
     /// Removes all of the subscription's state. Returns whether it existed.

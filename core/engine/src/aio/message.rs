@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use ackline_rules::delivery::settle::Action;
-use ackline_rules::{NackOptions, Outgoing, Receipt, Result, ToReceipt};
+use ackline_rules::{NackOptions, Outgoing, Receipt, Result, RetryScope, ToReceipt};
 
 use super::reply::settle_one;
 use crate::call::settle;
@@ -42,6 +42,11 @@ impl Message {
         self.settle(Action::Release).await
     }
 
+    /// Its attempt is given back, and no lease of `scope` begins until `delay` has passed.
+    pub async fn release_after(&self, delay: Duration, scope: RetryScope) -> Result<bool> {
+        self.settle(settle::release(delay, scope)).await
+    }
+
     async fn settle(&self, action: Action) -> Result<bool> {
         settle_one(&self.0.origin.connection, self.to_receipt(), action).await
     }
@@ -62,7 +67,7 @@ impl ToReceipt for Message {
 }
 
 impl From<Message> for Outgoing {
-    /// Its payload, key and headers.
+    /// Its payload, key, headers, tenant and priority.
     fn from(message: Message) -> Self {
         message.0.into()
     }

@@ -8,12 +8,14 @@ use std::time::Duration;
 use ackline_backend::{Driver, Interrupt};
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
-use ackline_rules::{LeaseOptions, MessageId, NackOptions, Outgoing, Result, ToReceipt};
+use ackline_rules::{
+    LeaseOptions, MessageId, NackOptions, Outgoing, Result, RetryScope, ToReceipt,
+};
 
 use super::client::Client;
 use super::message::Message;
 use super::reply::{reply, settle, settle_one};
-use crate::call::settle::{confirmed, extend, nack, receipts, reject};
+use crate::call::settle::{confirmed, extend, nack, receipts, reject, release};
 use crate::message::{self, Origin, give_back};
 
 /// Ends a lease's wait when its future is dropped.
@@ -135,6 +137,16 @@ impl<D: Driver> Client<D> {
         message: impl ToReceipt,
     ) -> impl Future<Output = Result<bool>> + Send {
         settle_one(&self.0.connection, message.to_receipt(), Action::Release)
+    }
+
+    /// Its attempt is given back, and no lease of `scope` begins until `delay` has passed.
+    pub fn release_message_after(
+        &self,
+        message: impl ToReceipt,
+        delay: Duration,
+        scope: RetryScope,
+    ) -> impl Future<Output = Result<bool>> + Send {
+        settle_one(&self.0.connection, message.to_receipt(), release(delay, scope))
     }
 
     /// Acks any number of messages, with one result each.

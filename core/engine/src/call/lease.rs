@@ -30,8 +30,10 @@ pub struct Leasing {
 /// Checks the options of `lease_topic`.
 pub fn request(options: &LeaseOptions) -> Result<LeaseRequest> {
     limits::check_visibility(options.visibility)?;
+    let limit = limits::check_limit(options.limit)?;
     Ok(LeaseRequest {
-        limit: limits::check_limit(options.limit)?,
+        limit,
+        prompt: limit,
         visibility: micros(options.visibility),
         wait: options.wait.min(CENTURY),
         is_busy: false,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ackline_backend::threads::Share;
 use ackline_backend::{Backend, Deadline};
-use ackline_rules::{Error, MessageId, Outgoing, Result, limits};
+use ackline_rules::{Capability, Error, MessageId, Outgoing, Result, limits};
 
 use super::budget::{Budget, Reservation};
 use super::combiner::{Combinable, Combiner};
@@ -52,6 +52,9 @@ impl Publish {
 pub fn check(backend: &dyn Backend, topic: &str, items: &[Outgoing]) -> Result<usize> {
     limits::check_name("topic", topic)?;
     let bytes = limits::check_batch(items)?;
+    if items.iter().any(|item| item.priority != 0) {
+        backend.require(Capability::Priority, "priorities")?;
+    }
     backend.check(topic, items).map(|()| bytes)
 }
 

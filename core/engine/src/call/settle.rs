@@ -9,7 +9,9 @@ use ackline_backend::{Backend, Deadline, Settled, Settlement};
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
 use ackline_rules::time::{duration, micros};
-use ackline_rules::{Error, NackOptions, Receipt, Result, ToReceipt, limits};
+use ackline_rules::{
+    Capability, Error, NackOptions, Receipt, Result, RetryScope, ToReceipt, limits,
+};
 
 use super::combiner::{Combinable, Combiner};
 use super::entrance::Permit;
@@ -50,7 +52,7 @@ impl Settlements {
         action: &Action,
         is_quiet: bool,
     ) -> Result<Settled> {
-        check(action)?;
+        check(permit, action)?;
         if let Some(address) = only_address(receipts) {
             let settlement = Settlement { is_quiet, ..settlement(receipts, action) };
             return self.settle_together(permit, address, vec![settlement]).remove(0);
@@ -96,7 +98,7 @@ impl Settlements {
         is_quiet: bool,
         done: F,
     ) {
-        if let Err(error) = check(action) {
+        if let Err(error) = check(&permit, action) {
             return done(Err(error));
         }
         if let Some(address) = only_address(receipts) {
@@ -181,7 +183,7 @@ impl Combinable for Vec<Settlement> {
             Action::Nack { reason, .. } | Action::Reject { reason, .. } => {
                 reason.as_ref().map_or(0, String::len)
             }
-            Action::Ack | Action::Extend { .. } | Action::Release => 0,
+            Action::Ack | Action::Extend { .. } | Action::Release | Action::Postpone { .. } => 0,
         };
         self.iter().map(bytes).sum()
     }
@@ -202,8 +204,11 @@ impl Combinable for Vec<Settlement> {
     }
 }
 
-fn check(action: &Action) -> Result<()> {
+fn check(permit: &Permit, action: &Action) -> Result<()> {
     match action {
+        Action::Postpone { scope, .. } if *scope != RetryScope::Message => {
+            permit.backend().require(Capability::FlowControl, "a scope other than the message")
+        }
         Action::Extend { visibility } => limits::check_visibility(duration(*visibility)),
         _ => Ok(()),
     }
@@ -243,6 +248,10 @@ pub fn nack(options: NackOptions) -> Action {
 
 pub fn reject(reason: Option<&str>) -> Action {
     Action::Reject { reason: reason.map(str::to_owned), together: false }
+}
+
+pub fn release(delay: std::time::Duration, scope: RetryScope) -> Action {
+    if delay.is_zero() { Action::Release } else { Action::Postpone { delay: micros(delay), scope } }
 }
 
 pub fn extend(visibility: std::time::Duration) -> Action {

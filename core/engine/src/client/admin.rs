@@ -2,7 +2,8 @@
 
 use ackline_rules::receipt::Address;
 use ackline_rules::{
-    Position, Result, SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions,
+    Position, Result, SubscribeOptions, SubscriptionInfo, TenantOptions, TopicInfo, TopicOptions,
+    limits,
 };
 
 use super::Client;
@@ -26,7 +27,25 @@ impl<D> Client<D> {
         options: SubscribeOptions,
     ) -> Result<()> {
         let address = Address::new(topic, subscription)?;
-        self.enter()?.write(|backend, by| backend.subscribe(&address, &options, by))
+        options.check()?;
+        self.enter()?.write(|backend, by| {
+            options.needs().try_for_each(|(capability, what)| backend.require(capability, what))?;
+            backend.subscribe(&address, &options, by)
+        })
+    }
+
+    /// Changes the settings that are set, for one tenant of the subscription. Running workers follow.
+    pub fn set_tenant(
+        &self,
+        topic: &str,
+        subscription: &str,
+        tenant: &str,
+        options: TenantOptions,
+    ) -> Result<()> {
+        let address = Address::new(topic, subscription)?;
+        limits::check_tenant(tenant)?;
+        options.check()?;
+        self.enter()?.write(|backend, by| backend.set_tenant(&address, tenant, &options, by))
     }
 
     /// Removes all of the subscription's state, dead letters included. Returns whether it existed.
@@ -41,7 +60,7 @@ impl<D> Client<D> {
         self.enter()?.write(|backend, by| backend.set_paused(&address, true, by))
     }
 
-    /// Undoes [`pause`](Self::pause).
+    /// Undoes [`pause`](Self::pause), and ends a wait that `RetryLater` asked of the subscription.
     pub fn resume(&self, topic: &str, subscription: &str) -> Result<()> {
         let address = Address::new(topic, subscription)?;
         self.enter()?.write(|backend, by| backend.set_paused(&address, false, by))

@@ -2,7 +2,7 @@
 
 use ackline_backend::Fate;
 use ackline_rules::receipt::Address;
-use ackline_rules::{MessageId, Pending, Result, Stats, limits};
+use ackline_rules::{MessageId, Pending, Result, Stats, TenantInfo, limits};
 
 use super::Client;
 use crate::message::{DeadLetter, Message};
@@ -32,6 +32,13 @@ impl<D> Client<D> {
     pub fn pending(&self, topic: &str, subscription: &str, limit: u32) -> Result<Vec<Pending>> {
         let (limit, address) = (limits::check_limit(limit)?, Address::new(topic, subscription)?);
         self.enter()?.read(|backend, by| backend.pending(&address, limit, by))
+    }
+
+    /// The tenants that have unsettled messages or settings, largest backlog first. It takes time
+    /// in proportion to the subscription's backlog.
+    pub fn tenants(&self, topic: &str, subscription: &str, limit: u32) -> Result<Vec<TenantInfo>> {
+        let (limit, address) = (limits::check_limit(limit)?, Address::new(topic, subscription)?);
+        self.enter()?.read(|backend, by| backend.tenants(&address, limit, by))
     }
 
     /// The subscription's dead letters in the order of their ids, which is publish order for any

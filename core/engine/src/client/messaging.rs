@@ -5,7 +5,9 @@ use std::time::Duration;
 use ackline_backend::Settled;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
-use ackline_rules::{LeaseOptions, MessageId, NackOptions, Outgoing, Receipt, Result, ToReceipt};
+use ackline_rules::{
+    LeaseOptions, MessageId, NackOptions, Outgoing, Receipt, Result, RetryScope, ToReceipt,
+};
 
 use super::Client;
 use crate::call::lease::{self, Leasing};
@@ -89,6 +91,16 @@ impl<D> Client<D> {
     /// The message is available at once, and its attempt is given back.
     pub fn release_message(&self, message: impl ToReceipt) -> Result<bool> {
         self.settle_one(message, &Action::Release)
+    }
+
+    /// Its attempt is given back, and no lease of `scope` begins until `delay` has passed.
+    pub fn release_message_after(
+        &self,
+        message: impl ToReceipt,
+        delay: Duration,
+        scope: RetryScope,
+    ) -> Result<bool> {
+        self.settle_one(message, &settle::release(delay, scope))
     }
 
     /// Acks any number of messages, with one result each.

@@ -7,7 +7,7 @@ use std::time::Instant;
 use ackline_backend::{Interrupt, LeaseRequest, Leased};
 use ackline_rules::limits::{CALL_BYTES, CALL_MESSAGES, check_batch};
 use ackline_rules::time::{duration, micros};
-use ackline_rules::{Error, ErrorCode, Outgoing, Result, SubscriptionInfo};
+use ackline_rules::{Error, ErrorCode, Limit, Outgoing, Result, SubscriptionInfo};
 use futures_lite::future::yield_now;
 
 use super::runner::{Chore, Runner};
@@ -74,6 +74,7 @@ async fn lease(
     let is_busy = fetch.is_busy || (subscription.max_attempts == 1 && !fetch.expects_isolated);
     let request = LeaseRequest {
         limit: fetch.limit as usize,
+        prompt: fetch.prompt,
         visibility: runner.settings.visibility,
         wait: duration(fetch.wait),
         is_busy,
@@ -86,7 +87,9 @@ async fn lease(
     let mut backlog = None;
     if fetch.probe && messages.is_empty() && !interrupt.has_fired() {
         let stats = enter()?.read(|backend, deadline| backend.stats(address, deadline))?;
-        backlog = Some(Backlog { ready: stats.ready, lag: stats.lag });
+        // Sending a batch off early would not make a rate let more through.
+        let ready = if stats.waits_for == Some(Limit::Rate) { 0 } else { stats.ready };
+        backlog = Some(Backlog { ready, lag: stats.lag });
     }
     let messages = origin.messages(messages);
     let age = 0;

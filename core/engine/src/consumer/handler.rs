@@ -4,8 +4,10 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use ackline_backend::panic_text;
+use ackline_rules::RetryScope;
 
 use super::runner::Runner;
 use crate::message::Message;
@@ -17,7 +19,7 @@ use crate::scheduler::record::Value;
 pub type HandlerError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What a handler or a pipeline stage returns. An error or a panic nacks the message, with
-/// backoff, and [`Reject`] makes it a dead letter.
+/// backoff, [`Reject`] makes it a dead letter, and [`RetryLater`] puts it off.
 pub type HandlerResult<T = ()> = std::result::Result<T, HandlerError>;
 
 /// The error by which a handler says that retrying is pointless.
@@ -38,6 +40,35 @@ impl fmt::Display for Reject {
 }
 
 impl std::error::Error for Reject {}
+
+/// The error by which a handler says that the message is good, and it is too soon for it. No
+/// attempt is spent, and `on_error` is not called.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct RetryLater {
+    delay: Duration,
+    scope: RetryScope,
+}
+
+impl RetryLater {
+    /// The message waits for `delay`.
+    pub fn new(delay: Duration) -> Self {
+        Self { delay, scope: RetryScope::Message }
+    }
+
+    /// What waits with it, on every worker. On a broker only the message does.
+    pub fn scope(self, scope: RetryScope) -> Self {
+        Self { scope, ..self }
+    }
+}
+
+impl fmt::Display for RetryLater {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "retry in {:?}", self.delay)
+    }
+}
+
+impl std::error::Error for RetryLater {}
 
 pub type OnError = Arc<dyn Fn(&HandlerError, &[Message]) + Send + Sync>;
 
@@ -66,6 +97,9 @@ impl<'a> Invocation<'a> {
             Ok(output) => return Report::Done(output),
             Err(error) => error,
         };
+        if let Some(&RetryLater { delay, scope }) = error.downcast_ref() {
+            return Report::Failed(Failure::later(delay, scope));
+        }
         if let Some(tell) = self.on_error
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| tell(&error, &self.messages)))
         {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use ackline_backend::threads::Share;
 use ackline_backend::{panic_text, process};
 use ackline_rules::receipt::Address;
-use ackline_rules::{Error, ErrorCode, Result, SubscriptionInfo, limits};
+use ackline_rules::{Capability, Error, ErrorCode, Result, SubscriptionInfo, limits};
 use futures_lite::FutureExt;
 
 use super::chores;
@@ -78,6 +78,8 @@ impl<F: Clone> Blueprint<F> {
         let mut scheduler = Scheduler::new(settings, nodes);
         let may_be_ordered = subscription.as_ref().is_none_or(|known| known.ordered);
         scheduler.adapt(may_be_ordered, connection.entrance.backend.bills_calls());
+        scheduler.held.has_scopes =
+            connection.entrance.backend.capabilities().contains(&Capability::FlowControl);
         scheduler.id = process::random();
         let mut on_demand: Vec<_> = roster.iter().map(|(worker, _)| *worker).collect();
         let runner = Runner::new(connection, address, scheduler, |runner| {

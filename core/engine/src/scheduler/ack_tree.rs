@@ -7,6 +7,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ackline_backend::sync::lock;
+use ackline_rules::RetryScope;
+use ackline_rules::time::{Micros, micros};
 
 /// Why a branch failed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +18,8 @@ pub struct Failure {
     pub reject: bool,
     /// The failed work came from several sources, so this one may be innocent.
     pub together: bool,
+    /// Nothing went wrong. The work is to be done again after this long, with no attempt spent.
+    pub later: Option<(Micros, RetryScope)>,
 }
 
 impl Failure {
@@ -24,9 +28,13 @@ impl Failure {
         Self { reason: (!reason.is_empty()).then(|| reason.into()), ..Self::default() }
     }
 
+    pub fn later(delay: std::time::Duration, scope: RetryScope) -> Self {
+        Self { later: Some((micros(delay), scope)), ..Self::default() }
+    }
+
     /// Keeps the first of the gravest. A source's own failure says more than a shared one.
     pub fn merge_into(self, kept: &mut Option<Self>) {
-        let gravity = |failure: &Self| (!failure.together, failure.reject);
+        let gravity = |failure: &Self| (failure.later.is_none(), !failure.together, failure.reject);
         if kept.as_ref().is_none_or(|kept| gravity(&self) > gravity(kept)) {
             *kept = Some(self);
         }

@@ -87,8 +87,13 @@ impl<M: Leasable> Flow<M> {
     }
 
     pub fn admit(&mut self, message: M) {
-        let record = self.record_of(message);
-        self.stages[0].queue.push_back(record);
+        let (urgency, record) = (message.urgency(), self.record_of(message));
+        let stays_ahead = |other: &Record<M>| !matches!(&other.value, Value::Message(other) if other.urgency() < urgency);
+        let queue = &mut self.stages[0].queue;
+        match queue.back().is_none_or(stays_ahead) {
+            true => queue.push_back(record),
+            false => queue.insert(queue.partition_point(stays_ahead), record),
+        }
     }
 
     /// The size of the first stage, if that is a batch.
@@ -128,6 +133,11 @@ impl<M: Leasable> Flow<M> {
     /// How many more messages the stages could use.
     pub fn appetite(&self) -> usize {
         self.demand(0).max(0) as usize
+    }
+
+    /// How many more messages could start at once.
+    pub fn prompt_appetite(&self) -> usize {
+        self.demand_with(0, &|crew| crew.free()).max(0) as usize
     }
 
     /// The waiting messages that the stages have no use for at their present speed.
@@ -384,12 +394,18 @@ impl<M: Leasable> Flow<M> {
 
     /// How many more records a stage wants in its queue. Negative if it has too many.
     fn demand(&self, stage: usize) -> isize {
+        self.demand_with(stage, &|crew| crew.free() + crew.lookahead(self.now, self.window))
+    }
+
+    fn demand_with(&self, stage: usize, wanted_by: &impl Fn(&Crew) -> usize) -> isize {
+        let later = self.stages[stage].next.iter().map(|&it| self.demand_with(it, wanted_by));
+        let room_after = || later.min().unwrap_or(ENDLESS).max(0);
         let wanted = match &self.stages[stage].role {
-            Role::Work(crew) => (crew.free() + crew.lookahead(self.now, self.window)) as isize,
-            Role::Relay => self.room_after(stage).max(0),
+            Role::Work(crew) => wanted_by(crew) as isize,
+            Role::Relay => room_after(),
             Role::Batch(batch) => {
                 let size = isize::try_from(batch.size).unwrap_or(ENDLESS);
-                self.room_after(stage).max(0).saturating_mul(size) - batch.gathered.len() as isize
+                room_after().saturating_mul(size) - batch.gathered.len() as isize
             }
         };
         wanted - self.stages[stage].queue.len() as isize

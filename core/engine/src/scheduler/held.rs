@@ -4,13 +4,15 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
 
 use super::ack_tree::Failure;
+use super::holds::Holds;
 use super::outbox::{Job, Outbox, Verdict};
+use super::protocol::Leasable;
 use super::settings::{AckMode, ConsumerSettings};
 use super::stats::ConsumerStats;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER, SECOND};
-use ackline_rules::{Error, Result};
+use ackline_rules::{Error, Result, RetryScope};
 
 /// A prefetched message that has waited this long is better off with another consumer.
 const STALE: Micros = 5 * SECOND;
@@ -59,6 +61,7 @@ struct Held {
     lease_until: Micros,
     attempt: u32,
     size: usize,
+    tenant: u64,
     /// The application's own settling calls that are under way.
     handovers: u32,
     /// The `Ack`s taken for it that have not completed.
@@ -114,6 +117,9 @@ pub struct HeldMessages {
     pub progress: VecDeque<(Delivery, Progress)>,
     /// How long the messages that were just acked took, from their start.
     pub durations: Vec<Micros>,
+    /// The back end can hold back more than one message.
+    pub has_scopes: bool,
+    holds: Holds,
 }
 
 impl HeldMessages {
@@ -132,6 +138,8 @@ impl HeldMessages {
             has_lines: false,
             progress: VecDeque::new(),
             durations: Vec::new(),
+            has_scopes: false,
+            holds: Holds::default(),
         }
     }
 
@@ -152,7 +160,8 @@ impl HeldMessages {
         self.messages.get(&delivery).is_some_and(|held| held.is_leased() && now >= held.lease_until)
     }
 
-    pub fn admit(&mut self, delivery: Delivery, attempt: u32, size: usize, age: Micros) {
+    pub fn admit(&mut self, message: &impl Leasable, age: Micros) {
+        let (delivery, attempt, size) = (message.delivery(), message.attempt(), message.size());
         let ConsumerSettings { visibility, max_processing, .. } = self.settings;
         let left = visibility - age;
         let held = Held {
@@ -161,6 +170,7 @@ impl HeldMessages {
             lease_until: self.now + left,
             attempt,
             size,
+            tenant: message.tenant_hash(),
             handovers: 0,
             open_acks: 0,
             delegated: false,
@@ -168,6 +178,7 @@ impl HeldMessages {
             failure: None,
         };
         self.messages.insert(delivery, held);
+        self.holds.note_arrival();
         self.bytes += size;
         self.counts.received += 1;
         self.renew_within(left);
@@ -238,7 +249,11 @@ impl HeldMessages {
     /// Keeps off a message while the application settles it. Returns whether it is held.
     pub fn hand_over(&mut self, delivery: Delivery, action: &Action) -> bool {
         let held = self.messages.get_mut(&delivery).filter(|held| held.state != HeldState::Acked);
+        let tenant = held.as_ref().map(|held| held.tenant);
         let is_held = held.map(|held| held.handovers += 1).is_some();
+        if let (Some(tenant), &Action::Postpone { delay, scope }) = (tenant, action) {
+            self.hold(tenant, delay, scope);
+        }
         // At once, because the application may not wait for the answer.
         if is_held && *action != Action::Ack {
             self.tell(delivery, Progress::Broken);
@@ -271,7 +286,7 @@ impl HeldMessages {
         if ours {
             match action {
                 Action::Ack => self.counts.acked += 1,
-                Action::Release => self.counts.released += 1,
+                Action::Release | Action::Postpone { .. } => self.counts.released += 1,
                 Action::Nack { .. } | Action::Reject { .. } => self.counts.failed += 1,
                 Action::Extend { .. } => {}
             }
@@ -339,7 +354,7 @@ impl HeldMessages {
                         self.tell(delivery, Progress::Stored);
                     }
                 }
-                (Verdict::Release, true) => self.counts.released += 1,
+                (Verdict::Release | Verdict::Postpone { .. }, true) => self.counts.released += 1,
                 (Verdict::Overdue | Verdict::Fail { .. }, true) => self.counts.failed += 1,
                 (_, false) => {
                     self.counts.unconfirmed += 1;
@@ -381,7 +396,26 @@ impl HeldMessages {
     }
 
     pub fn release_unstarted(&mut self) {
-        for delivery in self.select(|held| held.state == HeldState::Waiting) {
+        self.release_waiting(self.select(|held| held.state == HeldState::Waiting));
+    }
+
+    /// Gives back the prefetched messages that a handler has asked to wait.
+    pub fn enforce_holds(&mut self) {
+        if self.holds.needs_check(self.now) {
+            let is_waiting = |held: &Held| held.state == HeldState::Waiting && held.handovers == 0;
+            self.release_waiting(self.select(|it| is_waiting(it) && self.holds.covers(it.tenant)));
+        }
+    }
+
+    /// Returns the scope that the back end is to be asked for.
+    fn hold(&mut self, tenant: u64, delay: Micros, scope: RetryScope) -> RetryScope {
+        let scope = if self.has_scopes { scope } else { RetryScope::Message };
+        self.holds.add(tenant, scope, self.now, delay);
+        scope
+    }
+
+    fn release_waiting(&mut self, deliveries: Vec<Delivery>) {
+        for delivery in deliveries {
             self.withdraw(delivery);
             self.outbox.push(Verdict::Release, delivery, self.now);
         }
@@ -423,7 +457,11 @@ impl HeldMessages {
             }
             return;
         }
+        let tenant = held.tenant;
         let verdict = match held.failure.take() {
+            Some(Failure { later: Some((delay, scope)), .. }) => {
+                Verdict::Postpone { delay, scope: self.hold(tenant, delay, scope) }
+            }
             Some(failure) => Verdict::Fail { failure, attempt: held.attempt },
             None if held.standing == Standing::Disowned => return self.release(delivery),
             None => Verdict::Ack,

@@ -57,7 +57,10 @@ impl<M: Leasable> Scheduler<M> {
         let (limit, is_busy) = (want.limit.max(1), self.held.count() > 0);
         let expects_isolated = self.isolation != Isolation::None;
         self.fetching = Some(Fetching { limit, probe });
-        Fetch { limit: limit as u32, wait, is_busy, expects_isolated, probe, followers }
+        // A rationed message goes ahead of those that are prefetched.
+        let jumps_queue = !self.is_rationed && self.flow.waiting() > 0;
+        let prompt = if jumps_queue { self.places } else { self.flow.prompt_appetite() }.max(1);
+        Fetch { limit: limit as u32, prompt, wait, is_busy, expects_isolated, probe, followers }
     }
 
     /// Whether the lease call that is under way should stop waiting.
@@ -82,12 +85,13 @@ impl<M: Leasable> Scheduler<M> {
             _ => Isolation::None,
         };
         if count > 0 {
+            self.is_rationed = fetched.messages.iter().all(|it| it.urgency().is_rationed);
             self.ownership.is_shared = fetched.is_shared;
             self.pace.note_lease(fetched.took);
             self.flow.window = self.pace.window();
         }
         for message in fetched.messages {
-            self.held.admit(message.delivery(), message.attempt(), message.size(), fetched.age);
+            self.held.admit(&message, fetched.age);
             self.held.has_lines |= message.turn() != Turn::Unordered;
             match self.held.has_lines {
                 true => self.lines.admit(message, &mut self.held),
@@ -126,7 +130,7 @@ impl<M: Leasable> Scheduler<M> {
         self.probe_found_nothing = backlog.is_some();
         match backlog {
             Some(Backlog { lag: 0, .. }) if self.settings.exit_on_empty => self.stop(STOP_TIMEOUT),
-            // What is ready and yet was not leased waits for its key.
+            // What is ready and yet was not leased waits for its key, or for room under a cap.
             Some(Backlog { ready, .. }) if self.settings.exit_on_empty || ready > 0 => {
                 self.probe_found_nothing = !self.flow.is_gathering();
                 self.flow.flush();
@@ -136,6 +140,9 @@ impl<M: Leasable> Scheduler<M> {
     }
 
     fn want(&self) -> Want {
+        if self.is_rationed && self.flow.prompt_appetite() == 0 {
+            return Want::default();
+        }
         let (waiting, held_back) = (self.flow.waiting(), self.lines.held_back());
         let (mut appetite, follower_room) = (self.flow.appetite(), self.follower_room());
         let takes_followers = follower_room > 0;
@@ -201,6 +208,7 @@ impl<M: Leasable> Scheduler<M> {
 
     fn hangs_on_backlog(&self) -> bool {
         let may_exit = self.settings.exit_on_empty && self.lines.held_back() == 0;
-        (may_exit || (self.ordered && self.flow.is_gathering())) && self.is_quiet()
+        (may_exit || ((self.ordered || self.is_rationed) && self.flow.is_gathering()))
+            && self.is_quiet()
     }
 }

@@ -6,6 +6,7 @@
 pub mod ack_tree;
 mod flow;
 pub mod held;
+mod holds;
 mod leasing;
 mod lines;
 pub mod outbox;
@@ -59,6 +60,10 @@ pub struct Scheduler<M> {
     settle_retry: Retry,
     /// The last fetch was a probe that found nothing to do, so the next one may wait.
     probe_found_nothing: bool,
+    /// How many messages its workers can run at once.
+    places: usize,
+    /// A limit left the last lease nothing to prefetch, so it leases only for workers that are free.
+    is_rationed: bool,
     isolation: Isolation,
     lifecycle: Lifecycle,
     /// What made it stop, if it was not asked to.
@@ -130,6 +135,8 @@ impl<M: Leasable> Scheduler<M> {
             settling: Settling::Idle,
             settle_retry: Retry::default(),
             probe_found_nothing: false,
+            places,
+            is_rationed: false,
             isolation: Isolation::None,
             lifecycle: Lifecycle::Running,
             error: None,
@@ -157,6 +164,7 @@ impl<M: Leasable> Scheduler<M> {
     }
 
     pub fn next(&mut self, worker: usize, report: Report<M>) -> Step<Value<M>> {
+        let has_failed = matches!(report, Report::Failed(_));
         match report {
             Report::Nothing => {}
             Report::Yield(value) => self.flow.emit(worker, value),
@@ -182,8 +190,9 @@ impl<M: Leasable> Scheduler<M> {
         if self.has_ended() {
             return Step::End;
         }
-        // This worker is the best one to start a follower that has just become ready.
-        if self.held.has_lines {
+        // This worker is the best one to start a follower that has just become ready. After a
+        // failure, it must not start a message that has just been asked to wait.
+        if self.held.has_lines || has_failed {
             self.reconcile();
         }
         let Some(value) = self.flow.take(worker) else { return Step::Idle };
@@ -331,6 +340,7 @@ impl<M: Leasable> Scheduler<M> {
                     Change::Finished(delivery, failure) => self.held.finish(delivery, failure),
                 }
             }
+            self.held.enforce_holds();
             // Before the withdrawals, which may include a follower that this gives to the flow.
             if self.held.has_lines {
                 self.move_lines();

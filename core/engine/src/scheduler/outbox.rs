@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::ack_tree::Failure;
 use super::settings::ConsumerSettings;
+use ackline_rules::RetryScope;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};
@@ -16,6 +17,10 @@ const JOBS_PER_CALL: usize = 1000;
 pub enum Verdict {
     Ack,
     Release,
+    Postpone {
+        delay: Micros,
+        scope: RetryScope,
+    },
     /// It ran out of processing time.
     Overdue,
     Fail {
@@ -41,6 +46,7 @@ impl Verdict {
         match self {
             Self::Ack => Action::Ack,
             Self::Release => Action::Release,
+            &Self::Postpone { delay, scope } => Action::Postpone { delay, scope },
             Self::Renew => Action::Extend { visibility: settings.visibility },
             // As with an expiry, whatever ran beside it may be to blame.
             Self::Overdue => Action::Nack {

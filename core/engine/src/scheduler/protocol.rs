@@ -13,6 +13,23 @@ pub trait Leasable: Clone {
     fn attempt(&self) -> u32;
     fn size(&self) -> usize;
     fn turn(&self) -> Turn;
+
+    /// The same for the messages of one tenant.
+    fn tenant_hash(&self) -> u64 {
+        0
+    }
+
+    fn urgency(&self) -> Urgency {
+        Urgency::default()
+    }
+}
+
+/// A message goes ahead of the prefetched ones that are less urgent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Urgency {
+    pub priority: i8,
+    /// It was leased under a limit that has little room, on the promise that it starts soon.
+    pub is_rationed: bool,
 }
 
 /// What a worker has to tell.
@@ -45,6 +62,8 @@ pub enum Step<T> {
 #[derive(Debug, Clone)]
 pub struct Fetch {
     pub limit: u32,
+    /// How many of those could start at once.
+    pub prompt: usize,
     pub wait: Micros,
     /// The consumer holds other messages, so it cannot take an isolated retry.
     pub is_busy: bool,

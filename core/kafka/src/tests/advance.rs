@@ -43,14 +43,7 @@ impl Worker {
     fn work(&mut self, rounds: usize, limit: usize, pause: Micros) -> usize {
         let round = |_: &usize| {
             self.now += pause;
-            let request = Request {
-                followers: None,
-                limit,
-                visibility: SECOND,
-                token: Token::for_run(0),
-                holder: "",
-                is_busy: false,
-            };
+            let request = Request::new(limit, SECOND, Token::for_run(0));
             let taken = self.state.lease(self.now, &request).unwrap();
             let waits = taken
                 .tickets

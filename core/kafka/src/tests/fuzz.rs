@@ -36,14 +36,7 @@ use crate::state::State;
 
 const COMMITTED: Offset = 7;
 const SECRET: &str = "Hunter2";
-const REQUEST: Request = Request {
-    limit: 4,
-    visibility: 9,
-    token: Token::from_bits(7),
-    holder: "",
-    is_busy: false,
-    followers: None,
-};
+const REQUEST: Request = Request::new(4, 9, Token::from_bits(7));
 
 fn seeded() -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(setting("ACKLINE_SEED").unwrap_or(1));

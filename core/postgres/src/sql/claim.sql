@@ -15,7 +15,7 @@ RETURNS TABLE (
     topic_id bigint, place tid, id bigint, cursor bigint, gate bigint, earliest_due bigint, is_plain boolean
 ) LANGUAGE sql STABLE AS $$
     SELECT t.id, s.place, s.id, s.cursor, s.gate, s.earliest_due,
-        s.gate > _now AND s.cursor >= t.plain_from
+        s.gate > _now AND s.cursor >= t.plain_from AND s.cursor >= t.priority_end
         AND (s.cursor >= t.delayed_end OR t.delayed_until <= _now)
         AND (_checked_max_age OR NOT t.has_max_age)
         AND NOT EXISTS (SELECT FROM ackline.notes n WHERE n.subscription_id = s.id AND n.id >= s.notes_from OFFSET 0)

@@ -6,7 +6,7 @@ SELECT t.name, t.id, t.plain_from, t.state, coalesce((
     SELECT c.last + 1 FROM ackline.chunks c
     WHERE c.topic_id = t.id AND c.last >= t.plain_from
     ORDER BY c.last DESC LIMIT 1
-), t.plain_from) AS head, t.delayed_end, t.delayed_until, t.dedup_window, t.has_max_age
+), t.plain_from) AS head, t.delayed_end, t.delayed_until, t.dedup_window, t.has_max_age, t.priority_end
 FROM ackline.topics t;
 
 CREATE FUNCTION ackline.topic_id(_topic text) RETURNS bigint LANGUAGE plpgsql AS $$

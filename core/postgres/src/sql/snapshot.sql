@@ -26,7 +26,8 @@ BEGIN
     SELECT
         EXISTS (SELECT FROM ackline.staged g WHERE g.topic = _topic),
         int8send(t.id) || int8send(t.head) || int8send(t.plain_from) || int8send(t.delayed_end)
-            || int8send(t.delayed_until) || int8send(t.dedup_window) || boolsend(t.has_max_age) || ackline.sized(t.state),
+            || int8send(t.delayed_until) || int8send(t.priority_end) || int8send(t.dedup_window)
+            || boolsend(t.has_max_age) || ackline.sized(t.state),
         int8send(s.id) || int8send(s.open_id) || int8send(s.stamp) || int8send(s.cursor) || int8send(s.gate)
             || ackline.sized(s.state),
         CASE WHEN _pins <> '{}' THEN (SELECT string_agg(int8send(pin), '') FROM unnest(_pins) pin) END,

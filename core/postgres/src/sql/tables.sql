@@ -17,6 +17,7 @@ $$;
 
 -- The head is not stored: see topic_heads. So appending seldom updates a row or leaves a dead one.
 -- No message from delayed_end on has a delay, and every delay is over by delayed_until.
+-- None from priority_end on has a priority.
 CREATE TABLE ackline.topics (
     name          text COLLATE "C" PRIMARY KEY,
     id            bigint NOT NULL DEFAULT ackline.new_id(),
@@ -25,7 +26,8 @@ CREATE TABLE ackline.topics (
     delayed_end   bigint NOT NULL DEFAULT 0,
     delayed_until bigint NOT NULL DEFAULT 0,
     dedup_window  bigint NOT NULL DEFAULT :default_dedup_window,
-    has_max_age   boolean NOT NULL DEFAULT false
+    has_max_age   boolean NOT NULL DEFAULT false,
+    priority_end  bigint NOT NULL DEFAULT 0
 );
 
 CREATE TABLE ackline.chunks (
@@ -123,6 +125,7 @@ CREATE TABLE ackline.staged (
     topic     text COLLATE "C" NOT NULL,
     record    bytea NOT NULL,
     delay     bigint NOT NULL DEFAULT 0,
+    label     bytea NOT NULL DEFAULT '',
     PRIMARY KEY (topic, turn)
 ) WITH (toast_tuple_target = 8160, vacuum_truncate = false);
 

@@ -21,13 +21,14 @@ END $$;
 
 -- A publish that was staged needs no lock, so it may have used one of the dedup ids meanwhile.
 CREATE FUNCTION ackline.append_decided(
-    _topic text, _now bigint, _counts integer[], _bodies bytea[], _delay bigint, _digests uuid[], _messages uuid[]
+    _topic text, _now bigint, _counts integer[], _bodies bytea[], _labels bytea[], _has_priority boolean,
+    _delay bigint, _digests uuid[], _messages uuid[]
 ) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF _digests <> '{}' AND ackline.remember(_topic, _now, _digests, _messages) IS NOT NULL THEN
         RAISE serialization_failure USING MESSAGE = 'another publish used a dedup_id first';
     END IF;
-    PERFORM ackline.add_chunks(_topic, _now, _counts, _bodies, _delay);
+    PERFORM ackline.add_chunks(_topic, _now, _counts, _bodies, _labels, _has_priority, _delay);
 END $$;
 
 -- Whether the caller should vacuum, now that it has deleted this much more. A vacuum costs more

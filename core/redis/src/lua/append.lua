@@ -1,11 +1,13 @@
 -- Adds chunks at the head of a log, and creates its topic if need be.
 --
 -- The arguments are the clock, the longest delay, the digests of the dedup ids and their messages'
--- ids, the topic's name and a stamp. Then each chunk has three: its count, the end of its entry in
--- the index, and its body unless that is in the entry.
+-- ids, the topic's name, a stamp, and 1 if there are labels or 2 if there are priorities too. Then
+-- each chunk has three: its count, the end of its entry in the index, and its body unless that is in
+-- the entry. If there are labels, each has that as a fourth, and two more keys come before the last.
 
 local arguments, topic, index, log = ARGV, KEYS[1], KEYS[2], KEYS[3]
 local clock, delay, digests = arguments[1], arguments[2], arguments[3]
+local has_labels = arguments[7] ~= '0'
 
 local row = call('HMGET', topic, 'format', 'head', 'log_lock', 'dedup_window', 'migrating')
 if row[1] ~= FORMAT then
@@ -16,8 +18,9 @@ if row[1] ~= FORMAT then
     'HSET', topic, 'format', FORMAT, 'head', '0', 'plain_from', '0', 'state', '',
     'dedup_window', DEFAULT_DEDUP_WINDOW, 'whole_version', arguments[6]
   )
-  if KEYS[6] then
-    call('SADD', KEYS[6], arguments[5])
+  local topics = KEYS[has_labels and 8 or 6]
+  if topics then
+    call('SADD', topics, arguments[5])
   end
   row[2], row[4] = '0', DEFAULT_DEDUP_WINDOW
 elseif row[3] and holds_up(row[3]) then
@@ -27,10 +30,9 @@ end
 local time = clock == '' and call('TIME') or { '0', clock }
 local now = time[1] * 1000000 + time[2]
 local uses
-if digests ~= '' then
-  if row[5] then
-    return { 'format', '1' }
-  end
+if row[5] and (has_labels or digests ~= '') then
+  return { 'format', '1' }
+elseif digests ~= '' then
   local earlier
   earlier, uses = first_uses(KEYS[4], digests, arguments[4], now, row[4])
   if earlier then
@@ -41,8 +43,8 @@ end
 -- Listeners hear it once the script has ended. Notifying first keeps a refusal harmless.
 call('SPUBLISH', topic, '')
 
-local first, head = row[2], nil
-for at = 7, #arguments, 3 do
+local first, head, step = row[2], nil, has_labels and 4 or 3
+for at = 8, #arguments, step do
   local count, ending, body = arguments[at], arguments[at + 1], arguments[at + 2]
   head = call('HINCRBY', topic, 'head', count)
   local last = count == '1' and first or string.format('%d', head - 1)
@@ -50,11 +52,19 @@ for at = 7, #arguments, 3 do
   if body ~= '' then
     call('HSET', log, last, body)
   end
-  first = arguments[at + 3] and string.format('%d', head)
+  if has_labels and arguments[at + 3] ~= '' then
+    local key = struct.pack('>BI8', 10, head - 1)
+    call('ZADD', KEYS[6], '0', key)
+    call('HSET', KEYS[7], key, arguments[at + 3])
+  end
+  first = arguments[at + step] and string.format('%d', head)
 end
 
 if uses then
   remember(KEYS[4], KEYS[5], digests, uses, now)
+end
+if arguments[7] == '2' then
+  call('HSET', topic, 'priority_end', string.format('%d', head))
 end
 if delay ~= '0' then
   local bounds = call('HMGET', topic, 'delayed_end', 'delayed_until')

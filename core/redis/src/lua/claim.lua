@@ -8,9 +8,10 @@ local name, stamp, limit, max_bytes, visibility, token, holder, cached, clock, c
   unpack(ARGV)
 local cursor_field, newest_field = 'cursor:' .. name, 'newest:' .. name
 
-local format, head, plain_from, delayed_end, delayed_until, has_max_age, cursor, gate, newest, turn, lock, whole_lock =
+local format, head, plain_from, delayed_end, delayed_until, priority_end, has_max_age,
+  cursor, gate, newest, turn, lock, whole_lock =
   unpack(call(
-    'HMGET', topic, 'format', 'head', 'plain_from', 'delayed_end', 'delayed_until', 'has_max_age',
+    'HMGET', topic, 'format', 'head', 'plain_from', 'delayed_end', 'delayed_until', 'priority_end', 'has_max_age',
     cursor_field, 'gate:' .. name, newest_field, 'turn:' .. name, 'lock:' .. name, 'whole_lock'
   ))
 if format and format ~= FORMAT then
@@ -20,6 +21,7 @@ end
 local now, first, next_due = clock == '' and server_time() or clock + 0, tonumber(cursor), tonumber(gate)
 local is_plain = cursor and next_due > now and first >= plain_from + 0
   and (not delayed_end or first >= delayed_end + 0 or now >= delayed_until + 0)
+  and (not priority_end or first >= priority_end + 0)
   and (has_max_age ~= '1' or checked_max_age == '1')
   and call('EXISTS', notes) == 0
 local older_token, older_run, older_due

@@ -86,6 +86,7 @@ impl Seen {
             head: self.head(topic)?,
             plain_from: decimal(&self.required(topic, PLAIN_FROM)?)?,
             delays: Delays { end: or_zero(DELAYED_END)? as Offset, until: or_zero(DELAYED_UNTIL)? },
+            priority_end: or_zero(PRIORITY_END)? as Offset,
             dedup_window: decimal(&self.required(topic, DEDUP_WINDOW)?)?,
             has_max_age: or_zero(HAS_MAX_AGE)? == 1,
             state: self.required(topic, STATE)?,

@@ -10,6 +10,7 @@ use crate::script::Inputs;
 use crate::{RedisStore, dedup};
 use ackline_backend::Scope;
 use ackline_rules::Result;
+use ackline_rules::delivery::labels;
 use ackline_rules::delivery::rows::{Chunk, Delays, Keyspace, Offset, Outline, Token};
 use ackline_rules::delivery::view::{Changes, PairChanges, SubscriptionChanges, TopicChanges};
 
@@ -75,6 +76,11 @@ impl Writer<'_> {
             }
             dedup::remember(self.inputs, &self.keys.dedup_ids(), &changes.append.dedup_ids, now);
             let mut next = row.head - changes.append.count();
+            if changes.append.has_priority {
+                self.set(PRIORITY_END, text(row.priority_end.max(row.head)));
+            }
+            let put = labels::pairs(next, &changes.append.chunks);
+            self.pairs(Keyspace::Topic, &PairChanges { put, delete: Vec::new() });
             let placed = changes.append.chunks.iter().map(|chunk| {
                 let first = next;
                 next += u64::from(chunk.count);

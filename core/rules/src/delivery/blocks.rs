@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ops::Range;
 
 use super::format;
 use super::keys::{Space, field};
@@ -17,7 +18,7 @@ use crate::{Error, Result};
 const BLOCK_ITEMS: usize = 512;
 /// A low guess at how many items a block holds.
 const FEW_ITEMS: usize = BLOCK_ITEMS / 4;
-const LAST: Item = (u64::MAX, u64::MAX);
+pub const LAST: Item = (u64::MAX, u64::MAX);
 
 /// A group, and a number within it.
 pub type Item = (u64, u64);
@@ -79,8 +80,28 @@ impl BlockSet {
         }
     }
 
+    /// The first `count` items in `range`.
+    pub fn range(
+        &mut self,
+        range: Range<Item>,
+        count: usize,
+        read: &mut Read,
+    ) -> Result<Vec<Item>> {
+        let (mut found, mut from) = (Vec::new(), range.start);
+        while found.len() < count && from < range.end {
+            self.load(vec![from], 2 + (count - found.len()) / FEW_ITEMS, read)?;
+            let (bound, block) = self.block_of(from).ok_or_else(|| Error::damaged("index"))?;
+            let rest = &block.items[block.items.partition_point(|&item| item < from)..];
+            found.extend(
+                rest.iter().take_while(|&&item| item < range.end).take(count - found.len()),
+            );
+            from = after(bound);
+        }
+        Ok(found)
+    }
+
     /// Adds the blocks to write and delete to `edits`.
-    pub fn finish(mut self, edits: &mut Edits, read: &mut Read) -> Result<()> {
+    pub fn finish(&mut self, edits: &mut Edits, read: &mut Read) -> Result<()> {
         self.load(Vec::new(), 1, read)?;
         let key = |(group, number): Item| self.space.key(&[group, number]);
         for (&bound, block) in self.blocks.iter().filter(|(_, block)| block.is_changed) {
@@ -273,6 +294,14 @@ mod tests {
                 let wanted = expected.range(from..(from.0 + 1, 0)).take(count).map(|item| item.1);
                 assert_eq!(found, wanted.collect::<Vec<_>>(), "round {round}");
             }
+            let (from, count) = asked[0];
+            let wanted: Vec<_> =
+                expected.range(from..(400, 0).max(from)).take(count).copied().collect();
+            assert_eq!(
+                set.range(from..(400, 0), count, &mut read).unwrap(),
+                wanted,
+                "round {round}"
+            );
             if round == 60 {
                 expected.iter().for_each(|&item| set.remove(item));
             }

@@ -6,12 +6,13 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
+use super::labels;
 use super::record::{Damage, MessageId, Parts, Record, Stored, parts, take_sized};
 use super::rows::{Chunk, NewChunk, Offset, Outline};
 use crate::time::Micros;
 use crate::{Error, Outgoing, Result};
 
-const CHUNK_MESSAGES: u32 = 128;
+pub(super) const CHUNK_MESSAGES: u32 = 128;
 /// Bounds what leasing one message reads. A larger message has a chunk to itself.
 const CHUNK_BYTES: usize = 64 << 10;
 /// The same for messages whose delays differ, which are leased at different times.
@@ -21,26 +22,32 @@ const FRAME: usize = 5;
 /// Packs messages into as few chunks as hold them.
 pub fn pack<'a>(items: impl Iterator<Item = (MessageId, &'a Outgoing)> + Clone) -> Vec<NewChunk> {
     let mut unpacked: usize = items.clone().map(|(_, item)| FRAME + parts(item).size()).sum();
-    let mut chunks: Vec<(u32, Vec<u8>)> = Vec::new();
+    // Each one's tenants and priorities, and its body.
+    let mut chunks: Vec<(Vec<_>, Vec<u8>)> = Vec::new();
     // The delay of the last chunk's messages, if they share one.
     let mut shared_delay = None;
     for (id, item) in items {
         let size = FRAME + parts(item).size();
         shared_delay = shared_delay.filter(|&delay| delay == item.delay);
         let most_bytes = if shared_delay.is_some() { CHUNK_BYTES } else { MIXED_CHUNK_BYTES };
-        let fits = |(count, body): &(u32, Vec<u8>)| {
-            *count < CHUNK_MESSAGES && body.len() + size <= most_bytes
+        let fits = |(lanes, body): &(Vec<_>, Vec<u8>)| {
+            lanes.len() < CHUNK_MESSAGES as usize && body.len() + size <= most_bytes
         };
         if !chunks.last().is_some_and(fits) {
-            chunks.push((0, Vec::with_capacity(unpacked.min(CHUNK_BYTES).max(size))));
+            chunks.push((Vec::new(), Vec::with_capacity(unpacked.min(CHUNK_BYTES).max(size))));
             shared_delay = Some(item.delay);
         }
-        let (count, body) = chunks.last_mut().expect("a chunk was just made");
-        parts(item).put_framed(body, *count as u8, id);
-        *count += 1;
+        let (lanes, body) = chunks.last_mut().expect("a chunk was just made");
+        parts(item).put_framed(body, lanes.len() as u8, id);
+        lanes.push((item.tenant.as_deref().unwrap_or_default(), item.priority));
         unpacked -= size;
     }
-    chunks.into_iter().map(|(count, body)| NewChunk { count, body: body.into() }).collect()
+    let chunk = |(lanes, body): (Vec<_>, Vec<u8>)| NewChunk {
+        count: lanes.len() as u32,
+        body: body.into(),
+        label: labels::encode(&lanes).into(),
+    };
+    chunks.into_iter().map(chunk).collect()
 }
 
 impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers> {
@@ -56,6 +63,11 @@ impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers
         out.put_u32(self.size() as u32);
         self.put(out, id, None);
     }
+}
+
+/// Undoes [`Parts::into_body`].
+pub fn only_record(body: &Bytes) -> Record {
+    Record::read(body.slice(FRAME..), || MessageId([0; 16]))
 }
 
 /// The messages that `chunks` have at `offsets`, which ascend.
@@ -182,10 +194,10 @@ mod tests {
         let items = [
             Outgoing::new("pay 300").key("ann").header("currency", "EUR"),
             Outgoing::new("").delay(Duration::from_secs(5)),
-            Outgoing::new("pay 400"),
+            Outgoing::new("pay 400").tenant("acme").priority(2),
         ];
         let ids = (1..).map(|number| MessageId([number; 16]));
-        let NewChunk { count, body } = pack(ids.zip(&items)).remove(0);
+        let NewChunk { count, body, .. } = pack(ids.zip(&items)).remove(0);
         let outline = Outline { first: 10, last: 12, count, published_at: 1 };
         let sound = unpacked(&Chunk { outline, body: body.clone() });
         for (place, flip) in (0..body.len()).flat_map(|place| (1..=255).map(move |it| (place, it)))

@@ -63,7 +63,9 @@ pub fn step(
         sweeper.expire(&expired)?;
         Some(0)
     };
-    let Sweeper { topic, mut changes, deleted, lapse_in, .. } = sweeper;
+    let Sweeper { view, topic, mut changes, deleted, lapse_in } = sweeper;
+    changes.delete_chunks.sort_unstable();
+    changes.pairs.delete = topic.label_keys(view, &changes.delete_chunks)?;
     changes.row = topic.changes().row;
     Ok((changes, SweepProgress { deleted, resume_at, expiry_in, lapse_in }))
 }
@@ -108,7 +110,7 @@ impl<'a> Sweeper<'a> {
         // A dead letter that is still to be made needs its message, so those come first.
         let mut is_done = true;
         self.each_subscription(|ledger| {
-            match ledger.has_buried_all()? {
+            match ledger.can_settle_to(span(chunks).end)? {
                 true => ledger.expire_range(span(chunks))?,
                 false => is_done = false,
             }
@@ -193,6 +195,8 @@ impl<'a> Sweeper<'a> {
         }
         let mut needs = Needs { lowest_cursor: Offset::MAX, open: BTreeSet::new() };
         self.each_subscription(|ledger| {
+            // What a filter drops is not needed, whether or not a worker has come to it.
+            ledger.has_filtered_to(stretches.iter().map(|it| it.end).max().unwrap_or(0))?;
             ledger.bury()?;
             needs.lowest_cursor = needs.lowest_cursor.min(ledger.cursor);
             for stretch in stretches.iter().filter(|stretch| !stretch.is_empty()) {

@@ -29,6 +29,10 @@ impl Ledger<'_> {
         }
         self.bury()?;
         self.pass_turns()?;
+        self.wake_tenants(self.now)?;
+        if self.state.tenants_held_until <= self.now {
+            self.state.tenants_held_until = 0;
+        }
         Ok(next_run_due)
     }
 
@@ -128,10 +132,7 @@ impl Ledger<'_> {
     }
 
     fn expire(&mut self, offset: Offset) {
-        let token = self.entry(offset).and_then(|entry| entry.token);
-        let is_pinned =
-            token.is_some_and(|token| self.pinned.contains(&Delivery { token, offset }.pin()));
-        let now = self.now;
+        let (is_pinned, now) = (self.is_pinned(offset), self.now);
         let Some(entry) = self.entry_mut(offset) else { return };
         match entry.phase {
             Phase::Dying { .. } => {}

@@ -113,6 +113,7 @@ pub(super) fn page(bytes: &[u8]) -> Option<Vec<(u8, Entry)>> {
         line: old.line,
         blocked: old.blocked,
         follower: None,
+        in_lane: false,
         copy_size: old.copy_size,
     };
     let slots: Vec<(u8, OldEntry)> = decode(bytes)?;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::STEP;
 use super::keys::Space;
 use super::ledger::Ledger;
 use super::lines::Fronts;
@@ -11,37 +10,31 @@ use super::record::{Damage, Stored};
 use super::rows::{Delivery, Offset};
 use crate::limits::{HALF_READ_BYTES, READ_BYTES};
 use crate::time::{duration, system_time};
-use crate::{Pending, PendingState, Result, Stats};
+use crate::{Limit, Pending, PendingState, Result, Stats};
 
 impl Ledger<'_> {
-    /// Parks a bounded share of the log, until every message that is still delayed is counted.
-    /// Says whether they all are. Each message is parked once, however often `stats` is called.
-    pub fn has_counted_delays(&mut self) -> Result<bool> {
-        if self.counts_all_delays() {
+    /// Passes a bounded share of the log, until what is left can be counted without reading it.
+    /// Says whether it can. Each message is passed once, however often `stats` is called.
+    pub fn has_become_countable(&mut self) -> Result<bool> {
+        if self.is_countable() {
             return Ok(true);
         }
-        self.park_toward(self.topic.delays.end.min(self.topic.head))?;
-        Ok(self.counts_all_delays() && self.has_buried_all()?)
-    }
-
-    /// Whether no delayed message lies beyond the cursor.
-    pub fn counts_all_delays(&self) -> bool {
-        self.cursor >= self.topic.head || !self.topic.delays.reach(self.cursor, self.now)
-    }
-
-    /// Parks a bounded share of the log from the cursor up to `until`.
-    fn park_toward(&mut self, until: Offset) -> Result<()> {
-        let limit = STEP.min((until - self.cursor) as usize);
-        let (messages, next) = self.topic.read_on(self.view, self.cursor, limit, READ_BYTES)?;
-        let mut fronts = self.prepare_to_admit(&messages)?;
-        for message in &messages {
-            self.park(message.offset, self.admit(message, &mut fronts));
+        if self.filter.is_empty() {
+            let into_lanes = self.needs_lanes()?;
+            self.pass_toward(self.topic.delays.end.min(self.topic.head), into_lanes)?;
+        } else {
+            self.has_filtered_to(self.topic.head)?;
         }
-        self.cursor = next;
-        Ok(())
+        Ok(self.is_countable() && self.has_buried_all()?)
     }
 
-    /// Exact once nothing is due and delays are counted.
+    /// Whether every message beyond the cursor is ready: none is delayed or filtered out.
+    pub fn is_countable(&self) -> bool {
+        self.cursor >= self.topic.head
+            || (self.filter.is_empty() && !self.topic.delays.reach(self.cursor, self.now))
+    }
+
+    /// Exact once nothing is due and it [is countable](Self::is_countable).
     pub fn stats(&mut self) -> Result<Stats> {
         let parked = self.tally();
         let unread = self.topic.count(self.view, self.cursor..self.topic.head)?;
@@ -51,7 +44,8 @@ impl Ledger<'_> {
             oldest.extend(self.topic.read_on(self.view, self.cursor, 1, 1)?.0);
         }
         let oldest = oldest.into_iter().min_by_key(|message| message.offset);
-        let ready = parked.retries + parked.fresh + parked.blocked + unread;
+        let leasable = parked.retries + parked.fresh + parked.in_lanes + self.state.lanes.queued;
+        let ready = leasable + unread + parked.blocked;
         let leased = parked.leased + self.runs.values().map(|run| run.members.count()).sum::<u64>();
         Ok(Stats {
             ready,
@@ -61,8 +55,16 @@ impl Ledger<'_> {
             dead: self.state.dead,
             expired: self.state.expired,
             oldest_age: oldest.as_ref().map(|message| duration(self.now - message.published_at)),
+            waits_for: self.binding_limit()?.filter(|_| leasable + unread > 0),
             committed_offset: oldest.map_or(self.topic.head, |message| message.offset),
         })
+    }
+
+    /// Passes a bounded share of a filtered log, so that looking at the oldest `limit` messages
+    /// need not read through all that the filter drops. Says whether it has passed enough.
+    pub fn has_found(&mut self, limit: usize) -> Result<bool> {
+        let found = self.tally().total() + self.state.lanes.queued;
+        Ok(found >= limit as u64 || self.has_filtered_to(self.topic.head)?)
     }
 
     pub fn pending(&mut self, limit: usize) -> Result<Vec<Pending>> {
@@ -71,14 +73,21 @@ impl Ledger<'_> {
         let mut fronts = Fronts::default();
         while from < self.topic.head && entries.range(..from).count() < limit {
             let wanted = limit - entries.range(..from).count();
-            let (messages, next) = self.topic.read_on(self.view, from, wanted, READ_BYTES)?;
+            let (mut messages, next) = self.topic.read_on(self.view, from, wanted, READ_BYTES)?;
+            messages.retain(|message| self.wants(message));
             fronts.extend(self.fronts_for(&messages)?);
             entries.extend(
                 messages.iter().map(|message| (message.offset, self.admit(message, &mut fronts))),
             );
             from = next;
         }
-        Ok(entries.into_iter().take(limit).map(|(offset, entry)| describe(offset, entry)).collect())
+        let offsets: Vec<_> = entries.keys().copied().take(limit).collect();
+        let limits = self.binding_limits_at(&offsets)?;
+        Ok(entries
+            .into_iter()
+            .zip(limits)
+            .map(|((at, it), limit)| describe(at, it, limit))
+            .collect())
     }
 
     /// [`pending`](Self::pending), and the first of those messages, as many as one read holds.
@@ -110,7 +119,8 @@ impl Ledger<'_> {
         let mut bytes_left = if messages.is_empty() { READ_BYTES } else { HALF_READ_BYTES };
         let mut from = self.cursor;
         while from < end.min(self.topic.head) && wanted > 0 && bytes_left > 0 {
-            let (unread, next) = self.topic.read_on(self.view, from, wanted, bytes_left)?;
+            let (mut unread, next) = self.topic.read_on(self.view, from, wanted, bytes_left)?;
+            unread.retain(|message| self.wants(message));
             let delayed = unread.iter().find(|message| message.delayed_until(self.now).is_some());
             end = delayed.map_or(end, |message| end.min(message.offset));
             wanted -= unread.len();
@@ -136,8 +146,12 @@ impl Ledger<'_> {
     /// Every run must be loaded. Offsets ascend.
     fn doom_damaged(&mut self, damaged: &[(Offset, Damage)]) -> Result<()> {
         self.load_entries(damaged.iter().map(|&(offset, _)| offset))?;
+        self.load_queued(damaged.iter().map(|&(offset, _)| offset))?;
         let now = self.now;
         for &(offset, damage) in damaged {
+            if self.unqueue(offset) {
+                self.park(offset, Entry::default());
+            }
             let run = self.runs.iter().find(|(_, run)| run.members.holds(offset));
             if let Some((&token, _)) = run {
                 self.split_off(Delivery { token, offset });
@@ -145,29 +159,30 @@ impl Ledger<'_> {
             match self.entry_mut(offset) {
                 Some(entry) => entry.doom(now, Some(damage.reason())),
                 // Parking a damaged message dooms it.
-                None => return self.park_toward(damaged[damaged.len() - 1].0 + 1),
+                None => return self.pass_toward(damaged[damaged.len() - 1].0 + 1, false),
             }
         }
         Ok(())
     }
 
-    /// The lowest `limit` offsets in runs and pages. It loads every run.
+    /// The lowest `limit` offsets that are leased, parked or queued. It loads every run.
     fn oldest_open(&mut self, limit: usize) -> Result<BTreeMap<Offset, Entry>> {
         self.load_earliest_runs(usize::MAX)?;
-        let parked = self.parked(Space::Pages, 0..self.topic.head, limit)?;
-        let mut oldest: BTreeMap<_, _> = parked.into_iter().map(|offset| (offset, None)).collect();
+        let mut offsets = self.parked(Space::Pages, 0..self.topic.head, limit)?;
+        offsets.extend(self.queued_in(0..self.topic.head, limit)?);
+        let mut oldest: BTreeMap<_, _> = offsets.into_iter().map(|offset| (offset, None)).collect();
         for (&token, run) in &self.runs {
             oldest.extend(run.members.iter().take(limit).map(|offset| (offset, Some(token))));
         }
         let entry = |(offset, run): (Offset, Option<_>)| {
             let in_run = run.map(|token| self.member_entry(Delivery { token, offset }));
-            Some((offset, in_run.or_else(|| self.entry(offset).cloned())?))
+            (offset, in_run.or_else(|| self.entry(offset).cloned()).unwrap_or_default())
         };
-        Ok(oldest.into_iter().take(limit).filter_map(entry).collect())
+        Ok(oldest.into_iter().take(limit).map(entry).collect())
     }
 }
 
-fn describe(offset: Offset, entry: Entry) -> Pending {
+fn describe(offset: Offset, entry: Entry, limit: Option<Limit>) -> Pending {
     let state = match entry.phase {
         Phase::InRun | Phase::Leased { .. } => PendingState::Leased,
         Phase::Delayed { .. } | Phase::Dying { .. } => PendingState::Delayed,
@@ -176,5 +191,6 @@ fn describe(offset: Offset, entry: Entry) -> Pending {
     };
     let due_at = entry.due().map(system_time);
     let holder = entry.holder.filter(|_| state == PendingState::Leased);
-    Pending { offset, state, attempt: entry.attempt, holder, due_at, reason: entry.reason }
+    let (reason, waits_for) = (entry.reason, limit.filter(|_| state == PendingState::Ready));
+    Pending { offset, state, attempt: entry.attempt, holder, due_at, reason, waits_for }
 }

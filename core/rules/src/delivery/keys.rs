@@ -7,7 +7,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Space {
-    /// Page number → the page. In the open keyspace, like the four indexes that follow.
+    /// Page number → the page. In the open keyspace, as are all that name no other.
     Pages = 1,
     /// A page's soonest due time, and its number.
     Timers = 2,
@@ -23,6 +23,20 @@ pub enum Space {
     Copies = 7,
     /// Only format 1 has these, in the topic's keyspace: `dedup_id`s, and in space 9 their ages.
     OldDedupIds = 8,
+    /// A chunk's last offset → its [label](super::labels). In the topic's keyspace.
+    Labels = 10,
+    /// The number of a page with a lease that is in no run.
+    Leases = 11,
+    /// An offset → the bits of the [queued](super::queued) messages from there on.
+    Queued = 12,
+    /// A tenant's id → the tenants from there on.
+    Tenants = 13,
+    /// A tenant's id, a list and a number → a segment of a [queue](super::queue).
+    Segments = 14,
+    /// Blocks of the [lanes](super::lanes) that are ready: a list with a rank, and a tenant.
+    ReadyLanes = 15,
+    /// Blocks of the tenants that wait: a time, and a tenant.
+    TenantTimers = 16,
 }
 
 impl Space {

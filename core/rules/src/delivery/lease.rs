@@ -1,5 +1,6 @@
 //! Choosing what a lease gets, when it is more than the next plain messages.
 
+use super::allowance::Allowance;
 use super::expiry::PINNED_RECHECK;
 use super::followers::{ASKS_EVERY, Chains, Followers};
 use super::grant::Choice;
@@ -9,7 +10,7 @@ use super::ledger::Ledger;
 use super::lines::Fronts;
 use super::page::{Entry, Phase};
 use super::record::Stored;
-use super::rows::{Delivery, Offset, Token};
+use super::rows::{Offset, Token};
 use crate::Result;
 use crate::limits::{CALL_MESSAGES, HALF_READ_BYTES, READ_BYTES};
 use crate::time::{Micros, NEVER};
@@ -23,6 +24,41 @@ pub struct Request<'a> {
     /// The caller is working on other messages, so it cannot take an isolated retry.
     pub is_busy: bool,
     pub followers: Option<&'a Followers>,
+    /// How many messages the caller can start at once: at least 1.
+    pub prompt: usize,
+    /// The leases may begin this much later, and the caller then waits before it hands them out.
+    /// Without that, a rate would lose the time between room opening and a lease arriving.
+    pub lead: Micros,
+    /// What the lease's last look answered, if that was not finished.
+    pub sort_until: Option<Offset>,
+}
+
+impl Request<'_> {
+    /// For a caller that is idle, has no name, and does not wait.
+    pub const fn new(limit: usize, visibility: Micros, token: Token) -> Self {
+        let (holder, is_busy, followers, prompt) = ("", false, None, limit);
+        Self {
+            limit,
+            visibility,
+            token,
+            holder,
+            is_busy,
+            followers,
+            prompt,
+            lead: 0,
+            sort_until: None,
+        }
+    }
+}
+
+pub(super) enum Chosen {
+    Messages(Vec<Choice>),
+    /// An isolated retry is next, and the caller is busy.
+    IsolatedWaiting,
+    /// It did a share of the work that must come before choosing.
+    Unfinished {
+        sort_until: Offset,
+    },
 }
 
 /// How much one read may return. Two reads that share a call get half each.
@@ -31,8 +67,7 @@ fn read_bytes(shares_call: bool) -> usize {
 }
 
 impl Ledger<'_> {
-    /// Hands out due retries and new messages. Each kind gets half of the places, and any that the
-    /// other leaves, so neither can starve the other.
+    /// Hands out what the limits allow, of the messages whose turn it is.
     pub fn lease(&mut self, request: &Request) -> Result<LeaseResult> {
         let mut empty = LeaseResult { now: self.now, next_due: NEVER, ..LeaseResult::default() };
         if self.state.paused {
@@ -40,20 +75,70 @@ impl Ledger<'_> {
         }
         let next_run_due = self.catch_up()?;
         let followers = request.followers.filter(|_| self.state.ordered);
-        // One more than the limit shows whether any are left for the next lease.
-        let due = self.due_retries(request.limit + 1 + self.pinned.len())?;
-        let (retries, limit) = match due.iter().position(|&offset| self.must_be_isolated(offset)) {
-            Some(0) if request.is_busy => {
-                return Ok(LeaseResult { isolated_waiting: true, ..empty });
+        let mut allowance = self.allowance(request)?;
+        let has_room = allowance.most() > 0;
+        let chosen = if !has_room {
+            Chosen::Messages(Vec::new())
+        } else if self.needs_lanes()? {
+            self.choose_from_lanes(request, &mut allowance, followers)?
+        } else {
+            self.choose_oldest(request, &mut allowance, followers)?
+        };
+        self.spend(&allowance);
+        self.relist(allowance.at)?;
+        let chosen = match chosen {
+            Chosen::Messages(chosen) => chosen,
+            Chosen::IsolatedWaiting => return Ok(LeaseResult { isolated_waiting: true, ..empty }),
+            Chosen::Unfinished { sort_until } => {
+                return Ok(LeaseResult {
+                    next_due: self.now,
+                    sort_until: Some(sort_until),
+                    ..empty
+                });
             }
+        };
+        // A consumer that comes away empty is in line only if some key has messages waiting.
+        if let Some(Followers { consumer, .. }) = followers
+            && (!chosen.is_empty() || self.tally().blocked > 0)
+        {
+            empty.is_shared = self.note_asker(*consumer);
+            empty.next_due = self.now + ASKS_EVERY;
+        }
+        if chosen.is_empty() {
+            let next_message = if has_room { self.next_message() } else { NEVER };
+            let next_due =
+                next_message.min(next_run_due).min(self.next_timer()?).min(empty.next_due);
+            let next_due = next_due.min(self.next_room(request.lead));
+            let is_limited = !has_room || self.state.lanes.tenants > 0;
+            return Ok(LeaseResult { next_due, is_limited, ..empty });
+        }
+        let begins_in = allowance.at - self.now;
+        self.grant(chosen, request, LeaseResult { now: allowance.at, begins_in, ..empty })
+    }
+
+    /// Due retries and new messages. Each kind gets half of the places, and any that the other
+    /// leaves, so neither can starve the other.
+    fn choose_oldest(
+        &mut self,
+        request: &Request,
+        allowance: &mut Allowance,
+        followers: Option<&Followers>,
+    ) -> Result<Chosen> {
+        // Followers wait in their consumer, so they get no room that is rationed.
+        let (places, followers) =
+            (allowance.most(), followers.filter(|_| allowance.is_plentiful()));
+        // One more than the limit shows whether any are left for the next lease.
+        let due = self.due_retries(places + 1 + self.pinned.len())?;
+        let (retries, limit) = match due.iter().position(|&offset| self.must_be_isolated(offset)) {
+            Some(0) if request.is_busy => return Ok(Chosen::IsolatedWaiting),
             Some(0) => (&due[..1], 1),
             // The isolated retry is left for a later lease, in which it comes first.
-            Some(isolated) => (&due[..isolated], request.limit),
-            None => (&due[..], request.limit),
+            Some(isolated) => (&due[..isolated], places),
+            None => (&due[..], places),
         };
 
         // A single place cannot be halved, so the two kinds take turns.
-        let is_fresh_turn = request.limit == 1 && self.state.fresh_owed_at == Some(self.cursor);
+        let is_fresh_turn = places == 1 && self.state.fresh_owed_at == Some(self.cursor);
         let retry_places = if is_fresh_turn { 0 } else { limit.div_ceil(2).min(retries.len()) };
         let fresh_bytes = read_bytes(!retries.is_empty());
         let fresh = self.choose_fresh(limit - retry_places, fresh_bytes, followers)?;
@@ -64,28 +149,19 @@ impl Ledger<'_> {
         let fresh_lost_turn = fresh_waits && fresh.is_empty() && !chosen.is_empty();
         self.state.fresh_owed_at = fresh_lost_turn.then_some(self.cursor);
         chosen.extend(fresh);
-        // A consumer that comes away empty is in line only if some key has messages waiting.
-        if let Some(Followers { consumer, .. }) = followers
-            && (!chosen.is_empty() || self.tally().blocked > 0)
-        {
-            empty.is_shared = self.note_asker(*consumer);
-            empty.next_due = self.now + ASKS_EVERY;
+        for choice in &mut chosen {
+            choice.is_rationed = matches!(allowance.take(None), Ok(true));
         }
-        if chosen.is_empty() {
-            let next_due = self.next_chance(next_run_due)?.min(empty.next_due);
-            return Ok(LeaseResult { next_due, ..empty });
-        }
-        Ok(self.grant(chosen, request, empty))
+        Ok(Chosen::Messages(chosen))
     }
 
-    /// When a lease that got nothing is worth trying again.
-    fn next_chance(&mut self, next_run_due: Micros) -> Result<Micros> {
+    /// When a lease that had room and got nothing may find a message that no timer tells of.
+    fn next_message(&self) -> Micros {
         if self.cursor < self.topic.head {
-            return Ok(self.now);
+            return self.now;
         }
         // A retry that was due and yet not chosen is pinned by an application's open transaction.
-        let unpinned = if self.tally().retries > 0 { self.now + PINNED_RECHECK } else { NEVER };
-        Ok(next_run_due.min(self.next_timer()?).min(unpinned))
+        if self.tally().retries > 0 { self.now + PINNED_RECHECK } else { NEVER }
     }
 
     /// In the order of their turns: from where the last lease stopped, and around again.
@@ -93,11 +169,7 @@ impl Ledger<'_> {
         let from = self.state.retry_from;
         let mut offsets = self.parked(Space::Retries, from..self.topic.head, limit)?;
         offsets.extend(self.parked(Space::Retries, 0..from, limit - offsets.len())?);
-        // A late ack may still be on its way from an open transaction.
-        offsets.retain(|&offset| {
-            let token = self.entry(offset).and_then(|entry| entry.token);
-            token.is_none_or(|token| !self.pinned.contains(&Delivery { token, offset }.pin()))
-        });
+        offsets.retain(|&offset| !self.is_pinned(offset));
         Ok(offsets)
     }
 
@@ -126,7 +198,7 @@ impl Ledger<'_> {
 
     /// The first of the parked messages at `offsets`, which ascend, up to about `max_bytes`.
     fn choose_parked(&mut self, offsets: &[Offset], max_bytes: usize) -> Result<Vec<Choice>> {
-        let choice = |offset, message| Choice { offset, message, is_parked: true, follows: None };
+        let choice = |offset, message| Choice::new(offset, message, true);
         let is_in_log =
             |&offset: &Offset| self.entry(offset).is_some_and(|it| it.copy_size.is_none());
         if self.view.picks_with_commit() && offsets.iter().all(is_in_log) {
@@ -191,6 +263,10 @@ impl Ledger<'_> {
                     break;
                 }
                 let (offset, size) = (message.offset, message.record.size());
+                if !self.wants(&message) {
+                    (passed, passed_bytes) = (passed + 1, passed_bytes + size);
+                    continue;
+                }
                 let entry = self.admit(&message, &mut fronts);
                 let follows = entry.blocked.then(|| chains.offer(offset, &entry)).flatten();
                 let (is_fresh, is_parked) = (entry.is_fresh(), entry != Entry::default());
@@ -202,7 +278,8 @@ impl Ledger<'_> {
                 }
                 if is_fresh || follows.is_some() {
                     bytes += size;
-                    chosen.push(Choice { offset, message: Some(message), is_parked, follows });
+                    chosen
+                        .push(Choice { follows, ..Choice::new(offset, Some(message), is_parked) });
                 } else {
                     (passed, passed_bytes) = (passed + 1, passed_bytes + size);
                 }

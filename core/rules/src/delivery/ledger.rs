@@ -9,14 +9,20 @@ use bytes::Bytes;
 
 use super::blocks::BlockSet;
 use super::keys::{Space, field, page_number};
+use super::labels::Names;
+use super::lanes::Indexes;
+use super::limiting::LiveLeases;
 use super::lines::ByLine;
-use super::page::{Entry, PAGE_SIZE, Page, Tally};
+use super::page::{Entry, PAGE_SIZE, Page, Phase, Tally};
+use super::queued::Queued;
 use super::rows::{Delivery, Keyspace, Offset, Pair, SubscriptionRow, Token};
 use super::runs::OpenRun;
 use super::settle::Action;
 use super::subscription::{SubscriptionState, not_found};
+use super::tenant_table::TenantTable;
 use super::topic::Topic;
 use super::view::{PairChanges, Scan, SubscriptionChanges, TopicChanges, View};
+use crate::filter::Filter;
 use crate::time::{Micros, NEVER};
 use crate::{Result, SubscriptionInfo};
 
@@ -39,6 +45,14 @@ pub struct Ledger<'a> {
     pub(super) freed_lines: ByLine<Option<Offset>>,
     /// Followers that were settled before their turn, each with its own follower.
     pub(super) settled_links: Vec<(Offset, Offset)>,
+    pub(super) filter: Filter,
+    pub(super) queued: Queued,
+    pub(super) tenants: TenantTable,
+    pub(super) indexes: Indexes,
+    pub(super) names: Names,
+    pub(super) live: LiveLeases,
+    /// Messages whose tenants have yet to be held back, each until a time.
+    pub(super) tenant_holds: Vec<(Offset, Micros)>,
     pub(super) applied_notes: Vec<u64>,
     applied_acks: Vec<Delivery>,
     pub(super) kept: Edits,
@@ -64,6 +78,13 @@ impl<'a> Ledger<'a> {
             topic,
             name,
             cursor: row.cursor,
+            filter: state.filter()?,
+            queued: Queued::new(state.lanes.queued),
+            tenants: TenantTable::new(state.lanes.tenant_rows),
+            indexes: Indexes::new(&state.lanes),
+            names: Names::default(),
+            live: LiveLeases::default(),
+            tenant_holds: Vec::new(),
             state,
             pages: BTreeMap::new(),
             runs: BTreeMap::new(),
@@ -92,9 +113,13 @@ impl<'a> Ledger<'a> {
         self.topic.state.max_age.is_some()
     }
 
+    /// Resuming also ends a wait that a handler asked of the whole subscription.
     pub fn set_paused(&mut self, paused: bool) {
-        self.wake |= self.state.paused && !paused;
+        self.wake |= (self.state.paused || self.state.held_until > 0) && !paused;
         self.state.paused = paused;
+        if !paused {
+            self.state.held_until = 0;
+        }
     }
 
     /// Must come before any use of the entries at `offsets`.
@@ -103,16 +128,26 @@ impl<'a> Ledger<'a> {
         numbers.dedup();
         let missing: BTreeSet<_> =
             numbers.into_iter().filter(|number| !self.pages.contains_key(number)).collect();
-        let stored = if missing.is_empty() || self.state.parked.total() == 0 {
-            vec![None; missing.len()]
-        } else {
-            let keys: Vec<_> = missing.iter().map(|&number| Space::Pages.key(&[number])).collect();
-            self.view.get(self.topic.name, Keyspace::Open(self.name), &keys)?
-        };
+        let keys = missing.iter().map(|&number| Space::Pages.key(&[number]));
+        let stored = self.get_open(keys, self.state.parked.total() > 0)?;
         for (number, bytes) in missing.into_iter().zip(stored) {
             self.pages.insert(number, Page::parse(number, bytes)?);
         }
         Ok(())
+    }
+
+    /// It reads nothing unless they `may_exist`.
+    pub(super) fn get_open(
+        &mut self,
+        keys: impl ExactSizeIterator<Item = Vec<u8>>,
+        may_exist: bool,
+    ) -> Result<Vec<Option<Bytes>>> {
+        match keys.len() > 0 && may_exist {
+            true => {
+                self.view.get(self.topic.name, Keyspace::Open(self.name), &Vec::from_iter(keys))
+            }
+            false => Ok(vec![None; keys.len()]),
+        }
     }
 
     pub(super) fn scan_open(&mut self, scan: Scan) -> Result<Vec<Pair>> {
@@ -120,7 +155,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The first `limit` offsets in `range` that have an entry: any for [`Space::Pages`], and those
-    /// of that kind for [`Space::Retries`] and [`Space::Fresh`]. It loads them.
+    /// of that kind for the other indexes of pages. It loads them.
     pub(super) fn parked(
         &mut self,
         index: Space,
@@ -130,6 +165,9 @@ impl<'a> Ledger<'a> {
         let (stored, is_wanted): (u64, fn(&Entry) -> bool) = match index {
             Space::Retries => (self.state.parked.retries, Entry::is_retry),
             Space::Fresh => (self.state.parked.fresh, Entry::is_fresh),
+            Space::Leases => {
+                (self.state.parked.leased, |it| matches!(it.phase, Phase::Leased { .. }))
+            }
             _ => (self.state.parked.total(), |_| true),
         };
         let (mut from, until) = (range.start / PAGE_SIZE, range.end.div_ceil(PAGE_SIZE));
@@ -167,6 +205,15 @@ impl<'a> Ledger<'a> {
 
     pub(super) fn entry(&self, offset: Offset) -> Option<&Entry> {
         self.pages.get(&(offset / PAGE_SIZE))?.entries.get(&offset)
+    }
+
+    pub(super) fn has_page_of(&self, offset: Offset) -> bool {
+        self.pages.contains_key(&(offset / PAGE_SIZE))
+    }
+
+    /// Whether the log no longer has it, so that the subscription keeps a copy.
+    pub(super) fn is_copy(&self, offset: Offset) -> bool {
+        self.entry(offset).is_some_and(|entry| entry.copy_size.is_some())
     }
 
     pub(super) fn entry_mut(&mut self, offset: Offset) -> Option<&mut Entry> {
@@ -246,9 +293,10 @@ impl<'a> Ledger<'a> {
     pub fn finish(mut self) -> Result<TopicChanges> {
         self.pass_turns()?;
         (self.state.next_timer, self.state.parked) = (self.next_timer()?, self.tally());
-        let row = self.state.row(self.cursor);
         let (topic, keyspace, mut open) =
             (self.topic.name, Keyspace::Open(self.name), self.page_edits());
+        self.finish_lanes(&mut open)?;
+        let row = self.state.row(self.cursor);
         self.lines
             .finish(&mut open, &mut |scans| self.view.scan(topic, keyspace, scans, usize::MAX))?;
         let mut changes = SubscriptionChanges {
@@ -280,6 +328,7 @@ impl<'a> Ledger<'a> {
             for (index, before, after) in [
                 (Space::Retries, before.tally.retries, after.tally.retries),
                 (Space::Fresh, before.tally.fresh, after.tally.fresh),
+                (Space::Leases, before.tally.leased, after.tally.leased),
             ] {
                 if (before > 0) != (after > 0) {
                     edits.insert(index.key(&[number]), mark(after > 0));

@@ -215,11 +215,13 @@ impl Ledger<'_> {
         let mut fronts = self.prepare_to_admit(&messages)?;
         self.load_entries(fronts.values().copied())?;
         self.load_earliest_runs(usize::MAX)?;
+        self.load_queued(offsets.iter().copied())?;
         for letter in letters {
             let offset = letter.message.offset;
             let is_in_log = in_log.binary_search_by_key(&offset, |message| message.offset).is_ok();
             // A seek may have made it unsettled already.
             let is_open = self.entry(offset).is_some()
+                || self.is_queued(offset)
                 || self.runs.values().any(|run| run.members.holds(offset));
             if is_open || (is_in_log && offset >= self.cursor) {
                 continue;

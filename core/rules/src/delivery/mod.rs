@@ -3,6 +3,7 @@
 //! They do no I/O and read no clock: each is a function from a [`view::View`] to
 //! [`view::Changes`]. Those about one subscription are methods of [`ledger::Ledger`].
 
+mod allowance;
 mod blocks;
 pub mod chunk;
 pub mod clean_up;
@@ -13,20 +14,32 @@ pub mod format1;
 mod grant;
 mod inspect;
 mod keys;
+pub mod labels;
+mod lane_lease;
+mod lanes;
 pub mod lease;
 pub mod ledger;
 pub mod letters;
+mod limiting;
 mod lines;
 pub mod notes;
 mod page;
+mod picker;
 mod position;
 pub mod publish;
+mod queue;
+mod queued;
 pub mod record;
 pub mod rows;
 mod runs;
 pub mod settle;
+mod sorting;
 pub mod subscription;
+mod tenant;
+mod tenant_table;
+pub mod tenants;
 pub mod topic;
+mod turns;
 pub mod view;
 
 /// About how many messages one transaction handles when a call has more to do than it asked for.

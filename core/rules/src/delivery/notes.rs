@@ -11,6 +11,7 @@ use super::page::Entry;
 use super::rows::{Delivery, Members, Note, Offset, RunKind, RunSettlement, Token};
 use super::settle::{Action, REASON_BYTES, Settlements, shortened};
 use super::{are_possible, format};
+use crate::flow::RetryScope;
 use crate::time::Micros;
 use crate::{Error, Result};
 
@@ -99,7 +100,7 @@ impl Ledger<'_> {
         }
         // The calls that left the notes have woken whoever was waiting.
         self.wake = false;
-        Ok(())
+        self.hold_tenants()
     }
 }
 
@@ -131,7 +132,7 @@ struct StoredStep {
     /// Each is the difference from the one before it.
     #[prost(sint64, repeated, tag = "2")]
     offsets: Vec<i64>,
-    /// A nack's delay, or an extension's visibility.
+    /// A delay, or an extension's visibility.
     #[prost(int64, tag = "3")]
     time: Micros,
     #[prost(string, optional, tag = "4")]
@@ -148,6 +149,7 @@ impl StoredStep {
             Action::Reject { reason, together } => (2, 0, reason, *together),
             Action::Extend { visibility } => (3, *visibility, &None, false),
             Action::Release => (4, 0, &None, false),
+            Action::Postpone { delay, scope } => (5 + *scope as u32, *delay, &None, false),
         };
         let reason = reason.as_deref().map(|reason| shortened(reason, REASON_BYTES));
         Self {
@@ -167,6 +169,9 @@ impl StoredStep {
             2 => Action::Reject { reason, together },
             3 => Action::Extend { visibility: self.time },
             4 => Action::Release,
+            5 => Action::Postpone { delay: self.time, scope: RetryScope::Message },
+            6 => Action::Postpone { delay: self.time, scope: RetryScope::Tenant },
+            7 => Action::Postpone { delay: self.time, scope: RetryScope::Subscription },
             _ => return None,
         })
     }

@@ -59,6 +59,8 @@ pub struct Entry {
     pub follower: Option<Offset>,
     /// The size of the subscription's own copy, if the log no longer has the message.
     pub copy_size: Option<u32>,
+    /// Its offset is in its tenant's lane. The lane drops it if it is not ready by its turn.
+    pub in_lane: bool,
 }
 
 impl Entry {
@@ -75,11 +77,11 @@ impl Entry {
     }
 
     pub fn is_retry(&self) -> bool {
-        self.phase == Phase::Ready && !self.blocked && self.returned
+        self.phase == Phase::Ready && !self.blocked && !self.in_lane && self.returned
     }
 
     pub fn is_fresh(&self) -> bool {
-        self.phase == Phase::Ready && !self.blocked && !self.returned
+        self.phase == Phase::Ready && !self.blocked && !self.in_lane && !self.returned
     }
 }
 
@@ -100,12 +102,15 @@ pub struct Tally {
     pub in_runs: u64,
     #[prost(uint64, tag = "7")]
     pub dying: u64,
+    /// Retries and new messages that a lane has. They are not counted as such above.
+    #[prost(uint64, tag = "8")]
+    pub in_lanes: u64,
 }
 
 impl Tally {
-    pub fn counts(&self) -> [u64; 7] {
-        let Self { retries, fresh, blocked, delayed, leased, in_runs, dying } = *self;
-        [retries, fresh, blocked, delayed, leased, in_runs, dying]
+    pub fn counts(&self) -> [u64; 8] {
+        let Self { retries, fresh, blocked, delayed, leased, in_runs, dying, in_lanes } = *self;
+        [retries, fresh, blocked, delayed, leased, in_runs, dying, in_lanes]
     }
 
     pub fn total(&self) -> u64 {
@@ -129,6 +134,7 @@ impl Tally {
         shift(&mut self.leased, before.leased, after.leased);
         shift(&mut self.in_runs, before.in_runs, after.in_runs);
         shift(&mut self.dying, before.dying, after.dying);
+        shift(&mut self.in_lanes, before.in_lanes, after.in_lanes);
     }
 }
 
@@ -191,6 +197,7 @@ fn summarize(entries: &BTreeMap<Offset, Entry>) -> Summary {
             Phase::Leased { .. } => &mut tally.leased,
             Phase::Delayed { .. } => &mut tally.delayed,
             Phase::Ready if entry.blocked => &mut tally.blocked,
+            Phase::Ready if entry.in_lane => &mut tally.in_lanes,
             Phase::Ready if entry.returned => &mut tally.retries,
             Phase::Ready => &mut tally.fresh,
         } += 1;
@@ -251,6 +258,8 @@ struct StoredEntry {
     /// How many offsets later the follower is, or 0.
     #[prost(uint64, tag = "14")]
     follower_gap: u64,
+    #[prost(bool, tag = "15")]
+    in_lane: bool,
 }
 
 impl StoredEntry {
@@ -276,6 +285,7 @@ impl StoredEntry {
             line: entry.line,
             blocked: entry.blocked,
             copy_size: entry.copy_size,
+            in_lane: entry.in_lane,
             follower_gap: entry.follower.map_or(0, |follower| follower - offset),
         }
     }
@@ -304,6 +314,7 @@ impl StoredEntry {
             blocked: self.blocked,
             follower: (self.follower_gap > 0).then_some(follower),
             copy_size: self.copy_size,
+            in_lane: self.in_lane,
         };
         Some((self.slot.try_into().ok()?, entry))
     }

@@ -12,6 +12,9 @@ use super::rows::{Delivery, Keyspace, Offset, RunKind};
 use crate::time::NEVER;
 use crate::{Position, Result};
 
+/// How many queued messages one transaction settles. Each is only a bit.
+const QUEUED_STEP: usize = 64 * STEP;
+
 impl Ledger<'_> {
     /// Voids every delivery, and makes exactly the messages from `to` on unsettled. Returns
     /// `false` if it only made dead letters that were owed, and must be called again.
@@ -20,6 +23,7 @@ impl Ledger<'_> {
         if !self.has_buried_all()? {
             return Ok(false);
         }
+        self.clear_lanes()?;
         self.cursor = cursor;
         (self.reset, self.wake) = (true, true);
         (self.state.parked, self.state.next_timer) = (Tally::default(), NEVER);
@@ -75,23 +79,33 @@ impl Ledger<'_> {
         if offset >= self.topic.head {
             return Err(self.topic.past_the_end(offset));
         }
-        if !self.has_buried_all()? {
+        if !self.can_settle_to(offset + 1)? {
             return Ok((0, false));
         }
         let parked = self.parked(Space::Pages, 0..offset + 1, STEP)?;
-        Ok((self.settle_all(0..offset + 1, &parked)?, parked.len() < STEP))
+        let queued = self.queued_in(0..offset + 1, QUEUED_STEP)?;
+        let is_all = parked.len() < STEP && queued.len() < QUEUED_STEP;
+        Ok((self.settle_all(0..offset + 1, &parked, &queued)?, is_all))
+    }
+
+    /// Does a bounded share of what must come before the messages below `end` are settled
+    /// wholesale, and says whether that was all of it.
+    pub(super) fn can_settle_to(&mut self, end: Offset) -> Result<bool> {
+        Ok(self.has_filtered_to(end)? && self.has_buried_all()?)
     }
 
     /// Gives up on the messages in `range`, which are leaving the log. Redriven copies stay.
     pub(super) fn expire_range(&mut self, range: Range<Offset>) -> Result<()> {
         let parked = self.parked_in_log(range.clone())?;
-        self.state.expired += self.settle_all(range, &parked)?;
+        let queued = self.queued_in(range.clone(), usize::MAX)?;
+        self.state.expired += self.settle_all(range, &parked, &queued)?;
         Ok(())
     }
 
     /// The offsets in `range` and below the cursor for which this subscription needs the log.
     pub(super) fn open_offsets(&mut self, range: Range<Offset>) -> Result<Vec<Offset>> {
         let mut offsets = self.parked_in_log(range.clone())?;
+        offsets.extend(self.queued_in(range.clone(), usize::MAX)?);
         self.load_earliest_runs(usize::MAX)?;
         offsets.extend(self.plain_members(&range).into_iter().map(|member| member.offset));
         Ok(offsets)
@@ -112,11 +126,17 @@ impl Ledger<'_> {
         Ok(offsets)
     }
 
-    fn settle_all(&mut self, range: Range<Offset>, parked: &[Offset]) -> Result<u64> {
+    fn settle_all(
+        &mut self,
+        range: Range<Offset>,
+        parked: &[Offset],
+        queued: &[Offset],
+    ) -> Result<u64> {
         self.load_earliest_runs(usize::MAX)?;
         let plain = self.plain_members(&range);
         let unread = self.topic.count(self.view, self.cursor..range.end)?;
-        let count = (parked.len() + plain.len()) as u64 + unread;
+        let count = (parked.len() + queued.len() + plain.len()) as u64 + unread;
+        queued.iter().for_each(|&offset| _ = self.unqueue(offset));
         plain.into_iter().for_each(|member| _ = self.clear_member(member));
         for &offset in parked {
             if let Some(token) = self.entry(offset).and_then(|entry| entry.token) {
@@ -124,7 +144,7 @@ impl Ledger<'_> {
             }
             self.remove(offset);
         }
-        self.wake |= !self.freed_lines.is_empty();
+        self.wake |= !self.freed_lines.is_empty() || (count > 0 && self.state.has_caps());
         self.cursor = self.cursor.max(range.end);
         Ok(count)
     }

@@ -40,6 +40,7 @@ impl<'a> Publication<'a> {
         Append {
             chunks: pack(new.iter().copied()),
             longest_delay: new.iter().map(|(_, item)| micros(item.delay)).max().unwrap_or(0),
+            has_priority: new.iter().any(|(_, item)| item.priority != 0),
             dedup_ids: dedup_ids.collect(),
         }
     }

@@ -21,6 +21,7 @@ use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::rows::Offset;
+use crate::flow::PRIORITIES;
 use crate::time::{CENTURY, Micros, NEVER, micros};
 use crate::{Error, Outgoing, Result};
 
@@ -39,6 +40,10 @@ mod tag {
     pub const DELAY: u8 = 1;
     /// The record stands in for one that could not be read. One byte, a [`Damage`](super::Damage).
     pub const DAMAGE: u8 = 2;
+    /// Text that is not empty.
+    pub const TENANT: u8 = 3;
+    /// An `i8` that is not 0.
+    pub const PRIORITY: u8 = 4;
 }
 
 /// Why a stored message cannot be delivered.
@@ -119,8 +124,8 @@ impl Record {
             Ok(record) if record.matches_checksum() => record,
             Ok(record) => {
                 let headers = record.headers().collect::<Vec<_>>().into_iter();
-                let parts =
-                    Parts { delay: 0, key: record.key(), headers, payload: record.payload() };
+                let extras = Extras::default();
+                let parts = Parts { extras, key: record.key(), headers, payload: record.payload() };
                 parts.encode(record.id(), Some(Damage::Checksum))
             }
             Err(bytes) => Self::stand_in(spare_id(), &bytes, Damage::Layout),
@@ -128,7 +133,8 @@ impl Record {
     }
 
     pub(super) fn stand_in(id: MessageId, payload: &[u8], damage: Damage) -> Self {
-        Parts { delay: 0, key: None, headers: std::iter::empty(), payload }.encode(id, Some(damage))
+        let (extras, headers) = (Extras::default(), std::iter::empty());
+        Parts { extras, key: None, headers, payload }.encode(id, Some(damage))
     }
 
     fn laid_out(bytes: Bytes) -> std::result::Result<Self, Bytes> {
@@ -201,6 +207,15 @@ impl Record {
         stored.and_then(|mut bytes| bytes.try_get_i64().ok()).unwrap_or(0)
     }
 
+    pub fn tenant(&self) -> Option<&str> {
+        std::str::from_utf8(self.extra(tag::TENANT)?).ok()
+    }
+
+    pub fn priority(&self) -> i8 {
+        let stored = self.extra(tag::PRIORITY).and_then(|mut bytes| bytes.try_get_i8().ok());
+        stored.filter(|priority| PRIORITIES.contains(priority)).unwrap_or(0)
+    }
+
     pub fn key(&self) -> Option<&str> {
         let has_key = (&self.bytes[24..]).get_u16() != NO_KEY;
         has_key
@@ -269,16 +284,45 @@ impl Stored {
 
 /// What a record is made from.
 pub struct Parts<'a, Headers> {
-    pub delay: Micros,
+    pub extras: Extras<'a>,
     /// Shorter than 65,535 bytes.
     pub key: Option<&'a str>,
     pub headers: Headers,
     pub payload: &'a [u8],
 }
 
+/// What most messages do not have.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    pub delay: Micros,
+    /// Empty for none, and shorter than 32 KiB.
+    pub tenant: &'a str,
+    pub priority: i8,
+}
+
+impl Extras<'_> {
+    /// Visits the tag and value of each that is present.
+    fn each(&self, damage: Option<Damage>, mut visit: impl FnMut(u8, &[u8])) {
+        if self.delay > 0 {
+            visit(tag::DELAY, &self.delay.to_be_bytes());
+        }
+        if let Some(damage) = damage {
+            visit(tag::DAMAGE, &[damage as u8]);
+        }
+        if !self.tenant.is_empty() {
+            visit(tag::TENANT, self.tenant.as_bytes());
+        }
+        if self.priority != 0 {
+            visit(tag::PRIORITY, &self.priority.to_be_bytes());
+        }
+    }
+}
+
 pub(super) fn parts(item: &Outgoing) -> Parts<'_, impl Iterator<Item = (&str, &str)> + Clone> {
     let headers = item.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    Parts { delay: micros(item.delay), key: item.key.as_deref(), headers, payload: &item.payload }
+    let tenant = item.tenant.as_deref().unwrap_or_default();
+    let extras = Extras { delay: micros(item.delay), tenant, priority: item.priority };
+    Parts { extras, key: item.key.as_deref(), headers, payload: &item.payload }
 }
 
 impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers> {
@@ -297,8 +341,9 @@ impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers
     }
 
     fn extras_size(&self, damage: Option<Damage>) -> usize {
-        let extra = |is_present: bool, size: usize| if is_present { 3 + size } else { 0 };
-        extra(self.delay > 0, 8) + extra(damage.is_some(), 1)
+        let mut size = 0;
+        self.extras.each(damage, |_, value| size += 3 + value.len());
+        size
     }
 
     pub(super) fn size(&self) -> usize {
@@ -319,12 +364,7 @@ impl<'a, Headers: Iterator<Item = (&'a str, &'a str)> + Clone> Parts<'a, Headers
             out.put_u32(text.len() as u32);
             out.put_slice(text.as_bytes());
         }
-        if self.delay > 0 {
-            put_extra(out, tag::DELAY, &self.delay.to_be_bytes());
-        }
-        if let Some(damage) = damage {
-            put_extra(out, tag::DAMAGE, &[damage as u8]);
-        }
+        self.extras.each(damage, |tag, value| put_extra(out, tag, value));
         out.put_slice(self.payload);
         let record = &mut out[start..];
         let sum = checksum(record).expect("its kind is XXH3");

@@ -28,10 +28,20 @@ impl Token {
     const KIND: u64 = 0b11;
     /// Always set in a new token, so that none is 0, which stands for no token.
     const NOT_ZERO: u64 = 0b100;
+    /// Its deliveries count toward a cap, so even an ack gives other workers something to do.
+    const COUNTED: u64 = 0b1000;
 
     /// A token for a plain run, made from 64 random bits.
     pub fn for_run(random: u64) -> Self {
-        Self(random >> 1 | Self::NOT_ZERO | RunKind::Plain as u64)
+        Self(random >> 1 | Self::NOT_ZERO | RunKind::Plain as u64).counted(false)
+    }
+
+    pub fn counted(self, is_counted: bool) -> Self {
+        Self(self.0 & !Self::COUNTED | if is_counted { Self::COUNTED } else { 0 })
+    }
+
+    pub fn is_counted(self) -> bool {
+        self.0 & Self::COUNTED != 0
     }
 
     /// The token of the same lease's run with this number. It differs in its kind and in bits
@@ -77,6 +87,8 @@ pub struct TopicRow {
     pub plain_from: Offset,
     /// Only appending changes it: a store ignores it in a row that it is given to write.
     pub delays: Delays,
+    /// No message at or after this offset has a priority. It is kept and rounded as `delays` are.
+    pub priority_end: Offset,
     pub dedup_window: Micros,
     /// Whether messages can grow too old to be leased.
     pub has_max_age: bool,
@@ -108,6 +120,8 @@ pub struct Append {
     pub chunks: Vec<NewChunk>,
     /// The longest delay of any of its messages, or 0.
     pub longest_delay: Micros,
+    /// Whether any of its messages has a priority.
+    pub has_priority: bool,
     /// Each `dedup_id`, none twice, with the id of its message.
     pub dedup_ids: Vec<(String, MessageId)>,
 }
@@ -137,6 +151,8 @@ pub struct SubscriptionRow {
 pub struct NewChunk {
     pub count: u32,
     pub body: Bytes,
+    /// Unless it is empty, the store keeps it as [`pairs`](super::labels::pairs) says.
+    pub label: Bytes,
 }
 
 /// The messages published at offsets `first..=last`, less those cleaned up since.
@@ -225,8 +241,10 @@ impl Members {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Offset> + '_ {
-        let end = self.first + self.open.len() as u64 * 8;
-        (self.first..end).filter(|&offset| self.holds(offset))
+        let bytes = (self.first..).step_by(8).zip(&self.open).filter(|(_, byte)| **byte != 0);
+        bytes.flat_map(|(first, byte)| {
+            (0..8).filter(move |bit| byte & (1 << bit) != 0).map(move |bit| first + bit)
+        })
     }
 }
 

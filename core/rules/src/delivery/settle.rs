@@ -1,9 +1,10 @@
-//! The five settling calls, and what follows a failed attempt.
+//! The settling calls, and what follows a failed attempt.
 
 use super::ledger::Ledger;
 use super::page::{Entry, Phase};
 use super::rows::{Delivery, Offset, RunKind};
 use crate::Result;
+use crate::flow::RetryScope;
 use crate::time::Micros;
 
 /// A page holds the reasons of up to 128 messages, and is rewritten whole.
@@ -15,10 +16,24 @@ pub(super) const REASON_BYTES: usize = 16 << 10;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Action {
     Ack,
-    Nack { delay: Micros, reason: Option<String>, together: bool },
-    Reject { reason: Option<String>, together: bool },
-    Extend { visibility: Micros },
+    Nack {
+        delay: Micros,
+        reason: Option<String>,
+        together: bool,
+    },
+    Reject {
+        reason: Option<String>,
+        together: bool,
+    },
+    Extend {
+        visibility: Micros,
+    },
     Release,
+    /// A release after which the message waits, and maybe others with it.
+    Postpone {
+        delay: Micros,
+        scope: RetryScope,
+    },
 }
 
 /// Actions, each on some deliveries of one subscription, that are applied in turn.
@@ -42,7 +57,17 @@ impl Action {
         let may_have_key = |delivery: &Delivery| {
             !matches!(delivery.token.kind(), Some(RunKind::Plain | RunKind::Parked))
         };
-        *self != Self::Ack || deliveries.iter().any(may_have_key)
+        *self != Self::Ack || deliveries.iter().any(may_have_key) || self.frees_room(deliveries)
+    }
+
+    /// Whether it makes room under a cap.
+    pub fn frees_room(&self, deliveries: &[Delivery]) -> bool {
+        self.ends_delivery() && deliveries.iter().any(|delivery| delivery.token.is_counted())
+    }
+
+    /// Whether it ends a delivery and gives its attempt back.
+    pub fn is_release(&self) -> bool {
+        matches!(self, Self::Release | Self::Postpone { .. })
     }
 }
 
@@ -93,6 +118,7 @@ impl Ledger<'_> {
                 self.extend_in_runs(deliveries, end);
             }
         }
+        self.hold_tenants()?;
         Ok(outcomes)
     }
 
@@ -130,18 +156,25 @@ impl Ledger<'_> {
         if self.entry(offset).is_none_or(|entry| entry.token != Some(token)) {
             return false;
         }
+        let has_caps = self.state.has_caps();
         let Some(entry) = self.entry_mut(offset) else { return false };
         let (reason, delay, rejected, shared) = match action {
             Action::Ack => {
                 self.remove(offset);
                 return true;
             }
+            // Its place under the cap may have gone to another message.
+            Action::Extend { .. } if has_caps && !entry.is_leased() => return false,
             Action::Extend { visibility } => {
                 entry.phase = Phase::Leased { until: at + visibility };
                 return true;
             }
             Action::Release => {
                 self.give_back(offset);
+                return true;
+            }
+            Action::Postpone { delay, scope } => {
+                self.postpone(offset, at + delay, *scope);
                 return true;
             }
             Action::Nack { delay, reason, together } => (reason, *delay, false, *together),
@@ -162,6 +195,19 @@ impl Ledger<'_> {
         (entry.token, entry.holder) = (None, None);
         // A follower that never had its turn is as new as those behind it.
         entry.returned &= !entry.blocked || entry.attempt > 0;
+    }
+
+    fn postpone(&mut self, offset: Offset, until: Micros, scope: RetryScope) {
+        self.give_back(offset);
+        if until <= self.now {
+            return;
+        }
+        self.entry_mut(offset).into_iter().for_each(|it| it.phase = Phase::Delayed { until });
+        match scope {
+            RetryScope::Message => {}
+            RetryScope::Tenant => self.tenant_holds.push((offset, until)),
+            RetryScope::Subscription => self.state.held_until = self.state.held_until.max(until),
+        }
     }
 
     /// Schedules the next attempt, or the dead letter if there is to be none.

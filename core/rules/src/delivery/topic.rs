@@ -46,6 +46,7 @@ impl TopicState {
             head,
             plain_from: self.dense_from,
             delays,
+            priority_end: 0,
             dedup_window: self.dedup_window,
             has_max_age: self.max_age.is_some(),
             state: format::encode(self),
@@ -71,6 +72,7 @@ pub struct Topic<'a> {
     pub name: &'a str,
     pub head: Offset,
     pub delays: Delays,
+    pub priority_end: Offset,
     pub state: TopicState,
     /// `None` until the topic is stored.
     stored: Option<TopicState>,
@@ -84,7 +86,8 @@ impl<'a> Topic<'a> {
             false => format::decode("topic", &row.state, TopicState::is_sound)?,
         };
         let stored = Some(state.clone());
-        Ok(Some(Self { name, head: row.head, delays: row.delays, state, stored }))
+        let TopicRow { head, delays, priority_end, .. } = row;
+        Ok(Some(Self { name, head, delays, priority_end, state, stored }))
     }
 
     pub fn require(view: &mut dyn View, name: &'a str) -> Result<Self> {
@@ -97,7 +100,7 @@ impl<'a> Topic<'a> {
 
     pub fn find_or_new(view: &mut dyn View, name: &'a str) -> Result<Self> {
         let (delays, state) = (Delays::default(), TopicState::initial());
-        let new = || Self { name, head: 0, delays, state, stored: None };
+        let new = || Self { name, head: 0, delays, priority_end: 0, state, stored: None };
         Ok(Self::find(view, name)?.unwrap_or_else(new))
     }
 
@@ -123,7 +126,7 @@ impl<'a> Topic<'a> {
     }
 
     pub fn row(&self) -> TopicRow {
-        self.state.row(self.head, self.delays)
+        TopicRow { priority_end: self.priority_end, ..self.state.row(self.head, self.delays) }
     }
 
     /// Changes that store the row if it is new or altered, and nothing else yet.

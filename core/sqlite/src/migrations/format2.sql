@@ -22,6 +22,7 @@ CREATE TABLE topic (
     has_max_age INTEGER NOT NULL,
     delayed_end INTEGER NOT NULL DEFAULT 0,
     delayed_until INTEGER NOT NULL DEFAULT 0,
+    priority_end INTEGER NOT NULL DEFAULT 0,
     dedup_generation INTEGER NOT NULL DEFAULT 0,
     dedup_generation_began INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;

@@ -198,7 +198,8 @@ fn record_leases(
         match (end, item.message.to_received(item.attempt)) {
             (Ok(Some(deadline)), Ok(mut received)) => {
                 let token = Token::for_run(process::random());
-                received.lease = Some(Lease { token, deadline, turn: Turn::Unordered });
+                received.lease =
+                    Some(Lease { token, deadline, turn: Turn::Unordered, is_rationed: false });
                 leased.messages.push(received);
                 state.inbox.hand_out(token, Item { hidden_until: deadline, ..item });
             }

@@ -139,6 +139,7 @@ fn plan<'a>(inbox: &mut Inbox, token: Token, action: &'a Action) -> Option<(Item
             return Some((inbox.take_back(token)?, Operation::DeadLetter { reason }));
         }
         Action::Release => 0,
+        Action::Postpone { delay, .. } => *delay,
     };
     inbox.take_back(token);
     if !inbox.is_retried_here(&item) {
@@ -146,6 +147,6 @@ fn plan<'a>(inbox: &mut Inbox, token: Token, action: &'a Action) -> Option<(Item
         drop(inbox.give_up(&item));
         return Some((item, Operation::Hide(delay)));
     }
-    item.attempt += u32::from(*action != Action::Release);
+    item.attempt += u32::from(!action.is_release());
     Some((item, Operation::Keep(delay)))
 }

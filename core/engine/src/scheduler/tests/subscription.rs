@@ -161,6 +161,9 @@ impl Subscription {
                     entry.due = now + visibility;
                     return true;
                 }
+                Action::Postpone { delay, .. } => {
+                    (entry.due, entry.attempts) = (now + delay, entry.attempts - 1)
+                }
                 Action::Release => (entry.due, entry.attempts) = (now, entry.attempts - 1),
                 Action::Nack { delay, .. } if entry.attempts != self.max_attempts => {
                     entry.due = now + delay;

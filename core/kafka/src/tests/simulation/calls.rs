@@ -44,14 +44,9 @@ impl World {
     }
 
     pub fn lease(&mut self, member: usize, limit: usize) {
-        let request = Request {
-            followers: None,
-            limit,
-            visibility: self.dice.pick(&[SECOND, 8 * SECOND]),
-            token: Token::for_run(self.dice.throw()),
-            holder: "",
-            is_busy: self.dice.one_in(2),
-        };
+        let visibility = self.dice.pick(&[SECOND, 8 * SECOND]);
+        let plain = Request::new(limit, visibility, Token::for_run(self.dice.throw()));
+        let request = Request { is_busy: self.dice.one_in(2), ..plain };
         let Taken { leased, tickets, .. } =
             self.members[member].state.lease(self.now, &request).unwrap();
         let held = |message: &Received| Held {

@@ -69,7 +69,8 @@ ALTER TABLE ackline.topics
     ADD delayed_end bigint NOT NULL DEFAULT 0,
     ADD delayed_until bigint NOT NULL DEFAULT 0,
     ADD dedup_window bigint NOT NULL DEFAULT :default_dedup_window,
-    ADD has_max_age boolean NOT NULL DEFAULT false;
+    ADD has_max_age boolean NOT NULL DEFAULT false,
+    ADD priority_end bigint NOT NULL DEFAULT 0;
 
 -- The new name also fails an old claim that has begun and is waiting for this transaction.
 ALTER TABLE ackline.subscriptions RENAME runs_due TO earliest_due;
@@ -83,7 +84,7 @@ ALTER TABLE ackline.subscriptions
 UPDATE ackline.subscriptions SET open_id = id;
 
 ALTER TABLE ackline.runs ADD state bytea NOT NULL DEFAULT '';
-ALTER TABLE ackline.staged ADD delay bigint NOT NULL DEFAULT 0;
+ALTER TABLE ackline.staged ADD delay bigint NOT NULL DEFAULT 0, ADD label bytea NOT NULL DEFAULT '';
 
 ALTER TABLE ackline.cells RENAME TO pairs;
 ALTER TABLE ackline.pairs RENAME shelf TO keyspace;

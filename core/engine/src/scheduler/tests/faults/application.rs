@@ -121,6 +121,7 @@ impl World {
     fn failure(&mut self) -> Option<Failure> {
         self.misbehaves(self.scenario.handler_trouble).then(|| Failure {
             reject: self.rng.u8(..8) == 0,
+            later: (self.rng.u8(..8) == 0).then_some((1000, ackline_rules::RetryScope::Tenant)),
             ..Failure::because(&format!("reason {}", self.rng.u8(..40)))
         })
     }

@@ -253,7 +253,7 @@ impl Auditor {
                     story.started_at.is_none() || (key_batch > 1 && follows_unacked)
                 }
                 Verdict::Overdue => now >= story.received_at + max_processing && story.is_told_lost,
-                Verdict::Fail { .. } => story.started_at.is_some(),
+                Verdict::Fail { .. } | Verdict::Postpone { .. } => story.started_at.is_some(),
             };
             assert!(is_right && !story.is_claimed, "{job:?} is wrong for {delivery:?}: {story:?}");
             let first = story.verdict.get_or_insert_with(|| job.verdict.clone());
