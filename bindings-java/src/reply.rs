@@ -16,6 +16,7 @@ pub fn pack(reply: &mut Reply) -> Vec<u8> {
         Reply::Ids(ids) => wire::ids(ids),
         Reply::Messages(messages) => wire::messages(messages),
         Reply::DeadLetters(letters) => crate::letters::hold(std::mem::take(letters)),
+        Reply::Described { messages, json } => wire::described(json, messages),
         Reply::Settled(outcomes) => outcomes.iter().map(|&settled| u8::from(settled)).collect(),
         Reply::Extended(deadlines) => {
             deadlines.iter().flat_map(|deadline| deadline.map_or(0, micros).to_le_bytes()).collect()

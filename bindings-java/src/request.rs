@@ -37,8 +37,12 @@ impl Request {
     fn settle(&mut self, kind: u8) -> Result<Settle> {
         Ok(match kind {
             4 => Settle::Ack,
-            5 => Settle::Nack { delay: self.number()?, reason: self.optional_text("reason")? },
-            6 => Settle::Reject { reason: self.optional_text("reason")? },
+            5 => Settle::Nack {
+                delay: self.number()?,
+                reason: self.optional_text("reason")?,
+                detail: None,
+            },
+            6 => Settle::Reject { reason: self.optional_text("reason")?, detail: None },
             7 => Settle::Extend { visibility: self.number()?.ok_or_else(malformed)? },
             8 => Settle::Release { delay: None, scope: None },
             _ => return Err(malformed()),
@@ -49,10 +53,18 @@ impl Request {
     /// one with a negative delay, fail their records and not the worker.
     pub fn outcome(mut self) -> Outcome {
         let outcome = self.byte().and_then(|detail| match detail {
-            0 | 1 => Ok(Outcome::Failed { reason: self.text("reason")?, reject: detail == 1 }),
+            0 | 1 => Ok(Outcome::Failed {
+                reason: self.text("reason")?,
+                detail: String::new(),
+                reject: detail == 1,
+            }),
             _ => self.items().map(Outcome::Publish),
         });
-        outcome.unwrap_or_else(|error| Outcome::Failed { reason: error.to_string(), reject: false })
+        outcome.unwrap_or_else(|error| Outcome::Failed {
+            reason: error.to_string(),
+            detail: String::new(),
+            reject: false,
+        })
     }
 
     pub fn receipt(mut self) -> Result<Receipt> {

@@ -97,7 +97,7 @@ impl Consumer {
 
     #[napi(catch_unwind)]
     pub fn stage_failure(&self, worker: u32, reason: String, reject: bool) {
-        self.exchange.stage(worker, Outcome::Failed { reason, reject });
+        self.exchange.stage(worker, Outcome::Failed { reason, detail: String::new(), reject });
     }
 
     #[napi]

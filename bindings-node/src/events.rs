@@ -83,6 +83,7 @@ fn reply<'env>(env: &'env Env, reply: &mut Reply) -> Result<Unknown<'env>> {
     match reply {
         Reply::Ids(ids) => (&*String::from_utf8_lossy(&wire::ids(ids))).into_unknown(env),
         Reply::Messages(messages) => buffer(env, &wire::messages(messages)),
+        Reply::Described { messages, json } => buffer(env, &wire::described(json, messages)),
         Reply::DeadLetters(all) => letters::hand_over(std::mem::take(all), |letter, payload| {
             let payload = payload.map(|payload| buffer(env, &payload)).transpose()?;
             Ok::<_, napi::Error>((buffer(env, &wire::dead_letters(&[letter]))?, payload))

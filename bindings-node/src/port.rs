@@ -131,8 +131,8 @@ impl Port {
     ) -> Result<(), &'static str> {
         let how = match verb {
             Verb::Ack => Settle::Ack,
-            Verb::Nack => Settle::Nack { delay: seconds, reason },
-            Verb::Reject => Settle::Reject { reason },
+            Verb::Nack => Settle::Nack { delay: seconds, reason, detail: None },
+            Verb::Reject => Settle::Reject { reason, detail: None },
             Verb::Extend => Settle::Extend { visibility: seconds.unwrap_or(f64::NAN) },
             Verb::Release => Settle::Release { delay: None, scope: None },
         };

@@ -99,7 +99,7 @@ impl Connection {
         reason: Option<&Value>,
     ) -> PyResult<Value<'py>> {
         let reason = reason.map(|reason| text("reason", reason)).transpose()?;
-        settle_one(this, message, Settle::Reject { reason }, ReplyShape::One)
+        settle_one(this, message, Settle::Reject { reason, detail: None }, ReplyShape::One)
     }
 
     pub fn extend<'py>(
@@ -152,6 +152,7 @@ impl Connection {
 
 fn nack(delay: Option<&Value>, reason: Option<&Value>) -> PyResult<Settle> {
     Ok(Settle::Nack {
+        detail: None,
         delay: delay.map(|delay| seconds("delay", delay)).transpose()?,
         reason: reason.map(|reason| text("reason", reason)).transpose()?,
     })
@@ -207,6 +208,11 @@ pub fn convert<'py>(this: &This<'py>, reply: Reply, shape: &ReplyShape) -> PyRes
             wrapped.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
         (Reply::DeadLetters(letters), _) => message::wrap_dead(py, letters)?.into_bound_py_any(py),
+        (Reply::Described { messages, json }, _) => {
+            let wrapped = messages.into_iter().map(|core| message::wrap(this, core));
+            let about = host::FROM_JSON.get(py)?.call1((json,))?;
+            (wrapped.collect::<PyResult<Vec<_>>>()?, about).into_bound_py_any(py)
+        }
         (Reply::Json(json), _) => host::FROM_JSON.get(py)?.call1((json,)),
     }
 }

@@ -192,7 +192,14 @@ impl Worker {
     }
 
     fn failed<'py>(&self, reason: &Bound<'py, PyString>, reject: bool) -> PyResult<Value<'py>> {
-        self.turn(reason.py(), Outcome::Failed { reason: reason.to_string_lossy().into(), reject })
+        self.turn(
+            reason.py(),
+            Outcome::Failed {
+                reason: reason.to_string_lossy().into(),
+                detail: String::new(),
+                reject,
+            },
+        )
     }
 }
 

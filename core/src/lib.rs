@@ -96,12 +96,13 @@ pub use ackline_engine::OffsetTracker;
 pub use ackline_engine::Pipeline;
 #[doc(inline)]
 pub use ackline_engine::{
-    AckMode, Bytes, Capabilities, Capability, ConnectOptions, ConsumeOptions, ConsumerStats,
-    DeadLetter, Durability, Error, ErrorCode, HandlerError, HandlerResult, HeaderPatterns, Headers,
-    LeaseOptions, Limit, Message, MessageId, NackOptions, Outgoing, Pending, PendingState,
-    Position, Rate, RawHeader, Receipt, Reject, Result, RetryLater, RetryScope, Stats, StopReport,
-    SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions, ToReceipt, TopicInfo,
-    TopicOptions,
+    AckMode, Bookmark, BrowseOptions, BrowseStart, Bytes, Capabilities, Capability, ConnectOptions,
+    ConsumeOptions, ConsumerStats, DeadLetter, DeliveryState, Durability, Error, ErrorCode,
+    FoundMessage, HandlerError, HandlerResult, HeaderPatterns, Headers, LeaseOptions, Limit,
+    Message, MessageId, MessageState, Missed, NackOptions, Outgoing, Page, Pending, PendingMessage,
+    PendingState, Position, Rate, RawHeader, Receipt, Reject, Result, RetryLater, RetryScope,
+    ScheduleInfo, ScheduleOptions, Search, Stats, StopReport, SubscribeOptions, SubscriptionInfo,
+    TenantInfo, TenantOptions, ToReceipt, TopicInfo, TopicOptions, WorkerInfo,
 };
 pub use bundled::Bundled;
 

@@ -6,13 +6,15 @@ use std::time::Duration;
 use ackline_rules::delivery::followers::Followers;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
-use ackline_rules::delivery::subscription;
+use ackline_rules::delivery::workers::WorkerReport;
+use ackline_rules::delivery::{single, subscription};
 use ackline_rules::receipt::Address;
+use ackline_rules::search::Matcher;
 use ackline_rules::time::Micros;
 use ackline_rules::{
-    Capabilities, Capability, Durability, Error, MessageId, Outgoing, Pending, Position, Receipt,
-    Result, Stats, SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions, TopicInfo,
-    TopicOptions,
+    Bookmark, BrowseOptions, Capabilities, Capability, Durability, Error, MessageId, Outgoing,
+    Pending, Position, Receipt, Result, ScheduleInfo, ScheduleOptions, Stats, SubscribeOptions,
+    SubscriptionInfo, TenantInfo, TenantOptions, TopicInfo, TopicOptions, WorkerInfo,
 };
 
 use crate::clock::ManualClock;
@@ -185,7 +187,90 @@ pub trait Backend: Send + Sync {
     }
 
     /// [`pending`](Self::pending) with each message.
-    fn peek(&self, _: &Address, _limit: usize, _: &Deadline) -> Result<Peeked> {
+    fn peek(&self, _: &Address, _from: u64, _limit: usize, _: &Deadline) -> Result<Peeked> {
+        Err(not_offered(self.name()))
+    }
+
+    /// Up to `limit` messages that match, and where to go on.
+    fn browse(
+        &self,
+        _topic: &str,
+        _: &BrowseOptions,
+        _: &Matcher,
+        _limit: usize,
+        _: &Deadline,
+    ) -> Result<(Vec<Received>, Option<Bookmark>)> {
+        Err(not_offered(self.name()))
+    }
+
+    fn get_message(
+        &self,
+        _topic: &str,
+        _: MessageId,
+        _: &Deadline,
+    ) -> Result<Option<single::Found>> {
+        Err(not_offered(self.name()))
+    }
+
+    /// Returns whether it was unsettled anywhere.
+    fn cancel(&self, _topic: &str, _: MessageId, _: &Deadline) -> Result<bool> {
+        Err(not_offered(self.name()))
+    }
+
+    /// Returns whether that changed anything.
+    fn mend(&self, _: &Address, _: MessageId, _: single::Mend, _: &Deadline) -> Result<bool> {
+        Err(not_offered(self.name()))
+    }
+
+    fn schedule(
+        &self,
+        _topic: &str,
+        _name: &str,
+        _: &Outgoing,
+        _: &ScheduleOptions,
+        _: &Deadline,
+    ) -> Result<()> {
+        Err(not_offered(self.name()))
+    }
+
+    /// Returns whether it existed.
+    fn unschedule(&self, _topic: &str, _name: &str, _: &Deadline) -> Result<bool> {
+        Err(not_offered(self.name()))
+    }
+
+    /// By name.
+    fn schedules(&self, _topic: &str, _: &Deadline) -> Result<Vec<ScheduleInfo>> {
+        Err(not_offered(self.name()))
+    }
+
+    fn report_workers(&self, _: &[WorkerNews], _: &Deadline) -> Result<()> {
+        Err(not_offered(self.name()))
+    }
+
+    fn workers(&self, _: &Address, _: &Deadline) -> Result<Vec<WorkerInfo>> {
+        Err(not_offered(self.name()))
+    }
+
+    /// [`dead_letters`](Self::dead_letters), of those that match.
+    fn search_dead_letters(
+        &self,
+        _: &Address,
+        _: &Matcher,
+        _limit: usize,
+        _after: Option<MessageId>,
+        _: &Deadline,
+    ) -> Result<Vec<Dead>> {
+        Err(not_offered(self.name()))
+    }
+
+    /// [`take_dead_letters`](Self::take_dead_letters), of those that match.
+    fn take_matching_letters(
+        &self,
+        _: &Address,
+        _: &Matcher,
+        _: Fate,
+        _: &Deadline,
+    ) -> Result<u64> {
         Err(not_offered(self.name()))
     }
 
@@ -289,6 +374,14 @@ pub struct Settlement {
 
 /// For each delivery that was still live, the time at which it ended or will end.
 pub type Settled = Vec<Option<Micros>>;
+
+/// What a client has to tell of one of its consumers.
+pub struct WorkerNews {
+    pub address: Arc<Address>,
+    pub consumer: u64,
+    /// `None` once it is stopping.
+    pub report: Option<WorkerReport>,
+}
 
 pub struct Peeked {
     pub messages: Vec<(Pending, Received)>,

@@ -28,6 +28,7 @@ pub mod url;
 
 pub use backend::{
     Backend, Driver, Fate, LeaseCall, LeaseRequest, Look, Peeked, Settings, Settled, Settlement,
+    WorkerNews,
 };
 pub use backoff::Backoff;
 pub use contention::{Contention, Keeps};
@@ -38,6 +39,7 @@ pub use notifier::{LocalNotifier, Notifier, Wait};
 pub use panic::{guard, panic_text};
 pub use received::{Dead, Lease, Leased, Native, Provenance, RawHeader, Received};
 pub use store::{
-    Appended, Claim, Claimed, Decide, DecideLease, Found, Scope, Settle, Store, Write,
+    Appended, Claim, Claimed, Decide, DecideLease, Found, Inspect, Scope, Settle, Store,
+    WorkerWrite, Write,
 };
 pub use subscriptions::LocalSubscriptions;

@@ -66,5 +66,6 @@ pub struct Leased {
 pub struct Dead {
     pub message: Received,
     pub reason: Option<String>,
+    pub detail: Option<String>,
     pub dead_at: Micros,
 }

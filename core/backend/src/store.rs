@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use ackline_rules::delivery::rows::{Append, Chunk, Members, Offset, RunSettlement, Token};
+use ackline_rules::delivery::rows::{
+    Append, Chunk, Keyspace, Members, Offset, Pair, RunSettlement, Token,
+};
 use ackline_rules::delivery::view::{Changes, View};
+use ackline_rules::delivery::workers;
 use ackline_rules::report::log_store_capabilities;
 use ackline_rules::time::Micros;
 use ackline_rules::{Capabilities, Durability, MessageId, Result};
+use bytes::Bytes;
 
 use crate::deadline::Deadline;
 use crate::notifier::Notifier;
@@ -59,14 +63,17 @@ pub trait Store: Send + Sync + 'static {
     fn settle(&self, call: &Settle, deadline: &Deadline) -> Result<Found>;
 
     /// Calls `look` with a view of one subscription at one moment, and writes nothing. It may
-    /// be called again after a conflict.
+    /// be called again after a conflict. Returns the pairs that [`workers::scan`] finds, which
+    /// come with the same round trip.
+    ///
+    /// [`workers::scan`]: ackline_rules::delivery::workers::scan
     fn inspect(
         &self,
         topic: &str,
         subscription: &str,
         deadline: &Deadline,
-        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
-    ) -> Result<()> {
+        look: &mut Inspect,
+    ) -> Result<Vec<Pair>> {
         self.inspect_in_transaction(topic, subscription, deadline, look)
     }
 
@@ -76,12 +83,21 @@ pub trait Store: Send + Sync + 'static {
         topic: &str,
         subscription: &str,
         deadline: &Deadline,
-        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
-    ) -> Result<()> {
-        let scopes = [Scope::Subscription { topic, subscription }];
-        let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
-        self.transact(&scopes, Write::Repeatable, deadline, &mut decide)
+        look: &mut Inspect,
+    ) -> Result<Vec<Pair>> {
+        let (scopes, mut reports) = ([Scope::Subscription { topic, subscription }], Vec::new());
+        self.transact(&scopes, Write::Repeatable, deadline, &mut |view| {
+            look(view)?;
+            reports =
+                view.scan(topic, Keyspace::Kept(subscription), &[workers::scan()], usize::MAX)?;
+            Ok(Changes::new())
+        })?;
+        Ok(reports.concat())
     }
+
+    /// Writes into kept keyspaces, of any number of topics, without holding up or spoiling any
+    /// other call. It passes over a subscription that is missing.
+    fn report_workers(&self, writes: &[WorkerWrite], deadline: &Deadline) -> Result<()>;
 
     /// One short step of the store's own upkeep, such as forgetting `dedup_id`s that have left the
     /// window. It holds up no other call for long. Returns whether there is more to do now.
@@ -107,6 +123,17 @@ pub trait Store: Send + Sync + 'static {
     /// Frees connections and threads. Called once, when no other call is running.
     fn close(&self);
 }
+
+pub struct WorkerWrite<'a> {
+    pub topic: &'a str,
+    pub subscription: &'a str,
+    pub key: Vec<u8>,
+    /// The store puts its time in front, as a big-endian `i64`. `None` deletes the key.
+    pub report: Option<Bytes>,
+}
+
+/// It fails if the subscription is missing.
+pub type Inspect<'a> = dyn FnMut(&mut dyn View) -> Result<()> + 'a;
 
 pub type Decide<'a> = dyn FnMut(&mut dyn View) -> Result<Changes> + 'a;
 

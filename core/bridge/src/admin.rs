@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::find::{Place, ScheduledMessage, SearchRequest, described, search, whole_offset};
 use super::flow::{Clearable, Patterns, RateRequest, limit_changes, whole};
 use super::json::{self, Number};
 use super::{Reply, count, duration};
 use ackline::{
-    Client, Error, ErrorCode, MessageId, Position, Result, SubscribeOptions, TenantOptions,
-    TopicOptions,
+    BrowseOptions, Client, Error, MessageId, Missed, Result, ScheduleOptions, Search,
+    SubscribeOptions, TenantOptions, TopicOptions,
 };
 use ackline_rules::options::DEFAULT_LIMIT;
-use ackline_rules::time::system_time;
 
 /// An absent or `null` field asks for the default, except that `null` clears a `max_age`, a cap
 /// or a rate.
@@ -116,30 +116,77 @@ pub enum Request {
         subscription: String,
         limit: Option<Number>,
         after: Option<String>,
+        matching: Option<SearchRequest>,
     },
-    Redrive {
+    Redrive(Letters),
+    DiscardDeadLetters(Letters),
+    /// Replies with [`Reply::Described`], whose JSON is the text of the page's `next`, or `null`.
+    Browse {
+        topic: String,
+        start: Option<Place>,
+        limit: Option<Number>,
+        newest_first: Option<bool>,
+        matching: Option<SearchRequest>,
+    },
+    /// Replies with [`Reply::Described`]: one message and its states by subscription, or none and `null`.
+    GetMessage {
+        topic: String,
+        id: String,
+    },
+    /// Replies with [`Reply::Described`], whose JSON has what `pending` tells of each message.
+    Peek {
         topic: String,
         subscription: String,
-        ids: Option<Vec<String>>,
+        limit: Option<Number>,
+        after: Option<Number>,
     },
-    DiscardDeadLetters {
+    Cancel {
+        topic: String,
+        id: String,
+    },
+    RetryNow {
         topic: String,
         subscription: String,
-        ids: Option<Vec<String>>,
+        id: String,
+    },
+    Skip {
+        topic: String,
+        subscription: String,
+        id: String,
+    },
+    Workers {
+        topic: String,
+        subscription: String,
+    },
+    Schedule {
+        topic: String,
+        name: String,
+        message: ScheduledMessage,
+        cron: Option<String>,
+        every: Option<Number>,
+        tz: Option<String>,
+        missed: Option<Missed>,
+    },
+    Unschedule {
+        topic: String,
+        name: String,
+    },
+    ListSchedules {
+        topic: String,
     },
     Close {},
     /// Lets each SDK's tests show that a panic becomes an error.
     Panic {},
 }
 
-/// `"earliest"`, `"latest"`, `{"offset": 7}` or `{"time": <microseconds>}`.
+/// Those with these ids, or those that match, which without `matching` is all of them.
 #[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    Earliest,
-    Latest,
-    Offset(Number),
-    Time(Number),
+#[serde(deny_unknown_fields)]
+pub struct Letters {
+    topic: String,
+    subscription: String,
+    ids: Option<Vec<String>>,
+    matching: Option<SearchRequest>,
 }
 
 pub fn run(client: &Client, request: Request) -> Result<Reply> {
@@ -166,7 +213,7 @@ pub fn run(client: &Client, request: Request) -> Result<Reply> {
             tenant_rate,
         } => {
             let mut options = SubscribeOptions::new();
-            options.start = start.map(position).transpose()?.unwrap_or_default();
+            options.start = start.map(Place::position).transpose()?.unwrap_or_default();
             options.max_attempts = max_attempts.map(|n| count("max_attempts", n.0)).transpose()?;
             (options.ordered, options.fair) = (ordered, fair);
             options.filter = filter.map(Patterns::into_lists);
@@ -199,24 +246,72 @@ pub fn run(client: &Client, request: Request) -> Result<Reply> {
             reply(client.ack_topic(&topic, &subscription, whole_offset(offset)?)?)
         }
         Request::Seek { topic, subscription, to } => {
-            reply(client.seek(&topic, &subscription, position(to)?)?)
+            reply(client.seek(&topic, &subscription, to.position()?)?)
         }
         Request::Stats { topic, subscription } => reply(client.stats(&topic, &subscription)?),
         Request::Pending { topic, subscription, limit } => {
             reply(client.pending(&topic, &subscription, listing_limit(limit)?)?)
         }
-        Request::DeadLetters { topic, subscription, limit, after } => {
-            let after = after.map(|id| id.parse()).transpose()?;
-            client
-                .dead_letters(&topic, &subscription, listing_limit(limit)?, after)
-                .map(Reply::DeadLetters)
+        Request::DeadLetters { topic, subscription, limit, after, matching } => {
+            let (after, limit) = (after.map(|id| id.parse()).transpose()?, listing_limit(limit)?);
+            let letters =
+                client.dead_letters_matching(&topic, &subscription, search(matching), limit, after);
+            letters.map(Reply::DeadLetters)
         }
-        Request::Redrive { topic, subscription, ids } => {
-            reply(client.redrive(&topic, &subscription, message_ids(ids)?.as_deref())?)
+        Request::Redrive(Letters { topic, subscription, ids, matching }) => {
+            reply(match chosen(ids, matching)? {
+                Chosen::Ids(ids) => client.redrive(&topic, &subscription, Some(&ids))?,
+                Chosen::Matching(search) => {
+                    client.redrive_matching(&topic, &subscription, search)?
+                }
+            })
         }
-        Request::DiscardDeadLetters { topic, subscription, ids } => reply(
-            client.discard_dead_letters(&topic, &subscription, message_ids(ids)?.as_deref())?,
-        ),
+        Request::DiscardDeadLetters(Letters { topic, subscription, ids, matching }) => {
+            reply(match chosen(ids, matching)? {
+                Chosen::Ids(ids) => {
+                    client.discard_dead_letters(&topic, &subscription, Some(&ids))?
+                }
+                Chosen::Matching(search) => {
+                    client.discard_dead_letters_matching(&topic, &subscription, search)?
+                }
+            })
+        }
+        Request::Browse { topic, start, limit, newest_first, matching } => {
+            let options =
+                BrowseOptions::new().limit(listing_limit(limit)?).matching(search(matching));
+            let options = options.start(start.unwrap_or(Place::Earliest).browse_start()?);
+            let page =
+                client.browse(&topic, options.newest_first(newest_first.unwrap_or(false)))?;
+            described(page.messages, page.next.map(|next| next.to_string()))
+        }
+        Request::GetMessage { topic, id } => {
+            let found = client.get_message(&topic, id.parse()?)?;
+            let (message, states) = found.map(|found| (found.message, found.states)).unzip();
+            described(Vec::from_iter(message), states)
+        }
+        Request::Peek { topic, subscription, limit, after } => {
+            let after = after.map(whole_offset).transpose()?;
+            let peeked = client.peek(&topic, &subscription, listing_limit(limit)?, after)?;
+            let (messages, states): (_, Vec<_>) =
+                peeked.into_iter().map(|it| (it.message, it.pending)).unzip();
+            described(messages, states)
+        }
+        Request::Cancel { topic, id } => reply(client.cancel(&topic, id.parse()?)?),
+        Request::RetryNow { topic, subscription, id } => {
+            reply(client.retry_now(&topic, &subscription, id.parse()?)?)
+        }
+        Request::Skip { topic, subscription, id } => {
+            reply(client.skip(&topic, &subscription, id.parse()?)?)
+        }
+        Request::Workers { topic, subscription } => reply(client.workers(&topic, &subscription)?),
+        Request::Schedule { topic, name, message, cron, every, tz, missed } => {
+            let mut options = ScheduleOptions::new().missed(missed.unwrap_or_default());
+            (options.cron, options.every, options.tz) =
+                (cron, optional_duration("every", every)?, tz);
+            reply(client.schedule(&topic, &name, message.into_outgoing()?, options)?)
+        }
+        Request::Unschedule { topic, name } => reply(client.unschedule(&topic, &name)?),
+        Request::ListSchedules { topic } => reply(client.list_schedules(&topic)?),
         Request::Close {} => {
             client.close();
             reply(())
@@ -226,8 +321,7 @@ pub fn run(client: &Client, request: Request) -> Result<Reply> {
 }
 
 pub fn reply(value: impl Serialize) -> Result<Reply> {
-    let json = serde_json::to_string(&value);
-    json.map(Reply::Json).map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))
+    json::text(value).map(Reply::Json)
 }
 
 fn optional_duration(name: &str, seconds: Option<Number>) -> Result<Option<Duration>> {
@@ -238,20 +332,17 @@ fn listing_limit(limit: Option<Number>) -> Result<u32> {
     limit.map_or(Ok(DEFAULT_LIMIT), |limit| count("limit", limit.0))
 }
 
-fn whole_offset(offset: Number) -> Result<u64> {
-    count("offset", offset.0).map(|_| offset.0 as u64)
+enum Chosen {
+    Ids(Vec<MessageId>),
+    Matching(Search),
 }
 
-fn message_ids(ids: Option<Vec<String>>) -> Result<Option<Vec<MessageId>>> {
-    ids.map(|ids| ids.iter().map(|id| id.parse()).collect()).transpose()
-}
-
-fn position(place: Place) -> Result<Position> {
-    Ok(match place {
-        Place::Earliest => Position::Earliest,
-        Place::Latest => Position::Latest,
-        Place::Offset(offset) => Position::Offset(whole_offset(offset)?),
-        Place::Time(time) if time.0.is_finite() => Position::Time(system_time(time.0 as i64)),
-        Place::Time(_) => return Err(Error::invalid("the time to seek to is not a valid date")),
-    })
+fn chosen(ids: Option<Vec<String>>, matching: Option<SearchRequest>) -> Result<Chosen> {
+    match (ids, search(matching)) {
+        (None, search) => Ok(Chosen::Matching(search)),
+        (Some(ids), search) if search.is_empty() => {
+            ids.iter().map(|id| id.parse()).collect::<Result<_>>().map(Chosen::Ids)
+        }
+        (Some(_), _) => Err(Error::invalid("give either ids, or key, tenant and contains")),
+    }
 }

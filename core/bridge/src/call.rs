@@ -40,9 +40,11 @@ pub enum Settle {
     Nack {
         delay: Option<f64>,
         reason: Option<String>,
+        detail: Option<String>,
     },
     Reject {
         reason: Option<String>,
+        detail: Option<String>,
     },
     Extend {
         visibility: f64,
@@ -62,6 +64,11 @@ pub enum Reply {
     /// The new deadline of each lease that was still the caller's.
     Extended(Vec<Option<SystemTime>>),
     Json(String),
+    /// Messages that are not leased, and JSON about them.
+    Described {
+        messages: Vec<Message>,
+        json: String,
+    },
 }
 
 /// Makes the call on this thread. A lease that `interrupt` ends replies with no messages.
@@ -175,11 +182,11 @@ impl Settle {
     fn into_action(self) -> Result<Action> {
         Ok(match self {
             Self::Ack => Action::Ack,
-            Self::Nack { delay, reason } => {
+            Self::Nack { delay, reason, detail } => {
                 let delay = micros(duration("delay", delay.unwrap_or_default())?);
-                Action::Nack { delay, reason, together: false }
+                Action::Nack { delay, reason, detail, together: false }
             }
-            Self::Reject { reason } => Action::Reject { reason, together: false },
+            Self::Reject { reason, detail } => Action::Reject { reason, detail, together: false },
             Self::Extend { visibility } => {
                 Action::Extend { visibility: micros(duration("visibility", visibility)?) }
             }

@@ -16,6 +16,7 @@ use ackline_rules::receipt::Address;
 #[serde(deny_unknown_fields)]
 struct Request {
     kind: Kind,
+    language: Option<Language>,
     topic: String,
     subscription: String,
     ack_mode: Option<AckMode>,
@@ -38,6 +39,14 @@ enum Kind {
     Consume,
     Messages,
     Pipeline,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Language {
+    Python,
+    Node,
+    Java,
 }
 
 /// `call` is the facade's own number for the stage's function.
@@ -67,6 +76,11 @@ pub fn parse(request: &str) -> Result<Parsed> {
     let request: Request = json::parse(request)?;
     let mut options =
         ConsumeOptions::new().exit_on_empty(request.exit_on_empty.unwrap_or_default());
+    options.language = request.language.map(|language| match language {
+        Language::Python => "python",
+        Language::Node => "node",
+        Language::Java => "java",
+    });
     options = set(options, ConsumeOptions::ack_mode, request.ack_mode);
     options = set(options, ConsumeOptions::concurrency, whole("concurrency", request.concurrency)?);
     options =

@@ -32,13 +32,12 @@ pub enum Outcome {
     Publish(Vec<Outgoing>),
     Failed {
         reason: String,
+        /// The stack trace with its causes, or empty text. The core adds the worker's name.
+        detail: String,
         reject: bool,
     },
     /// It raised `RetryLater`. A bad argument makes that a failure.
-    Later {
-        delay: f64,
-        scope: Option<String>,
-    },
+    Later { delay: f64, scope: Option<String> },
 }
 
 /// `Idle` means: ask again, after [`Event::Ready`] if there is a queue.
@@ -257,8 +256,8 @@ impl Consumer {
                     }
                 }
             }
-            Outcome::Failed { reason, reject } => {
-                Report::Failed(Failure { reject, ..Failure::because(&reason) })
+            Outcome::Failed { reason, detail, reject } => {
+                Report::Failed(Failure { reject, ..Failure::because(&reason).with_trace(&detail) })
             }
             Outcome::Later { delay, scope } => {
                 Report::Failed(match postponement(delay, scope.as_deref()) {

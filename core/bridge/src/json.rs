@@ -3,9 +3,9 @@
 //! Durations are seconds. Times are whole microseconds since the Unix epoch.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use ackline::{Error, Result};
+use ackline::{Error, ErrorCode, Result};
 
 pub fn parse<T: DeserializeOwned>(request: &str) -> Result<T> {
     serde_json::from_str(request).map_err(|error| {
@@ -17,6 +17,11 @@ pub fn parse<T: DeserializeOwned>(request: &str) -> Result<T> {
             false => Error::invalid(format!("bad argument: {cause}")),
         }
     })
+}
+
+pub fn text(value: impl Serialize) -> Result<String> {
+    serde_json::to_string(&value)
+        .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))
 }
 
 /// A number. JSON has no non-finite ones, so they come as `"NaN"`, `"Infinity"` or `"-Infinity"`.

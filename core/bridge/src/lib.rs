@@ -9,6 +9,7 @@ mod call;
 mod connect;
 mod consume;
 mod consumer;
+mod find;
 mod flow;
 mod json;
 pub mod letters;
@@ -24,6 +25,7 @@ use ackline::{Error, Receipt, Result};
 pub use ackline_backend::pace::{Pace, can_spin, spin_until};
 pub use ackline_backend::{Interrupt, guard};
 pub use ackline_engine::hooks::{Ended, text};
+pub use ackline_rules::flow::priority;
 pub use ackline_rules::limits::{BatchSize, check_payload};
 use ackline_rules::time::CENTURY;
 

@@ -6,11 +6,14 @@
 //!
 //! ```text
 //! outgoing  count:u32, then for each: delay:f64 (seconds) key:blob dedup_id:blob headers payload:blob
+//!           If the count's top bit is set, each goes on: priority:f64 at:f64 (NaN for none) tenant:blob
 //! receipts  count:u32, then for each: text:blob delivery:blob
 //! messages  count:u32 topic:blob subscription:blob receipt_prefix:blob, then for each:
 //!           size:u32 (of the rest) offset:f64 published_at:f64 deadline:f64 dead_at:f64
 //!           attempt:u32 partition:u32 id:16 delivery:16 payload:blob key:blob headers
-//!           reason:blob native:blob
+//!           reason:blob native:blob extras:blob
+//! extras    priority:i32 scheduled_at:f64 tenant:blob detail:blob
+//! described json:blob, then messages
 //! native    is_tombstone:u8 key:blob headers (a value may be none)
 //! turn      step:u32 (0 idle, 1 run, 2 continue, 3 cancel, 4 end, 5 rest) count:u32,
 //!           forget:u32 for each, then an input if the step is run
@@ -19,7 +22,8 @@
 //!
 //! An id's text is its 16 bytes in lower-case hexadecimal. A message with a deadline has a receipt:
 //! the prefix, followed by its delivery in hexadecimal. `native` is there only for a broker's
-//! message that is a tombstone, or whose key or headers are not all text.
+//! message that is a tombstone, or whose key or headers are not all text. `extras` is there only
+//! if the message has one of them.
 //!
 //! In `receipts`, a message's receipt goes as its prefix and its delivery, and a `text` of none
 //! repeats the prefix before. A user's text has no delivery. Nor has a message that is not leased,
@@ -32,13 +36,18 @@ use super::{Input, Step, Turn};
 use ackline::{DeadLetter, Error, ErrorCode, Message, MessageId, Outgoing, Receipt, Result};
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::receipt::Address;
-use ackline_rules::time::since_epoch;
+use ackline_rules::time::{since_epoch, system_time};
 
 const NONE: u32 = u32::MAX;
+const HAS_EXTRAS: u32 = 1 << 31;
 
 /// Unpacks what a facade packed. The payloads share `packed`.
 pub fn outgoing(packed: Bytes) -> Result<Vec<Outgoing>> {
-    take_all(&mut &packed[..], |rest, _| take_outgoing(rest, &packed))
+    let has_extras = (&packed[..]).try_get_u32_le().is_ok_and(|count| count & HAS_EXTRAS != 0);
+    take_all(&mut &packed[..], |rest, _| {
+        let item = take_outgoing(rest, &packed)?;
+        if has_extras { take_extras(rest, item) } else { Ok(item) }
+    })
 }
 
 /// Takes receipts from the front of `packed`.
@@ -65,6 +74,14 @@ pub fn utf8<'a>(name: &str, bytes: &'a [u8]) -> Result<&'a str> {
 /// Packs messages of one subscription.
 pub fn messages(messages: &[Message]) -> Vec<u8> {
     pack(messages.iter().map(|message| (message, None)))
+}
+
+/// Packs a [`Reply::Described`](super::Reply::Described).
+pub fn described(json: &str, messages: &[Message]) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_blob(&mut out, Some(json));
+    out.append(&mut self::messages(messages));
+    out
 }
 
 /// Packs dead letters of one subscription, in the layout of messages.
@@ -117,7 +134,7 @@ pub(super) fn put_header(out: &mut Vec<u8>, count: usize, address: Option<&Addre
 fn pack<'a>(
     all: impl ExactSizeIterator<Item = (&'a Message, Option<&'a DeadLetter>)> + Clone,
 ) -> Vec<u8> {
-    const FIXED_PART: usize = 96;
+    const FIXED_PART: usize = 100;
     let sizes = all.clone().map(|(message, _)| FIXED_PART + received(message).stored.record.size());
     let mut out = Vec::with_capacity(sizes.sum::<usize>() + 256);
     let address = all.clone().next().map(|(message, _)| address(message));
@@ -162,6 +179,19 @@ fn put_message(out: &mut Vec<u8>, message: &Message, letter: Option<&DeadLetter>
             });
         }),
     }
+    let (record, detail) =
+        (&received(message).stored.record, letter.and_then(|it| it.detail.as_ref()));
+    let (priority, scheduled_at, tenant) =
+        (record.priority(), record.scheduled_at(), record.tenant());
+    if priority == 0 && scheduled_at.is_none() && tenant.is_none() && detail.is_none() {
+        return out.put_u32_le(NONE);
+    }
+    put_sized(out, |out| {
+        out.put_i32_le(priority.into());
+        out.put_f64_le(scheduled_at.unwrap_or(0) as f64);
+        put_blob(out, tenant);
+        put_blob(out, detail);
+    });
 }
 
 fn put_blob(out: &mut Vec<u8>, blob: Option<impl AsRef<[u8]>>) {
@@ -183,7 +213,7 @@ fn take_all<T>(
     rest: &mut &[u8],
     take: impl Fn(&mut &[u8], Option<&T>) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let count = rest.try_get_u32_le().map_err(|_| malformed())? as usize;
+    let count = (rest.try_get_u32_le().map_err(|_| malformed())? & !HAS_EXTRAS) as usize;
     let mut all = Vec::with_capacity(count.min(rest.len()));
     for _ in 0..count {
         all.push(take(rest, all.last())?);
@@ -209,6 +239,14 @@ fn take_outgoing(rest: &mut &[u8], whole: &Bytes) -> Result<Outgoing> {
         item = item.header(name, take_text(&mut pairs, "a header")?.ok_or_else(malformed)?);
     }
     Ok(item)
+}
+
+fn take_extras(rest: &mut &[u8], mut item: Outgoing) -> Result<Outgoing> {
+    let mut number = || rest.try_get_f64_le().map_err(|_| malformed());
+    let (priority, at) = (super::priority(number()?)?, number()?);
+    item.at = (!at.is_nan()).then(|| system_time(at as i64));
+    item.tenant = take_text(rest, "tenant")?;
+    Ok(item.priority(priority))
 }
 
 fn take_blob<'a>(rest: &mut &'a [u8]) -> Result<Option<&'a [u8]>> {

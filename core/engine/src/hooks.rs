@@ -12,7 +12,7 @@ use ackline_rules::delivery::followers::Followers;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
-use ackline_rules::{LeaseOptions, MessageId, Outgoing, Pending, Receipt, Result, Stats, limits};
+use ackline_rules::{LeaseOptions, MessageId, Outgoing, Pending, Receipt, Result, Stats};
 
 use crate::ack::Ack;
 pub use crate::ack::Ended;
@@ -190,11 +190,8 @@ pub fn peek<D>(
     subscription: &str,
     limit: u32,
 ) -> Result<(Vec<(Pending, Message)>, bool)> {
-    let (limit, address) = (limits::check_limit(limit)?, Address::new(topic, subscription)?);
-    let peeked = client.enter()?.read(|backend, by| backend.peek(&address, limit, by))?;
-    let origin = client.origin(address);
-    let pair = |(pending, received)| (pending, origin.message(received));
-    Ok((peeked.messages.into_iter().map(pair).collect(), peeked.is_cut_short))
+    let (peeked, is_cut_short) = client.peek_page(topic, subscription, limit, None)?;
+    Ok((peeked.into_iter().map(|it| (it.pending, it.message)).collect(), is_cut_short))
 }
 
 pub fn received(message: &Message) -> &Received {

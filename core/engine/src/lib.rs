@@ -13,6 +13,7 @@ mod call;
 mod client;
 mod connect_options;
 mod consumer;
+mod found;
 #[doc(hidden)]
 pub mod hooks;
 mod message;
@@ -24,10 +25,11 @@ mod scheduler;
 pub use ack::Ack;
 pub use ackline_backend::{Driver, RawHeader};
 pub use ackline_rules::{
-    Capabilities, Capability, Durability, Error, ErrorCode, HeaderPatterns, Headers, LeaseOptions,
-    Limit, MessageId, NackOptions, Outgoing, Pending, PendingState, Position, Rate, Receipt,
-    Result, RetryScope, Stats, SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions,
-    ToReceipt, TopicInfo, TopicOptions,
+    Bookmark, BrowseOptions, BrowseStart, Capabilities, Capability, DeliveryState, Durability,
+    Error, ErrorCode, HeaderPatterns, Headers, LeaseOptions, Limit, MessageId, MessageState,
+    Missed, NackOptions, Outgoing, Pending, PendingState, Position, Rate, Receipt, Result,
+    RetryScope, ScheduleInfo, ScheduleOptions, Search, Stats, SubscribeOptions, SubscriptionInfo,
+    TenantInfo, TenantOptions, ToReceipt, TopicInfo, TopicOptions, WorkerInfo,
 };
 pub use bytes::Bytes;
 pub use client::Client;
@@ -36,6 +38,7 @@ pub use consumer::handle::Consumer;
 pub use consumer::handler::{HandlerError, HandlerResult, Reject, RetryLater};
 pub use consumer::messages::Messages;
 pub use consumer::options::ConsumeOptions;
+pub use found::{FoundMessage, Page, PendingMessage};
 pub use message::{DeadLetter, Message};
 pub use offset_tracker::OffsetTracker;
 pub use pipeline::Pipeline;

@@ -41,8 +41,11 @@ impl Origin {
         received.into_iter().map(|each| self.message(each)).collect()
     }
 
-    pub fn dead_letter(self: &Arc<Self>, Dead { message, reason, dead_at }: Dead) -> DeadLetter {
-        DeadLetter { message: self.message(message), reason, dead_at: system_time(dead_at) }
+    pub fn dead_letter(
+        self: &Arc<Self>,
+        Dead { message, reason, detail, dead_at }: Dead,
+    ) -> DeadLetter {
+        DeadLetter { message: self.message(message), reason, detail, dead_at: system_time(dead_at) }
     }
 }
 
@@ -164,6 +167,11 @@ impl Message {
         system_time(self.received.stored.published_at)
     }
 
+    /// The due time for which a schedule published it.
+    pub fn scheduled_at(&self) -> Option<SystemTime> {
+        self.received.stored.record.scheduled_at().map(system_time)
+    }
+
     /// Which attempt this is, from 1. For a message that was only read, what a lease would show.
     pub fn attempt(&self) -> u32 {
         self.received.attempt
@@ -201,7 +209,12 @@ impl Message {
 
     /// See [`Client::reject_message`](crate::Client::reject_message).
     pub fn reject(&self, reason: Option<&str>) -> Result<bool> {
-        self.settle(&settle::reject(reason))
+        self.settle(&settle::reject(reason, None))
+    }
+
+    /// The message becomes a dead letter now, with more about the failure, such as a stack trace.
+    pub fn reject_with_detail(&self, reason: Option<&str>, detail: &str) -> Result<bool> {
+        self.settle(&settle::reject(reason, Some(detail)))
     }
 
     /// See [`Client::extend_message`](crate::Client::extend_message).
@@ -289,6 +302,8 @@ pub struct DeadLetter {
     pub message: Message,
     /// Why the last attempt failed.
     pub reason: Option<String>,
+    /// More about that failure: its stack trace, and the worker.
+    pub detail: Option<String>,
     /// When it became a dead letter.
     pub dead_at: SystemTime,
 }

@@ -8,13 +8,16 @@ use std::time::{Duration, Instant};
 use ackline_backend::process::PerProcess;
 use ackline_backend::sync::lock;
 use ackline_backend::{
-    Backend, Dead, Deadline, LeaseCall, LeaseRequest, LocalSubscriptions, Settled, Settlement,
+    Backend, Dead, Deadline, LeaseCall, LeaseRequest, LocalSubscriptions, Received, Settled,
+    Settlement,
 };
 use ackline_rules::delivery::subscription::{self, SubscriptionState};
 use ackline_rules::receipt::Address;
+use ackline_rules::search::Matcher;
+use ackline_rules::time::since_epoch;
 use ackline_rules::{
-    Capabilities, Capability, Error, MessageId, Outgoing, Result, Stats, SubscribeOptions,
-    SubscriptionInfo, TopicInfo, TopicOptions,
+    Bookmark, BrowseOptions, Capabilities, Capability, Error, MessageId, Outgoing, Result, Stats,
+    SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions,
 };
 
 use crate::cluster::Cluster;
@@ -123,7 +126,7 @@ impl Backend for KafkaBackend {
 
     fn capabilities(&self) -> Capabilities {
         use Capability::*;
-        [AttemptAlone, ExactLeases, FanOut, Filter, FreeRelease, Offsets, Ordered].into()
+        [AttemptAlone, Browse, ExactLeases, FanOut, Filter, FreeRelease, Offsets, Ordered].into()
     }
 
     fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()> {
@@ -193,9 +196,12 @@ impl Backend for KafkaBackend {
 
     fn check(&self, topic: &str, items: &[Outgoing]) -> Result<()> {
         config::check_topic(topic)?;
-        if items.iter().any(|item| !item.delay.is_zero() || item.dedup_id.is_some()) {
+        let is_delayed = |item: &Outgoing| {
+            !item.delay.is_zero() || item.at.is_some_and(|at| since_epoch(at) > self.config.now())
+        };
+        if items.iter().any(|item| is_delayed(item) || item.dedup_id.is_some()) {
             return Err(Error::unsupported(
-                "Kafka can neither delay nor deduplicate a message; leave out delay and dedup_id",
+                "Kafka can neither delay nor deduplicate a message; leave out delay, at and dedup_id",
             ));
         }
         match items.iter().flat_map(|item| item.headers.keys()).find(|name| name.contains('\0')) {
@@ -251,6 +257,18 @@ impl Backend for KafkaBackend {
     ) -> Result<Vec<Dead>> {
         self.member(address)?.expire_leases(deadline)?;
         letters::list(&*self.cluster()?, address, limit, after, deadline)
+    }
+
+    fn browse(
+        &self,
+        topic: &str,
+        options: &BrowseOptions,
+        matcher: &Matcher,
+        limit: usize,
+        deadline: &Deadline,
+    ) -> Result<(Vec<Received>, Option<Bookmark>)> {
+        config::check_topic(topic)?;
+        crate::browse::page(&*self.cluster()?, topic, options, matcher, limit, deadline)
     }
 
     fn hurry(&self) {

@@ -78,6 +78,7 @@ pub fn read(
     Ok(Dead {
         message: Received { stored, provenance, attempt: failure.attempt, lease: None },
         reason: failure.reason,
+        detail: None,
         dead_at,
     })
 }

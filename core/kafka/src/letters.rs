@@ -8,17 +8,14 @@ use ackline_backend::{Dead, Deadline};
 use ackline_rules::delivery::rows::Offset;
 use ackline_rules::receipt::Address;
 use ackline_rules::{Error, ErrorCode, MessageId, Position, Result};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message as _, TopicPartitionList};
 
 use crate::cluster::{Cluster, Offsets};
 use crate::config::check_topic;
-use crate::errors::{self, LogOnly};
 use crate::failure_record::{self, FailureRecord};
-use crate::handle::Handle;
 use crate::partition::PendingLetter;
+use crate::reader::Reader;
 use crate::record::{self, KafkaRecord};
 
 pub const LARGEST_RECORD: &str = "67108864";
@@ -92,55 +89,23 @@ pub fn list(
     let (mut letters, mut seen) = (Vec::new(), HashSet::new());
     for ((partition, low), end) in lows.into_iter().zip(ends.into_values()) {
         if low < end && letters.len() < limit {
-            read(cluster, address, &topic, partition, low, deadline, &mut |message| {
-                let letter = parse(&topic, &address.topic, message)?;
-                let id = letter.message.stored.record.id();
-                if seen.insert(id) && after.is_none() {
-                    letters.push(letter);
-                }
-                after.take_if(|after| *after == id);
-                Ok(letters.len() < limit && message.offset() as Offset + 1 < end)
-            })?;
+            Reader::new(cluster, &topic, &address.subscription)?.read(
+                partition,
+                low,
+                deadline,
+                &mut |message| {
+                    let letter = parse(&topic, &address.topic, message)?;
+                    let id = letter.message.stored.record.id();
+                    if seen.insert(id) && after.is_none() {
+                        letters.push(letter);
+                    }
+                    after.take_if(|after| *after == id);
+                    Ok(letters.len() < limit && message.offset() as Offset + 1 < end)
+                },
+            )?;
         }
     }
     Ok(letters)
-}
-
-/// Gives `visit` each record from `from` on, for as long as it returns `true`.
-fn read(
-    cluster: &Cluster,
-    address: &Address,
-    topic: &str,
-    partition: i32,
-    from: Offset,
-    deadline: &Deadline,
-    visit: &mut dyn FnMut(&BorrowedMessage) -> Result<bool>,
-) -> Result<()> {
-    let doing = format!("read {topic:?}");
-    let failed = |error, deadline: &Deadline| {
-        cluster.verified(topic, &doing, errors::from_kafka(&doing, &error), deadline)
-    };
-    let mut config = cluster.config.non_member(&address.subscription);
-    let reader: Handle<BaseConsumer<_>> =
-        Handle::new(config.set("fetch.wait.max.ms", "10"), LogOnly)?;
-    let mut list = TopicPartitionList::new();
-    list.add_partition_offset(topic, partition, rdkafka::Offset::Offset(from as i64))
-        .and_then(|()| reader.assign(&list))
-        .map_err(|error| failed(error, deadline))?;
-    let mut deadline = deadline.clone();
-    while !deadline.has_passed() {
-        match reader.poll(deadline.slice()) {
-            // The topic may hold more letters than one timeout has room for.
-            Some(Ok(message)) if visit(&message)? => deadline = deadline.renewed(),
-            Some(Ok(_) | Err(KafkaError::PartitionEOF(_))) => return Ok(()),
-            Some(Err(error)) => match failed(error, &deadline) {
-                error if error.retryable() => {}
-                error => return Err(error),
-            },
-            None => deadline.check()?,
-        }
-    }
-    Err(errors::from_code(&doing, Code::OperationTimedOut))
 }
 
 fn parse(own_topic: &str, source_topic: &str, message: &BorrowedMessage) -> Result<Dead> {

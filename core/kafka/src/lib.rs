@@ -5,6 +5,7 @@
 
 mod advance;
 mod backend;
+mod browse;
 mod cluster;
 mod committer;
 mod config;
@@ -24,6 +25,7 @@ mod partition;
 mod producer;
 mod progress;
 mod raw;
+mod reader;
 mod record;
 mod settle;
 mod state;

@@ -116,6 +116,7 @@ impl Member {
             total.delayed += stats.delayed;
             total.lag += stats.lag;
             total.oldest_age = total.oldest_age.max(stats.oldest_age);
+            total.oldest_due_age = total.oldest_due_age.max(stats.oldest_due_age);
             lowest_open = lowest_open
                 .into_iter()
                 .chain((stats.lag > 0).then_some(stats.committed_offset))

@@ -36,12 +36,11 @@ use ackline_backend::sync::lock;
 use ackline_backend::url::require_scheme;
 use ackline_backend::{
     Appended, Backend, Backoff, Claim, Claimed, Contention, Deadline, Decide, DecideLease, Driver,
-    Found, LogBackend, Notifier, Scope, Settings, Settle, Store, Write,
+    Found, Inspect, LogBackend, Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
 };
 use ackline_rules::Result;
 use ackline_rules::delivery::format;
-use ackline_rules::delivery::rows::Append;
-use ackline_rules::delivery::view::View;
+use ackline_rules::delivery::rows::{Append, Pair};
 use ackline_rules::time::Micros;
 use tokio_postgres::Row;
 
@@ -226,12 +225,24 @@ impl Store for PostgresStore {
         topic: &str,
         subscription: &str,
         deadline: &Deadline,
-        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
-    ) -> Result<()> {
+        look: &mut Inspect,
+    ) -> Result<Vec<Pair>> {
         match self.try_to_inspect(topic, subscription, deadline, look)? {
-            true => Ok(()),
-            false => self.inspect_in_transaction(topic, subscription, deadline, look),
+            Some(reports) => Ok(reports),
+            None => self.inspect_in_transaction(topic, subscription, deadline, look),
         }
+    }
+
+    fn report_workers(&self, writes: &[WorkerWrite], deadline: &Deadline) -> Result<()> {
+        let report = |connection: &mut Connection| {
+            let call = self.target.schema.scalar_call("report_workers");
+            Ok((self.with_settings(connection, call, Write::Repeatable)?.arg(self.clock()))
+                .each(writes, |write| write.topic)
+                .each(writes, |write| write.subscription)
+                .each(writes, |write| &write.key[..])
+                .each(writes, |write| write.report.as_deref()))
+        };
+        self.commit_repeatably(deadline, report).map(drop)
     }
 
     fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {

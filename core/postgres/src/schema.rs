@@ -22,7 +22,7 @@ const OLDEST_SERVER: i32 = 150_000;
 /// PostgreSQL cuts longer names short, and two schemas would become one.
 const LONGEST_NAME: usize = 63;
 
-const FUNCTIONS: [&str; 10] = [
+const FUNCTIONS: [&str; 11] = [
     include_str!("sql/rows.sql"),
     include_str!("sql/locks.sql"),
     include_str!("sql/dedup.sql"),
@@ -32,6 +32,7 @@ const FUNCTIONS: [&str; 10] = [
     include_str!("sql/settle.sql"),
     include_str!("sql/read.sql"),
     include_str!("sql/write.sql"),
+    include_str!("sql/workers.sql"),
     include_str!("sql/application.sql"),
 ];
 

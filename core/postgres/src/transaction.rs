@@ -7,13 +7,15 @@ use crate::connection::{BEGIN, Connection};
 use crate::failure::{Attempt, PgFailure};
 use crate::seen::Seen;
 use crate::snapshot::{Snapshot, Subscription};
-use crate::statement::{Statement, bytes, column, only};
+use crate::statement::{Statement, bigint, bytes, column, only};
 use crate::view::{Locks, PostgresView};
 use crate::writes::Writes;
 use ackline_backend::read_ahead::{FEW_RUNS, RUNS_TO_COUNT};
-use ackline_backend::{Deadline, Decide, Scope, Write};
+use ackline_backend::{Deadline, Decide, Inspect, Scope, Write};
 use ackline_rules::Result;
-use ackline_rules::delivery::view::View;
+use ackline_rules::delivery::rows::Pair;
+use ackline_rules::delivery::view::Scan;
+use ackline_rules::delivery::workers;
 
 /// What the scopes cover of one topic.
 #[derive(Default)]
@@ -62,29 +64,36 @@ impl PostgresStore {
         }
     }
 
-    /// Calls `look` on a snapshot, with no lock. Returns false if it takes a transaction after all.
+    /// Calls `look` on a snapshot, with no lock. Returns the workers' reports, or `None` if it takes a
+    /// transaction after all.
     pub(super) fn try_to_inspect(
         &self,
         topic: &str,
         subscription: &str,
         deadline: &Deadline,
-        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
-    ) -> Result<bool> {
+        look: &mut Inspect,
+    ) -> Result<Option<Vec<Pair>>> {
         self.run(deadline, |connection| {
             let call = self.target.schema.scalar_call("inspect");
             let call = self.with_settings(connection, call, Write::Repeatable)?.arg(self.clock());
             let call = call.arg(topic).arg(subscription).arg(RUNS_TO_COUNT as i32);
-            let rows = connection.commit_one(call).map_err(PgFailure::harmless)?;
-            let snapshot = Snapshot::read(bytes(only(&rows)?, 0)?, RUNS_TO_COUNT)?;
+            let Scan { from, until, limit } = workers::scan();
+            let reports = self.target.schema.call("read_workers").arg(topic).arg(subscription);
+            let reports = reports.arg(&from[..]).arg(&until[..]).arg(bigint(limit));
+            let answers =
+                connection.commit_all(vec![call, reports]).map_err(PgFailure::harmless)?;
+            let reports = answers[1].iter().map(|row| Ok((column(row, 0)?, bytes(row, 1)?)));
+            let reports = reports.collect::<Result<_>>()?;
+            let snapshot = Snapshot::read(bytes(only(&answers[0])?, 0)?, RUNS_TO_COUNT)?;
             let lacks_runs = |it: &Subscription| it.ahead.earliest_runs(usize::MAX).is_none();
             if snapshot.is_staged || snapshot.subscription.as_ref().is_some_and(lacks_runs) {
-                return Ok(false);
+                return Ok(None);
             }
             let seen = Seen::of_one(topic, subscription, snapshot);
             let mut view = PostgresView::new(self, connection, seen);
             view.locks = Locks::ForEachRead;
             let outcome = look(&mut view);
-            Ok(view.finish()?.map(|_| outcome).transpose()?.is_some())
+            Ok(view.finish()?.map(|_| outcome).transpose()?.map(|()| reports))
         })
     }
 

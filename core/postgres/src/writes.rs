@@ -8,7 +8,7 @@ use crate::seen::Seen;
 use crate::statement::{Statement, bigint};
 use crate::values::Bits;
 use ackline_backend::process::random;
-use ackline_rules::delivery::rows::{Run, Token};
+use ackline_rules::delivery::rows::{Run, Token, TopicRow};
 use ackline_rules::delivery::view::{PairChanges, SubscriptionChanges, TopicChanges};
 
 pub struct Writes<'a> {
@@ -38,7 +38,10 @@ impl<'a> Writes<'a> {
         }
         // Clean-up may have changed the row since, so an append that only repeats it must not.
         let stored = self.seen.topic(topic).ok().and_then(|it| it.found.as_ref());
-        let is_new = |_: &_| stored.is_none() || changes.append.is_empty();
+        let is_new = |row: &&TopicRow| {
+            changes.append.is_empty()
+                || stored.is_none_or(|(_, old)| !old.state.is_empty() && old.state != row.state)
+        };
         if let Some(row) = changes.row.as_ref().filter(is_new) {
             let put = call("put_topic").arg(bigint(row.plain_from)).arg(&row.state[..]);
             self.statements.push(put.arg(row.dedup_window).arg(row.has_max_age));

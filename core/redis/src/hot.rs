@@ -1,11 +1,12 @@
-//! Append and settle: one script and one round trip each.
+//! Appending, settling and workers' reports: one script and one round trip each.
 
 use crate::chunks::Placement;
 use crate::layout::decode_run;
+use crate::net::RedisFailure;
 use crate::reply::Reply;
 use crate::script::{self, Inputs};
 use crate::{RedisStore, dedup};
-use ackline_backend::{Appended, Deadline, Found, Settle};
+use ackline_backend::{Appended, Deadline, Found, Settle, WorkerWrite};
 use ackline_rules::Result;
 use ackline_rules::delivery::rows::{Append, Keyspace, NewChunk, RunSettlement};
 use ackline_rules::delivery::view::ranges_of;
@@ -49,6 +50,30 @@ pub fn append(
     let message =
         |uses: &mut Reply| uses.optional()?.map(|it| Ok(dedup::decode_use(&it)?.0)).transpose();
     reply.list()?.each(message).map(Appended::Repeats)
+}
+
+/// On a Cluster it takes a call for each topic.
+pub fn report_workers(
+    store: &RedisStore,
+    writes: &[WorkerWrite],
+    deadline: &Deadline,
+) -> Result<()> {
+    let mut writes = Vec::from_iter(writes);
+    writes.sort_by_key(|write| write.topic);
+    for together in writes.chunk_by(|a, b| a.topic == b.topic || !store.is_cluster()) {
+        let mut inputs = Inputs::default();
+        inputs.optional(store.manual_time());
+        for WorkerWrite { topic, subscription, key, report } in together {
+            let keys = store.keys.topic(topic);
+            let kept = keys.keyspace(Keyspace::Kept(subscription));
+            inputs.key(&keys.hash).key(&kept.index).key(&kept.values);
+            inputs.arg(subscription).arg(&key[..]).arg(report.as_deref().unwrap_or_default());
+        }
+        store.run_on(together[0].topic, &deadline.renewed(), |connection| {
+            script::REPORT.run_checked(connection, &inputs).map_err(RedisFailure::harmless)
+        })?;
+    }
+    Ok(())
 }
 
 pub fn settle(store: &RedisStore, call: &Settle, deadline: &Deadline) -> Result<Found> {

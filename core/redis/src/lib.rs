@@ -29,13 +29,12 @@ use self::reply::Reply;
 use self::script::Inputs;
 use ackline_backend::clock::ManualClock;
 use ackline_backend::process::{PerProcess, random};
-use ackline_backend::read_ahead::{FEW_RUNS, RUNS_TO_COUNT};
 use ackline_backend::url::require_scheme;
 use ackline_backend::{
     Appended, Backend, Claim, Claimed, Contention, Deadline, Decide, DecideLease, Driver, Found,
-    LogBackend, Notifier, Scope, Settings, Settle, Store, Write,
+    Inspect, LogBackend, Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
 };
-use ackline_rules::delivery::rows::Append;
+use ackline_rules::delivery::rows::{Append, Pair};
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::report::log_store_capabilities;
 use ackline_rules::time::Micros;
@@ -213,11 +212,17 @@ impl Store for RedisStore {
         topic: &str,
         subscription: &str,
         deadline: &Deadline,
-        look: &mut dyn FnMut(&mut dyn View) -> Result<()>,
-    ) -> Result<()> {
+        look: &mut Inspect,
+    ) -> Result<Vec<Pair>> {
         let scopes = [Scope::Subscription { topic, subscription }];
         let mut decide = |view: &mut dyn View| look(view).map(|()| Changes::new());
-        transaction::run(self, &scopes, RUNS_TO_COUNT, deadline, &mut decide)
+        let mut reports = Vec::new();
+        transaction::run(self, &scopes, Some(&mut reports), deadline, &mut decide)?;
+        Ok(reports)
+    }
+
+    fn report_workers(&self, writes: &[WorkerWrite], deadline: &Deadline) -> Result<()> {
+        hot::report_workers(self, writes, deadline)
     }
 
     fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {
@@ -232,7 +237,7 @@ impl Store for RedisStore {
         deadline: &Deadline,
         decide: &mut Decide,
     ) -> Result<()> {
-        transaction::run(self, scopes, FEW_RUNS, deadline, decide)
+        transaction::run(self, scopes, None, deadline, decide)
     }
 
     fn topic_names(&self, deadline: &Deadline) -> Result<Vec<String>> {

@@ -31,6 +31,7 @@ pub static APPEND: LazyLock<Script> = script!("", "dedup", "append");
 pub static CLAIM: LazyLock<Script> = script!(" flags=allow-oom", "log", "snapshot", "claim");
 pub static SETTLE: LazyLock<Script> = script!(" flags=allow-oom", "settle");
 pub static TIDY: LazyLock<Script> = script!(" flags=allow-oom", "tidy");
+pub static REPORT: LazyLock<Script> = script!(" flags=allow-oom", "inputs", "report");
 pub static READ: LazyLock<Script> =
     script!(" flags=allow-oom", "inputs", "log", "pick", "snapshot", "guard", "read");
 pub static COMMIT: LazyLock<Script> =
@@ -58,7 +59,8 @@ fn with_constants(source: String) -> String {
 
 /// Hashes every script now. A fork in the middle of that would leave the child waiting for ever.
 pub fn prepare() {
-    for script in [&OPEN, &APPEND, &CLAIM, &SETTLE, &TIDY, &READ, &COMMIT, &COMMIT_PUBLISH] {
+    for script in [&OPEN, &APPEND, &CLAIM, &SETTLE, &TIDY, &REPORT, &READ, &COMMIT, &COMMIT_PUBLISH]
+    {
         LazyLock::force(script);
     }
 }

@@ -13,6 +13,8 @@ pub mod options;
 mod outgoing;
 pub mod receipt;
 pub mod report;
+pub mod schedule;
+pub mod search;
 pub mod time;
 
 pub use delivery::record::MessageId;
@@ -23,4 +25,9 @@ pub use flow::{Limit, Rate, RetryScope, TenantInfo, TenantOptions};
 pub use options::{Durability, LeaseOptions, NackOptions, Position, TopicOptions};
 pub use outgoing::{Headers, Outgoing};
 pub use receipt::{Receipt, ToReceipt};
-pub use report::{Capabilities, Capability, Pending, PendingState, Stats, TopicInfo};
+pub use report::{
+    Capabilities, Capability, DeliveryState, MessageState, Pending, PendingState, Stats, TopicInfo,
+    WorkerInfo,
+};
+pub use schedule::{Missed, ScheduleInfo, ScheduleOptions};
+pub use search::{Bookmark, BrowseOptions, BrowseStart, Search};

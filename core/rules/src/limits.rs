@@ -100,6 +100,9 @@ fn check_item(item: &Outgoing) -> Result<usize> {
     let headers = item.headers.iter().map(|(name, value)| name.len() + value.len()).sum();
     let tenant = item.tenant.as_deref().unwrap_or_default();
     check_payload(item.payload.len())?;
+    if item.at.is_some() && !item.delay.is_zero() {
+        return Err(Error::invalid("a message has both delay and at; give one of them"));
+    }
     check_tenant(tenant)?;
     crate::flow::priority(item.priority.into())?;
     at_most("a key", key, KEY_BYTES, "use a hash of it")?;

@@ -132,6 +132,8 @@ pub struct NackOptions {
     pub delay: Duration,
     #[doc(hidden)]
     pub reason: Option<String>,
+    #[doc(hidden)]
+    pub detail: Option<String>,
 }
 
 impl NackOptions {
@@ -149,6 +151,12 @@ impl NackOptions {
     /// Why it failed, as `pending` and its dead letter will show.
     pub fn reason(mut self, reason: impl Into<String>) -> Self {
         self.reason = Some(reason.into());
+        self
+    }
+
+    /// More about the failure, such as a stack trace.
+    pub fn detail(mut self, detail: impl Into<String>) -> Self {
+        self.detail = Some(detail.into());
         self
     }
 }

@@ -1,9 +1,11 @@
 //! A message on its way into a topic.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+
+use crate::time::{Micros, duration, since_epoch};
 
 /// A message's headers.
 pub type Headers = BTreeMap<String, String>;
@@ -27,6 +29,10 @@ pub struct Outgoing {
     pub tenant: Option<String>,
     #[doc(hidden)]
     pub priority: i8,
+    #[doc(hidden)]
+    pub at: Option<SystemTime>,
+    #[doc(hidden)]
+    pub scheduled_at: Option<Micros>,
 }
 
 impl Outgoing {
@@ -51,6 +57,18 @@ impl Outgoing {
     pub fn delay(mut self, delay: Duration) -> Self {
         self.delay = delay;
         self
+    }
+
+    /// When it can be leased, by this host's clock. A past time means now.
+    pub fn at(mut self, time: SystemTime) -> Self {
+        self.at = Some(time);
+        self
+    }
+
+    /// Its delay if it is published at `now`, however that was given.
+    #[doc(hidden)]
+    pub fn delay_from(&self, now: Micros) -> Duration {
+        self.at.map_or(self.delay, |time| duration(since_epoch(time) - now))
     }
 
     /// Repeating this id within the topic's window stores nothing.

@@ -28,6 +28,12 @@ pub struct Stats {
     pub oldest_age: Option<Duration>,
     /// The lowest unsettled offset, else the next to be published.
     pub committed_offset: u64,
+    /// How long the message that has been due for longest has been. It leaves out those that wait
+    /// for a delay or a backoff, and counts the others from the end of their last wait.
+    #[serde(serialize_with = "optional_seconds")]
+    pub oldest_due_age: Option<Duration>,
+    /// Live consumers, idle ones too. `None` on a broker, which cannot tell.
+    pub workers: Option<u64>,
     /// The limit of the whole subscription that keeps its ready messages from being leased now.
     pub waits_for: Option<Limit>,
 }
@@ -64,8 +70,106 @@ pub struct Pending {
     pub due_at: Option<SystemTime>,
     /// Why its last attempt failed.
     pub reason: Option<String>,
+    /// More about that failure: its stack trace, and the worker.
+    pub detail: Option<String>,
     /// The limit that holds it back, if it is ready and one does.
     pub waits_for: Option<Limit>,
+}
+
+/// What has become of a message on one subscription.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DeliveryState {
+    /// It can be leased.
+    Ready,
+    /// Its holder has it until `due_at`.
+    Leased,
+    /// It waits until `due_at`.
+    Delayed,
+    /// An earlier message with its key is unsettled.
+    Blocked,
+    /// It is a dead letter.
+    Dead,
+    /// It was acked or skipped, or is not for this subscription.
+    #[default]
+    Settled,
+}
+
+/// One message on one subscription. Nothing is kept of one that is settled but its state.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MessageState {
+    /// Where it stands.
+    pub state: DeliveryState,
+    /// Attempts so far, a running one included.
+    pub attempt: u32,
+    /// `host:pid` of the process that has it leased.
+    pub holder: Option<String>,
+    /// When its lease or delay ends.
+    #[serde(serialize_with = "optional_micros")]
+    pub due_at: Option<SystemTime>,
+    /// When it became a dead letter.
+    #[serde(serialize_with = "optional_micros")]
+    pub dead_at: Option<SystemTime>,
+    /// Why its last attempt failed.
+    pub reason: Option<String>,
+    /// More about that failure: its stack trace, and the worker.
+    pub detail: Option<String>,
+    /// The limit that holds it back, if it is ready and one does.
+    pub waits_for: Option<Limit>,
+}
+
+impl From<Pending> for MessageState {
+    fn from(
+        Pending { state, attempt, holder, due_at, reason, detail, waits_for, .. }: Pending,
+    ) -> Self {
+        let state = match state {
+            PendingState::Ready => DeliveryState::Ready,
+            PendingState::Leased => DeliveryState::Leased,
+            PendingState::Delayed => DeliveryState::Delayed,
+            PendingState::Blocked => DeliveryState::Blocked,
+        };
+        Self { state, attempt, holder, due_at, dead_at: None, reason, detail, waits_for }
+    }
+}
+
+/// A live consumer. Its counters are those of `ConsumerStats`, as they were at `seen_at`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct WorkerInfo {
+    /// `host:pid` of its process.
+    pub holder: String,
+    /// `rust`, `python`, `node`, `java` or `cli`.
+    pub language: String,
+    /// Its version of Ackline.
+    pub version: String,
+    /// When it started, by the store's clock.
+    #[serde(serialize_with = "micros")]
+    pub started_at: SystemTime,
+    /// When it last reported.
+    #[serde(serialize_with = "micros")]
+    pub seen_at: SystemTime,
+    /// How many handlers and stages it can run at once.
+    pub concurrency: u32,
+    /// Deliveries that it has leased.
+    pub received: u64,
+    /// Those that it has acked.
+    pub acked: u64,
+    /// Those that it has nacked or rejected.
+    pub failed: u64,
+    /// Those that it has given back.
+    pub released: u64,
+    /// Those whose outcome the back end did not confirm.
+    pub unconfirmed: u64,
+    /// Those that it lost after their work had started.
+    pub lost: u64,
+    /// Its leasing and settling calls that failed.
+    pub errors: u64,
+    /// Messages that it holds.
+    pub in_flight: u64,
+    /// Handlers and stages that are at work.
+    pub running: u64,
 }
 
 /// A topic and its settings.
@@ -104,7 +208,7 @@ pub enum Capability {
     Cursor,
     /// `dedup_id`.
     Dedup,
-    /// Publishing with a `delay`.
+    /// Publishing with a `delay`, or `at` a later time.
     Delay,
     /// Leases and delays are finer than a second, a stale receipt is always refused, a late call
     /// succeeds if nobody took the message, and `stats` tells a delayed nack from a lease.
@@ -119,7 +223,7 @@ pub enum Capability {
     Ordered,
     /// `pause` and `resume`.
     Pause,
-    /// `pending`.
+    /// `pending` and `peek`.
     Pending,
     /// `redrive` and `discard_dead_letters`.
     Redrive,
@@ -140,6 +244,16 @@ pub enum Capability {
     FlowControl,
     /// Publishing with a `priority`.
     Priority,
+    /// `browse`.
+    Browse,
+    /// Searching dead letters, and a failure's `detail`.
+    LetterSearch,
+    /// `schedule`, `unschedule` and `list_schedules`.
+    Schedule,
+    /// `get_message`, `cancel`, `retry_now` and `skip`.
+    SingleMessages,
+    /// `workers`, and their count in `stats`.
+    Workers,
 }
 
 /// What a back end can do.
@@ -172,6 +286,11 @@ pub fn log_store_capabilities() -> Capabilities {
         SharedState,
         Unsubscribe,
         WorkSharing,
+        Browse,
+        LetterSearch,
+        Schedule,
+        SingleMessages,
+        Workers,
     ]
     .into()
 }
@@ -193,6 +312,13 @@ pub(crate) fn optional_seconds<S: Serializer>(
     duration.map(|duration| duration.as_secs_f64()).serialize(out)
 }
 
-fn optional_micros<S: Serializer>(time: &Option<SystemTime>, out: S) -> Result<S::Ok, S::Error> {
+fn micros<S: Serializer>(time: &SystemTime, out: S) -> Result<S::Ok, S::Error> {
+    since_epoch(*time).serialize(out)
+}
+
+pub(crate) fn optional_micros<S: Serializer>(
+    time: &Option<SystemTime>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     time.map(since_epoch).serialize(out)
 }

@@ -7,6 +7,7 @@ use crate::error::{SqliteResult, storage};
 use crate::log::{Log, MAX_SLOT};
 use crate::pair_table::PairTable;
 use crate::view::{find_slot, find_subscription_id, known};
+use ackline_backend::WorkerWrite;
 use ackline_rules::delivery::labels;
 use ackline_rules::delivery::rows::{
     Append, Delays, Offset, Run, SubscriptionRow, Token, TopicRow,
@@ -54,6 +55,21 @@ pub fn append(
         cover_delays(sql, slot, delays)?;
     }
     dedup::remember(sql, slot, &append.dedup_ids, now)
+}
+
+pub fn reports(sql: &Connection, writes: &[WorkerWrite], now: Micros) -> SqliteResult<()> {
+    for WorkerWrite { topic, subscription, key, report } in writes {
+        let Some(id) = find_subscription_id(sql, topic, subscription)? else { continue };
+        let mut changes = PairChanges::default();
+        match report {
+            Some(report) => {
+                changes.put.push((key.clone(), [&now.to_be_bytes(), &report[..]].concat().into()))
+            }
+            None => changes.delete.push(key.clone()),
+        }
+        pairs(sql, &PairTable::KEPT, id, &changes)?;
+    }
+    Ok(())
 }
 
 fn cover_delays(sql: &Connection, slot: i64, Delays { end, until }: Delays) -> SqliteResult<()> {

@@ -29,7 +29,7 @@ use std::sync::Arc;
 use ackline_backend::clock::now_on;
 use ackline_backend::{
     Appended, Backend, Claim, Claimed, Deadline, Decide, DecideLease, Driver, Found, LogBackend,
-    Notifier, Scope, Settings, Settle, Store, Write,
+    Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
 };
 use ackline_rules::Result;
 use ackline_rules::delivery::rows::Append;
@@ -136,6 +136,10 @@ impl Store for SqliteStore {
             self.database.notifications().notify(call.topic);
         }
         Ok(found)
+    }
+
+    fn report_workers(&self, writes: &[WorkerWrite], deadline: &Deadline) -> Result<()> {
+        self.write(Write::Repeatable, deadline, |sql| apply::reports(sql, writes, self.now()))
     }
 
     fn tidy(&self, topic: &str, deadline: &Deadline) -> Result<bool> {

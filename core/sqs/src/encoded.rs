@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use ackline_backend::process;
+use ackline_backend::{clock, process};
 use ackline_rules::{Error, ErrorCode, Outgoing, Result};
 use aws_sdk_sqs::types::MessageAttributeValue;
 use base64::Engine;
@@ -69,7 +69,8 @@ fn attribute(kind: &str, value: &[u8]) -> Option<MessageAttributeValue> {
 
 impl Encoded {
     pub fn of_outgoing(item: &Outgoing, is_fifo: bool) -> Result<Self> {
-        if item.delay > if is_fifo { Duration::ZERO } else { LONGEST_DELAY } {
+        let delay = item.delay_from(clock::now());
+        if delay > if is_fifo { Duration::ZERO } else { LONGEST_DELAY } {
             return Err(Error::unsupported(
                 "SQS delays a message by at most 900 seconds, and only on a standard queue",
             ));
@@ -90,7 +91,7 @@ impl Encoded {
             attributes: headers.collect(),
         };
         let mut encoded = Self::new(&content, Envelope::default(), is_fifo);
-        encoded.delay = (!item.delay.is_zero()).then(|| item.delay.as_secs_f64().ceil() as i32);
+        encoded.delay = (!delay.is_zero()).then(|| delay.as_secs_f64().ceil() as i32);
         encoded.dedup_id = item.dedup_id.as_deref().map(fifo_name).or(encoded.dedup_id);
         if encoded.size() > MESSAGE_BYTES {
             let message = format!(

@@ -126,6 +126,11 @@ impl Incoming {
     pub fn to_dead_letter(&self) -> Result<Dead> {
         let (attempt, reason) =
             self.failure.clone().map_or((0, None), |failure| (failure.attempt, failure.reason));
-        Ok(Dead { message: self.to_received(attempt)?, reason, dead_at: self.sent_at })
+        Ok(Dead {
+            message: self.to_received(attempt)?,
+            reason,
+            detail: None,
+            dead_at: self.sent_at,
+        })
     }
 }

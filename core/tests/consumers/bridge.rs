@@ -125,7 +125,7 @@ fn first_turn(w: &World) -> (bridge::Consumer, bridge::Turn, Message) {
 
 fn an_unawaited_nack_is_not_overtaken_by_the_ack(w: &World) {
     let ((consumer, _, message), queue) = (first_turn(w), Queue::new(|| ()));
-    let how = Settle::Nack { delay: Some(3600.0), reason: None };
+    let how = Settle::Nack { delay: Some(3600.0), reason: None, detail: None };
     queue.submit(1, w, Call::Settle { how, receipts: vec![message.receipt().unwrap()] });
     consumer.next(0, Outcome::Done, Duration::ZERO).unwrap();
     consumer.stop(None).unwrap();

@@ -18,8 +18,8 @@ use ackline_rules::{Error, Result};
 
 use super::hold_off::HoldOff;
 use super::listening::{Listener, Listening};
-use super::settle;
 use super::upkeep::Upkeep;
+use super::{schedules, settle};
 use crate::backend::{LeaseCall, LeaseRequest, Look, Settlement};
 use crate::deadline::Deadline;
 use crate::notifier::Wait;
@@ -44,6 +44,20 @@ pub struct LogLease {
     sort_until: Option<Offset>,
     listener: Option<Listener>,
     hold_off: HoldOff,
+}
+
+/// What has been done for the topic in this look.
+#[derive(Clone, Copy)]
+struct Chores {
+    checked_max_age: bool,
+    published_schedules: bool,
+}
+
+/// A lease's result, or the work on the whole topic that must come before it.
+enum Taken {
+    Result(LeaseResult),
+    MaxAgeFirst,
+    SchedulesFirst,
 }
 
 impl LogLease {
@@ -73,22 +87,24 @@ impl LogLease {
 
     fn take(&mut self, deadline: &Deadline) -> Result<LeaseResult> {
         let Address { topic, .. } = &*self.address.clone();
-        let mut checked_max_age = self.upkeep.check_max_age(topic, deadline)?;
+        let checked_max_age = self.upkeep.check_max_age(topic, deadline)?;
+        let mut done = Chores { checked_max_age, published_schedules: false };
         loop {
-            if let Some(result) = self.take_once(checked_max_age, deadline)? {
-                return Ok(result);
+            match self.take_once(done, deadline)? {
+                Taken::Result(result) => return Ok(result),
+                Taken::MaxAgeFirst => {
+                    self.upkeep.enforce_max_age(topic, deadline)?;
+                    done.checked_max_age = true;
+                }
+                Taken::SchedulesFirst => {
+                    schedules::publish_due(&*self.store, topic, deadline)?;
+                    done.published_schedules = true;
+                }
             }
-            self.upkeep.enforce_max_age(topic, deadline)?;
-            checked_max_age = true;
         }
     }
 
-    /// `None`, with nothing leased, if the topic has a `max_age` that has not been checked.
-    fn take_once(
-        &mut self,
-        checked_max_age: bool,
-        deadline: &Deadline,
-    ) -> Result<Option<LeaseResult>> {
+    fn take_once(&mut self, done: Chores, deadline: &Deadline) -> Result<Taken> {
         let LeaseRequest { limit, visibility, is_busy, prompt, ref followers, .. } = self.request;
         let Address { topic, subscription } = &*self.address;
         let (token, holder) = (Token::for_run(process::random()), process::holder());
@@ -112,37 +128,39 @@ impl LogLease {
             visibility,
             token,
             holder,
-            checked_max_age,
+            checked_max_age: done.checked_max_age,
             gives_way: self.gives_way && Instant::now() < self.give_up_at,
         };
-        let mut decided = None;
+        let mut taken = Taken::MaxAgeFirst;
         let mut decide = |view: &mut dyn View| {
             let mut ledger = Ledger::open(view, topic, subscription)?;
-            if ledger.has_max_age() && !checked_max_age {
-                decided = None;
-                return Ok((Changes::new(), Vec::new()));
-            }
-            let unread = decided.insert(ledger.lease(&request)?).unread();
-            Ok((ledger.finish()?.into_changes(), unread))
+            taken = if ledger.has_max_age() && !done.checked_max_age {
+                Taken::MaxAgeFirst
+            } else if ledger.has_due_schedule() && !done.published_schedules {
+                Taken::SchedulesFirst
+            } else {
+                Taken::Result(ledger.lease(&request)?)
+            };
+            let Taken::Result(result) = &taken else { return Ok(Default::default()) };
+            Ok((ledger.finish()?.into_changes(), result.unread()))
         };
-        Ok(match self.store.lease(&claim, deadline, &mut decide)? {
+        Ok(Taken::Result(match self.store.lease(&claim, deadline, &mut decide)? {
             Claimed::Decided { chunks } => {
-                self.gives_way = decided.as_ref().is_some_and(|it| it.next_due > it.now);
-                if let Some(result) = &mut decided {
-                    result.complete(&result.unread(), &chunks)?;
-                    self.pick_first(result, deadline);
-                }
-                decided
+                self.gives_way = matches!(&taken, Taken::Result(it) if it.next_due > it.now);
+                let Taken::Result(mut result) = taken else { return Ok(taken) };
+                result.complete(&result.unread(), &chunks)?;
+                self.pick_first(&mut result, deadline);
+                result
             }
             Claimed::Nothing { now, next_due } => {
                 self.gives_way &= next_due - now < SECOND;
-                Some(LeaseResult { now, next_due, ..LeaseResult::default() })
+                LeaseResult { now, next_due, ..LeaseResult::default() }
             }
             Claimed::Run { now, first, count, chunks } => {
                 let granted = members_of_run(token, first..first + u64::from(count), &chunks)?;
-                Some(LeaseResult { now, granted, ..LeaseResult::default() })
+                LeaseResult { now, granted, ..LeaseResult::default() }
             }
-        })
+        }))
     }
 
     /// Makes sure that what is read of large messages is the first of them. If a read fails, those
@@ -168,9 +186,11 @@ impl LogLease {
         for Granted { delivery, attempt, turn, is_rationed, message } in granted {
             bytes += message.as_ref().map_or(0, |message| message.record.payload().len());
             let action = match message.map(|message| (message.record.damage(), message)) {
-                Some((Some(damage), _)) => {
-                    Action::Reject { reason: Some(damage.reason().into()), together: false }
-                }
+                Some((Some(damage), _)) => Action::Reject {
+                    reason: Some(damage.reason().into()),
+                    detail: None,
+                    together: false,
+                },
                 Some((None, message)) if bytes <= CALL_BYTES => {
                     let lease =
                         Some(Lease { token: delivery.token, deadline: until, turn, is_rationed });

@@ -1,11 +1,14 @@
 //! The back end that SQLite, PostgreSQL and Redis share: the delivery rules, run over a [`Store`].
 
 mod hold_off;
+mod inspect;
 mod lease;
 mod letters;
 mod listening;
 mod publish;
+mod schedules;
 mod settle;
+mod single;
 mod transaction;
 mod upkeep;
 
@@ -13,14 +16,19 @@ use std::sync::Arc;
 
 use ackline_rules::delivery::clean_up::Sweep;
 use ackline_rules::delivery::ledger::Ledger;
+use ackline_rules::delivery::schedules::{put as put_schedule, remove as remove_schedule};
+use ackline_rules::delivery::single::{Found, Mend};
 use ackline_rules::delivery::subscription::{self, SubscriptionState};
 use ackline_rules::delivery::tenants::{Census, Counted};
 use ackline_rules::delivery::topic::Topic;
 use ackline_rules::delivery::view::{Changes, SubscriptionChanges, TopicChanges, View};
+use ackline_rules::delivery::{browse, workers};
 use ackline_rules::receipt::Address;
+use ackline_rules::search::Matcher;
 use ackline_rules::{
-    Capabilities, Capability, MessageId, Outgoing, Pending, Position, Receipt, Result, Stats,
-    SubscribeOptions, SubscriptionInfo, TenantInfo, TenantOptions, TopicInfo, TopicOptions,
+    Bookmark, BrowseOptions, Capabilities, Capability, MessageId, Outgoing, Pending, Position,
+    Receipt, Result, ScheduleInfo, ScheduleOptions, Stats, SubscribeOptions, SubscriptionInfo,
+    TenantInfo, TenantOptions, TopicInfo, TopicOptions, WorkerInfo,
 };
 
 use self::lease::LogLease;
@@ -28,12 +36,12 @@ use self::listening::Listening;
 use self::transaction::{in_steps, partly_applied};
 use self::upkeep::Upkeep;
 use crate::backend::{
-    Backend, Fate, LeaseCall, LeaseRequest, Peeked, Settings, Settled, Settlement,
+    Backend, Fate, LeaseCall, LeaseRequest, Peeked, Settings, Settled, Settlement, WorkerNews,
     cannot_ack_and_publish,
 };
 use crate::deadline::Deadline;
 use crate::received::{Dead, Received};
-use crate::store::{Scope, Store, Write};
+use crate::store::{Scope, Store, WorkerWrite, Write};
 
 pub struct LogBackend {
     store: Arc<dyn Store>,
@@ -56,66 +64,6 @@ impl LogBackend {
         decide: impl FnMut(&mut dyn View) -> Result<(Changes, T)>,
     ) -> Result<T> {
         self.store.decide(Scope::Whole { topic }, Write::Durable, deadline, decide)
-    }
-
-    /// Deals with all that is due, then calls `look` until it answers. Each step is a transaction.
-    fn inspect<T>(
-        &self,
-        address: &Address,
-        deadline: &Deadline,
-        mut look: impl FnMut(&mut Ledger) -> Result<Option<T>>,
-    ) -> Result<T> {
-        let topic = &address.topic;
-        let mut checked_max_age = self.upkeep.check_max_age(topic, deadline)?;
-        let answer = in_steps(deadline, |deadline| {
-            let mut needs_check = false;
-            let answer =
-                self.store.with_ledger(address, Write::Repeatable, deadline, |ledger| {
-                    needs_check = ledger.has_max_age() && !checked_max_age;
-                    if !needs_check && ledger.is_caught_up()? { look(ledger) } else { Ok(None) }
-                })?;
-            if needs_check {
-                self.upkeep.enforce_max_age(topic, deadline)?;
-                checked_max_age = true;
-            }
-            Ok(answer)
-        });
-        // What these steps write was due anyway, and is no effect of the caller's.
-        let answer = answer.map_err(|error| error.with_maybe_applied(false))?;
-        self.upkeep.note_call(topic, 0);
-        Ok(answer)
-    }
-
-    /// The same for a `look` at the oldest `limit` unsettled messages.
-    fn inspect_oldest<T>(
-        &self,
-        address: &Address,
-        limit: usize,
-        deadline: &Deadline,
-        mut look: impl FnMut(&mut Ledger) -> Result<Option<T>>,
-    ) -> Result<T> {
-        self.inspect(address, deadline, |it| if it.has_found(limit)? { look(it) } else { Ok(None) })
-    }
-
-    /// The counts, if reading is all that they take.
-    fn read_stats(&self, address: &Address, deadline: &Deadline) -> Result<Option<(Stats, u64)>> {
-        let Address { topic, subscription } = address;
-        let (checked_max_age, mut answer) = (self.upkeep.check_max_age(topic, deadline)?, None);
-        self.store.inspect(topic, subscription, deadline, &mut |view| {
-            let mut ledger = Ledger::open(view, topic, subscription)?;
-            let is_exact = (checked_max_age || !ledger.has_max_age())
-                && ledger.is_countable()
-                && ledger.has_nothing_due()?;
-            answer =
-                is_exact.then(|| ledger.stats()).transpose()?.map(|it| (it, ledger.next_offset()));
-            Ok(())
-        })?;
-        Ok(answer)
-    }
-
-    /// Stores the dead letters that expired leases have made, so that a listing includes them.
-    fn catch_up(&self, address: &Address, deadline: &Deadline) -> Result<()> {
-        self.inspect(address, deadline, |_| Ok(Some(())))
     }
 }
 
@@ -235,12 +183,7 @@ impl Backend for LogBackend {
     }
 
     fn subscription(&self, address: &Address, deadline: &Deadline) -> Result<SubscriptionInfo> {
-        let (Address { topic, subscription }, mut info) = (address, None);
-        self.store.inspect(topic, subscription, deadline, &mut |view| {
-            info = Some(Ledger::open(view, topic, subscription)?.info());
-            Ok(())
-        })?;
-        Ok(info.expect("an inspection that succeeds has looked"))
+        Ok(self.glance(address, deadline, |ledger| Ok(ledger.info()))?.0)
     }
 
     fn set_paused(&self, address: &Address, paused: bool, deadline: &Deadline) -> Result<()> {
@@ -293,6 +236,7 @@ impl Backend for LogBackend {
         if items.is_empty() {
             return Ok(Vec::new());
         }
+        let items = &publish::with_delays(items, || self.upkeep.now());
         let ids = publish::append(&*self.store, topic, items, deadline)?;
         self.upkeep.note_call(topic, items.len());
         Ok(ids.into_iter().map(Ok).collect())
@@ -308,6 +252,7 @@ impl Backend for LogBackend {
         if !self.capabilities.contains(&Capability::AckAndPublish) {
             return Err(cannot_ack_and_publish());
         }
+        let items = &publish::with_delays(items, || self.upkeep.now());
         let is_done = publish::ack_and_publish(&*self.store, receipts, topic, items, deadline)?;
         self.upkeep.note_call(topic, items.len());
         Ok(is_done)
@@ -333,7 +278,8 @@ impl Backend for LogBackend {
     }
 
     fn read(&self, address: &Address, limit: usize, deadline: &Deadline) -> Result<Vec<Received>> {
-        let read = self.inspect_oldest(address, limit, deadline, |ledger| ledger.read(limit))?;
+        let read =
+            self.inspect_oldest(address, (0, limit), deadline, |ledger| ledger.read(limit))?;
         Ok(read.into_iter().map(|(attempt, stored)| Received::unleased(stored, attempt)).collect())
     }
 
@@ -359,14 +305,7 @@ impl Backend for LogBackend {
         address: &Address,
         deadline: &Deadline,
     ) -> Result<(Stats, Option<u64>)> {
-        if let Some((stats, next_offset)) = self.read_stats(address, deadline)? {
-            self.upkeep.note_call(&address.topic, 0);
-            return Ok((stats, Some(next_offset)));
-        }
-        self.inspect(address, deadline, |ledger| {
-            let stats = ledger.has_become_countable()?.then(|| ledger.stats()).transpose()?;
-            Ok(stats.map(|stats| (stats, Some(ledger.next_offset()))))
-        })
+        self.count(address, deadline).map(|(stats, next_offset)| (stats, Some(next_offset)))
     }
 
     fn pending(
@@ -375,12 +314,22 @@ impl Backend for LogBackend {
         limit: usize,
         deadline: &Deadline,
     ) -> Result<Vec<Pending>> {
-        self.inspect_oldest(address, limit, deadline, |ledger| ledger.pending(limit).map(Some))
+        self.inspect_oldest(address, (0, limit), deadline, |ledger| {
+            ledger.pending(0, limit).map(Some)
+        })
     }
 
-    fn peek(&self, address: &Address, limit: usize, deadline: &Deadline) -> Result<Peeked> {
+    fn peek(
+        &self,
+        address: &Address,
+        from: u64,
+        limit: usize,
+        deadline: &Deadline,
+    ) -> Result<Peeked> {
         let (pending, stored) =
-            self.inspect_oldest(address, limit, deadline, |ledger| ledger.peek(limit).map(Some))?;
+            self.inspect_oldest(address, (from, limit), deadline, |ledger| {
+                ledger.peek(from, limit).map(Some)
+            })?;
         let is_cut_short = stored.len() < pending.len();
         let pair = |(pending, stored): (Pending, _)| {
             let message = Received::unleased(stored, pending.attempt);
@@ -396,8 +345,30 @@ impl Backend for LogBackend {
         after: Option<MessageId>,
         deadline: &Deadline,
     ) -> Result<Vec<Dead>> {
+        self.search_dead_letters(address, &Matcher::default(), limit, after, deadline)
+    }
+
+    fn search_dead_letters(
+        &self,
+        address: &Address,
+        matcher: &Matcher,
+        limit: usize,
+        after: Option<MessageId>,
+        deadline: &Deadline,
+    ) -> Result<Vec<Dead>> {
         self.catch_up(address, deadline)?;
-        letters::list(&*self.store, address, limit, after, &deadline.renewed())
+        letters::list(&*self.store, address, matcher, limit, after, &deadline.renewed())
+    }
+
+    fn take_matching_letters(
+        &self,
+        address: &Address,
+        matcher: &Matcher,
+        fate: Fate,
+        deadline: &Deadline,
+    ) -> Result<u64> {
+        self.catch_up(address, deadline)?;
+        letters::take(&*self.store, address, None, matcher, fate, &deadline.renewed())
     }
 
     fn take_dead_letters(
@@ -408,7 +379,76 @@ impl Backend for LogBackend {
         deadline: &Deadline,
     ) -> Result<u64> {
         self.catch_up(address, deadline)?;
-        letters::take(&*self.store, address, ids, fate, &deadline.renewed())
+        letters::take(&*self.store, address, ids, &Matcher::default(), fate, &deadline.renewed())
+    }
+
+    fn browse(
+        &self,
+        topic: &str,
+        options: &BrowseOptions,
+        matcher: &Matcher,
+        limit: usize,
+        deadline: &Deadline,
+    ) -> Result<(Vec<Received>, Option<Bookmark>)> {
+        let read = |view: &mut dyn View| {
+            Ok((Changes::new(), browse::page(view, topic, options, matcher, limit)?))
+        };
+        let (messages, next) =
+            self.store.decide(Scope::Topic { topic }, Write::Repeatable, deadline, read)?;
+        Ok((messages.into_iter().map(|stored| Received::unleased(stored, 0)).collect(), next))
+    }
+
+    fn get_message(&self, topic: &str, id: MessageId, by: &Deadline) -> Result<Option<Found>> {
+        single::get(&*self.store, topic, id, by)
+    }
+
+    fn cancel(&self, topic: &str, id: MessageId, deadline: &Deadline) -> Result<bool> {
+        single::cancel(&*self.store, topic, id, deadline)
+    }
+
+    fn mend(&self, address: &Address, id: MessageId, how: Mend, by: &Deadline) -> Result<bool> {
+        single::mend(&*self.store, address, id, how, by)
+    }
+
+    fn schedule(
+        &self,
+        topic: &str,
+        name: &str,
+        item: &Outgoing,
+        options: &ScheduleOptions,
+        deadline: &Deadline,
+    ) -> Result<()> {
+        self.with_whole_topic(topic, deadline, |view| {
+            Ok((put_schedule(view, topic, name, item, options)?.into_changes(), ()))
+        })
+    }
+
+    fn unschedule(&self, topic: &str, name: &str, deadline: &Deadline) -> Result<bool> {
+        self.with_whole_topic(topic, deadline, |view| {
+            remove_schedule(view, topic, name).map(|(changes, was)| (changes.into_changes(), was))
+        })
+    }
+
+    fn schedules(&self, topic: &str, deadline: &Deadline) -> Result<Vec<ScheduleInfo>> {
+        schedules::list(&*self.store, topic, deadline)
+    }
+
+    fn report_workers(&self, news: &[WorkerNews], deadline: &Deadline) -> Result<()> {
+        let mut writes = Vec::new();
+        for WorkerNews { address, consumer, report } in news {
+            let (key, report) = (workers::key(*consumer), report.as_ref().map(|it| it.encode()));
+            writes.push(WorkerWrite {
+                topic: &address.topic,
+                subscription: &address.subscription,
+                key,
+                report,
+            });
+        }
+        self.store.report_workers(&writes, deadline)
+    }
+
+    fn workers(&self, address: &Address, deadline: &Deadline) -> Result<Vec<WorkerInfo>> {
+        Ok(self.glance(address, deadline, |_| Ok(()))?.1)
     }
 
     fn close(&self) {

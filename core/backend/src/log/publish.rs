@@ -1,5 +1,6 @@
 //! Publishing, by itself or together with acks.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -9,11 +10,21 @@ use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::view::TopicChanges;
 use ackline_rules::receipt::Address;
+use ackline_rules::time::Micros;
 use ackline_rules::{Error, ErrorCode, MessageId, Outgoing, Receipt, Result};
 
 use crate::deadline::Deadline;
 use crate::store::{Appended, Scope, Store, Write};
 use crate::{clock, process};
+
+/// Turns each `at` into the delay that a record holds.
+pub fn with_delays(items: &[Outgoing], now: impl FnOnce() -> Micros) -> Cow<'_, [Outgoing]> {
+    if items.iter().all(|item| item.at.is_none()) {
+        return items.into();
+    }
+    let now = now();
+    items.iter().map(|item| item.clone().delay(item.delay_from(now))).collect()
+}
 
 pub fn append(
     store: &dyn Store,
@@ -78,7 +89,7 @@ pub fn ack_and_publish(
 }
 
 /// Ids that ascend within this process, so that dead letters list in publish order.
-fn new_ids(count: usize) -> Vec<MessageId> {
+pub fn new_ids(count: usize) -> Vec<MessageId> {
     static LAST: AtomicI64 = AtomicI64::new(0);
     let now = clock::now();
     let next = |last: i64| now.max(last + 1);

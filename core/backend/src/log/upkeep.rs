@@ -94,6 +94,11 @@ impl Upkeep {
         Self { store, listening, settings, thread: Share::new(1), local: PerProcess::new() }
     }
 
+    /// By this host's clock, or a test's.
+    pub fn now(&self) -> Micros {
+        now_on(self.settings.clock.as_ref())
+    }
+
     pub fn is_on_virtual_time(&self) -> bool {
         self.settings.clock.is_some()
     }
@@ -270,7 +275,7 @@ impl Upkeep {
     }
 
     fn schedule<T>(&self, topic: &str, change: impl FnOnce(&mut Schedule, Micros) -> T) -> T {
-        let now = now_on(self.settings.clock.as_ref());
+        let now = self.now();
         let mut topics = lock(&self.local().topics);
         if let Some(known) = topics.get_mut(topic) {
             return change(known, now);
@@ -298,7 +303,7 @@ mod tests {
 
     use super::*;
     use crate::notifier::Notifier;
-    use crate::store::{Appended, Claim, Claimed, Decide, DecideLease, Found, Settle};
+    use crate::store::{Appended, Claim, Claimed, Decide, DecideLease, Found, Settle, WorkerWrite};
 
     /// Tells on which thread each transaction runs, and then holds it up until it is interrupted.
     struct Stalled(mpsc::Sender<ThreadId>);
@@ -349,6 +354,10 @@ mod tests {
         }
 
         fn settle(&self, _: &Settle, _: &Deadline) -> Result<Found> {
+            unreachable!()
+        }
+
+        fn report_workers(&self, _: &[WorkerWrite], _: &Deadline) -> Result<()> {
             unreachable!()
         }
 

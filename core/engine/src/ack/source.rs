@@ -53,11 +53,13 @@ impl LeasedSource {
         if is_held {
             return;
         }
-        let action = failure.map_or(Action::Ack, |Failure { reason, together, .. }| Action::Nack {
-            delay: 0,
-            reason: reason.as_deref().map(Into::into),
-            together,
-        });
+        let action =
+            failure.map_or(Action::Ack, |Failure { reason, detail, together, .. }| Action::Nack {
+                delay: 0,
+                reason: reason.as_deref().map(Into::into),
+                detail: detail.as_deref().map(Into::into),
+                together,
+            });
         match blocking && may_block {
             true => report(
                 connection

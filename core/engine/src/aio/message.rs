@@ -29,7 +29,12 @@ impl Message {
 
     /// The message becomes a dead letter now.
     pub async fn reject(&self, reason: Option<&str>) -> Result<bool> {
-        self.settle(settle::reject(reason)).await
+        self.settle(settle::reject(reason, None)).await
+    }
+
+    /// The message becomes a dead letter now, with more about the failure, such as a stack trace.
+    pub async fn reject_with_detail(&self, reason: Option<&str>, detail: &str) -> Result<bool> {
+        self.settle(settle::reject(reason, Some(detail))).await
     }
 
     /// The lease ends `visibility` from now.

@@ -119,7 +119,17 @@ impl<D: Driver> Client<D> {
         message: impl ToReceipt,
         reason: Option<&str>,
     ) -> impl Future<Output = Result<bool>> + Send {
-        settle_one(&self.0.connection, message.to_receipt(), reject(reason))
+        settle_one(&self.0.connection, message.to_receipt(), reject(reason, None))
+    }
+
+    /// The message becomes a dead letter now, with more about the failure, such as a stack trace.
+    pub fn reject_message_with_detail(
+        &self,
+        message: impl ToReceipt,
+        reason: Option<&str>,
+        detail: &str,
+    ) -> impl Future<Output = Result<bool>> + Send {
+        settle_one(&self.0.connection, message.to_receipt(), reject(reason, Some(detail)))
     }
 
     /// The lease ends `visibility` from now.

@@ -7,10 +7,12 @@ mod admin;
 mod client;
 mod consume;
 mod consumer;
+mod find;
 mod message;
 mod messaging;
 mod pipeline;
 mod reply;
+mod schedules;
 mod tasks;
 
 pub use self::client::Client;

@@ -16,6 +16,7 @@ use event_listener::Listener;
 use super::consumers::{Consumers, Handover, RunningConsumer};
 use super::entrance::{Entrance, Permit};
 use super::lease::{self, Leasing};
+use super::presence::Presence;
 use super::publish::{self, Admitted, Publishes};
 use super::queued::{Queued, never_sent, run_later};
 use super::settle::Settlements;
@@ -29,6 +30,7 @@ const LEASE_GRACE: Duration = Duration::from_millis(250);
 pub struct Connection {
     pub entrance: Arc<Entrance>,
     pub consumers: Consumers,
+    pub(super) presence: Presence,
     pub fetch_threads: Share,
     pub settle_threads: Share,
     queues: PerProcess<(Publishes, Settlements)>,
@@ -39,6 +41,7 @@ impl Connection {
         Arc::new(Self {
             entrance: Entrance::new(backend, timeout),
             consumers: Consumers::default(),
+            presence: Presence::default(),
             fetch_threads: Share::new(CONSUMER_THREADS),
             settle_threads: Share::new(CONSUMER_THREADS),
             queues: PerProcess::new(),

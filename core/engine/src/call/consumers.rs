@@ -9,6 +9,7 @@ use ackline_backend::process::PerProcess;
 use ackline_backend::sync::lock;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
+use ackline_rules::delivery::workers::WorkerReport;
 use ackline_rules::receipt::Address;
 use ackline_rules::{Receipt, Result};
 use event_listener::EventListener;
@@ -21,6 +22,15 @@ const LOSSES_KEPT: usize = 100_000;
 /// A running consumer, as the call layer sees it.
 pub trait RunningConsumer: Send + Sync {
     fn address(&self) -> &Arc<Address>;
+
+    /// A random number that stands for it.
+    fn id(&self) -> u64;
+
+    /// What `workers` is to say of it. `None` once it is stopping.
+    fn report(&self) -> Option<WorkerReport>;
+
+    /// The back end has been told that it is stopping, or cannot be.
+    fn note_unlisted(&self);
 
     /// Changes what it holds, and wakes whoever that gives something to do.
     fn change(&self, change: &mut dyn FnMut(&mut HeldMessages));
@@ -85,10 +95,14 @@ impl Consumers {
         }
     }
 
+    pub fn all(&self) -> Vec<Arc<dyn RunningConsumer>> {
+        let Some(registry) = self.0.get() else { return Vec::new() };
+        lock(&registry.consumers).values().flatten().cloned().collect()
+    }
+
     /// Begins the drain of them all, and returns them.
     pub fn drain_all(&self) -> Vec<Arc<dyn RunningConsumer>> {
-        let Some(registry) = self.0.get() else { return Vec::new() };
-        let all: Vec<_> = lock(&registry.consumers).values().flatten().cloned().collect();
+        let all = self.all();
         all.iter().for_each(|consumer| consumer.begin_drain());
         all
     }

@@ -12,6 +12,7 @@ pub mod consumers;
 pub mod entrance;
 mod exit;
 pub mod lease;
+mod presence;
 pub mod publish;
 pub mod queued;
 pub mod settle;

@@ -180,8 +180,8 @@ impl Combinable for Vec<Settlement> {
 
     fn bytes(&self) -> usize {
         let bytes = |settlement: &Settlement| match &settlement.action {
-            Action::Nack { reason, .. } | Action::Reject { reason, .. } => {
-                reason.as_ref().map_or(0, String::len)
+            Action::Nack { reason, detail, .. } | Action::Reject { reason, detail, .. } => {
+                reason.iter().chain(detail).map(String::len).sum()
             }
             Action::Ack | Action::Extend { .. } | Action::Release | Action::Postpone { .. } => 0,
         };
@@ -243,11 +243,20 @@ pub fn receipts(messages: impl IntoIterator<Item = impl ToReceipt>) -> Result<Ve
 }
 
 pub fn nack(options: NackOptions) -> Action {
-    Action::Nack { delay: micros(options.delay), reason: options.reason, together: false }
+    Action::Nack {
+        delay: micros(options.delay),
+        reason: options.reason,
+        detail: options.detail,
+        together: false,
+    }
 }
 
-pub fn reject(reason: Option<&str>) -> Action {
-    Action::Reject { reason: reason.map(str::to_owned), together: false }
+pub fn reject(reason: Option<&str>, detail: Option<&str>) -> Action {
+    Action::Reject {
+        reason: reason.map(str::to_owned),
+        detail: detail.map(str::to_owned),
+        together: false,
+    }
 }
 
 pub fn release(delay: std::time::Duration, scope: RetryScope) -> Action {

@@ -36,7 +36,7 @@ fn receipt(subscription: &str, offset: u64) -> Receipt {
 }
 
 fn nack(reason: impl ToString) -> Action {
-    Action::Nack { delay: 0, reason: Some(reason.to_string()), together: false }
+    Action::Nack { delay: 0, reason: Some(reason.to_string()), detail: None, together: false }
 }
 
 fn settle(

@@ -2,7 +2,8 @@
 
 use ackline_backend::Fate;
 use ackline_rules::receipt::Address;
-use ackline_rules::{MessageId, Pending, Result, Stats, TenantInfo, limits};
+use ackline_rules::search::Matcher;
+use ackline_rules::{MessageId, Pending, Result, Search, Stats, TenantInfo, limits};
 
 use super::Client;
 use crate::message::{DeadLetter, Message};
@@ -25,6 +26,7 @@ impl<D> Client<D> {
     /// Counts the subscription's messages by state.
     pub fn stats(&self, topic: &str, subscription: &str) -> Result<Stats> {
         let address = Address::new(topic, subscription)?;
+        self.connection.report_presence(Vec::new());
         self.enter()?.read(|backend, by| backend.stats(&address, by))
     }
 
@@ -50,9 +52,24 @@ impl<D> Client<D> {
         limit: u32,
         after: Option<MessageId>,
     ) -> Result<Vec<DeadLetter>> {
+        self.dead_letters_matching(topic, subscription, Search::new(), limit, after)
+    }
+
+    /// [`dead_letters`](Self::dead_letters), of those that match.
+    pub fn dead_letters_matching(
+        &self,
+        topic: &str,
+        subscription: &str,
+        search: Search,
+        limit: u32,
+        after: Option<MessageId>,
+    ) -> Result<Vec<DeadLetter>> {
         let (limit, address) = (limits::check_limit(limit)?, Address::new(topic, subscription)?);
-        let letters =
-            self.enter()?.read(|backend, by| backend.dead_letters(&address, limit, after, by))?;
+        let matcher = Matcher::new(&search)?;
+        let letters = self.enter()?.read(|backend, by| match search.is_empty() {
+            true => backend.dead_letters(&address, limit, after, by),
+            false => backend.search_dead_letters(&address, &matcher, limit, after, by),
+        })?;
         let origin = self.origin(address);
         Ok(letters.into_iter().map(|letter| origin.dead_letter(letter)).collect())
     }
@@ -80,5 +97,28 @@ impl<D> Client<D> {
         let address = Address::new(topic, subscription)?;
         self.enter()?
             .write(|backend, by| backend.take_dead_letters(&address, ids, Fate::Discard, by))
+    }
+
+    /// [`redrive`](Self::redrive), of the letters that match.
+    pub fn redrive_matching(&self, topic: &str, subscription: &str, search: Search) -> Result<u64> {
+        self.take_matching(Address::new(topic, subscription)?, &search, Fate::Redrive)
+    }
+
+    /// [`discard_dead_letters`](Self::discard_dead_letters), of the letters that match.
+    pub fn discard_dead_letters_matching(
+        &self,
+        topic: &str,
+        subscription: &str,
+        search: Search,
+    ) -> Result<u64> {
+        self.take_matching(Address::new(topic, subscription)?, &search, Fate::Discard)
+    }
+
+    fn take_matching(&self, address: Address, search: &Search, fate: Fate) -> Result<u64> {
+        let matcher = Matcher::new(search)?;
+        self.enter()?.write(|backend, by| match search.is_empty() {
+            true => backend.take_dead_letters(&address, None, fate, by),
+            false => backend.take_matching_letters(&address, &matcher, fate, by),
+        })
     }
 }

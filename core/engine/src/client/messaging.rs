@@ -80,7 +80,17 @@ impl<D> Client<D> {
 
     /// The message becomes a dead letter now.
     pub fn reject_message(&self, message: impl ToReceipt, reason: Option<&str>) -> Result<bool> {
-        self.settle_one(message, &settle::reject(reason))
+        self.settle_one(message, &settle::reject(reason, None))
+    }
+
+    /// The message becomes a dead letter now, with more about the failure, such as a stack trace.
+    pub fn reject_message_with_detail(
+        &self,
+        message: impl ToReceipt,
+        reason: Option<&str>,
+        detail: &str,
+    ) -> Result<bool> {
+        self.settle_one(message, &settle::reject(reason, Some(detail)))
     }
 
     /// The lease ends `visibility` from now.

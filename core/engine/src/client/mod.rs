@@ -2,8 +2,10 @@
 
 mod admin;
 mod consume;
+mod find;
 mod inspect;
 mod messaging;
+mod schedules;
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -80,15 +80,29 @@ pub struct Invocation<'a> {
     on_error: Option<&'a OnError>,
     /// Kept only for `on_error`.
     messages: Vec<Message>,
+    /// For the log: the first message of the input, and how many it has.
+    first: Option<Message>,
+    count: usize,
 }
 
 impl<'a> Invocation<'a> {
     pub fn new(input: &Value<Message>, on_error: Option<&'a OnError>) -> Self {
-        let mut messages = Vec::new();
-        if on_error.is_some() {
-            input.for_each_message(|message| messages.push(message.clone()));
-        }
-        Self { on_error, messages }
+        let (mut messages, mut first, mut count) = (Vec::new(), None, 0);
+        input.for_each_message(|message| {
+            messages.extend(on_error.map(|_| message.clone()));
+            first.get_or_insert_with(|| message.clone());
+            count += 1;
+        });
+        Self { on_error, messages, first, count }
+    }
+
+    /// Leads a reader of the log to the message.
+    fn subject(&self) -> String {
+        let Some(message) = &self.first else { return String::new() };
+        let (id, attempt) = (message.id(), message.attempt());
+        let key = message.key().map(|key| format!("key {key:?}, ")).unwrap_or_default();
+        let others = Some(self.count - 1).filter(|&it| it > 0).map(|it| format!(" and {it} more"));
+        format!(" on message {id} ({key}attempt {attempt}){}", others.unwrap_or_default())
     }
 
     /// Takes what the function returned, or its panic.
@@ -107,9 +121,14 @@ impl<'a> Invocation<'a> {
         }
         let reject = error.is::<Reject>();
         if !reject {
-            tracing::warn!("a handler of {runner} failed: {error}");
+            tracing::warn!("a handler of {runner} failed{}: {error}", self.subject());
         }
-        Report::Failed(Failure { reject, ..Failure::because(&error.to_string()) })
+        let reason = error.to_string();
+        let causes = std::iter::successors(error.source(), |cause| cause.source());
+        let trace = causes
+            .take(64)
+            .fold(reason.clone(), |text, cause| format!("{text}\nCaused by: {cause}"));
+        Report::Failed(Failure { reject, ..Failure::because(&reason).with_trace(&trace) })
     }
 }
 

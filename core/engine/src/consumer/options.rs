@@ -22,6 +22,9 @@ const MAX_KEY_BATCH: u32 = CALL_MESSAGES as u32;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct ConsumeOptions {
+    /// What `workers` shows, if it is not Rust.
+    #[doc(hidden)]
+    pub language: Option<&'static str>,
     pub(crate) ack_mode: Option<AckMode>,
     pub(crate) concurrency: Option<u32>,
     pub(crate) max_in_flight: Option<u32>,

@@ -16,6 +16,7 @@ use ackline_backend::threads::HOUSEKEEPING;
 use ackline_backend::timer::{self, Alarm};
 use ackline_backend::{Interrupt, process};
 use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::workers::WorkerReport;
 use ackline_rules::receipt::Address;
 use ackline_rules::time::{CENTURY, Micros, NEVER, duration, micros};
 use ackline_rules::{Error, Result};
@@ -64,6 +65,7 @@ pub struct Runner {
     pub connection: Arc<Connection>,
     pub address: Arc<Address>,
     pub settings: ConsumerSettings,
+    language: &'static str,
     workers: Workers,
     this: Weak<Self>,
     id: u64,
@@ -85,6 +87,7 @@ struct State {
     interrupt: Option<Interrupt>,
     /// Set for no later than the next thing that falls due.
     alarm: Option<(Micros, Alarm)>,
+    has_announced_stop: bool,
     has_announced_end: bool,
 }
 
@@ -94,6 +97,7 @@ struct Deferred {
     wakers: Vec<Waker>,
     threads_to_start: Vec<usize>,
     ended: Option<Result<StopReport>>,
+    has_begun_to_stop: bool,
     lost: usize,
     /// Dropping these may run the user's code.
     garbage: Vec<Value<Message>>,
@@ -104,6 +108,7 @@ impl Runner {
         connection: &Arc<Connection>,
         address: Arc<Address>,
         scheduler: Scheduler<Message>,
+        language: &'static str,
         workers: impl FnOnce(&Weak<Self>) -> Workers,
     ) -> Arc<Self> {
         let count = scheduler.flow.worker_count();
@@ -111,6 +116,7 @@ impl Runner {
             connection: connection.clone(),
             address,
             settings: scheduler.settings,
+            language,
             workers: workers(this),
             this: this.clone(),
             id: process::random() | 1,
@@ -122,6 +128,7 @@ impl Runner {
                 asleep: Default::default(),
                 interrupt: None,
                 alarm: None,
+                has_announced_stop: false,
                 has_announced_end: false,
             }),
             work_arrived: (0..count).map(|_| Condvar::new()).collect(),
@@ -380,7 +387,7 @@ impl Runner {
         let mut deferred = Deferred::default();
         self.wake_workers(&mut state, &mut deferred);
         self.wake_chores(&mut state, now, &mut deferred);
-        let State { scheduler, interrupt, has_announced_end, .. } = &mut *state;
+        let State { scheduler, interrupt, has_announced_stop, has_announced_end, .. } = &mut *state;
         if let Some(interrupt) = interrupt.take_if(|_| scheduler.regrets_fetch()) {
             interrupt.fire();
         }
@@ -390,6 +397,8 @@ impl Runner {
         }
         if scheduler.is_stopping() {
             self.drain_progress.notify(usize::MAX);
+            deferred.has_begun_to_stop =
+                scheduler.is_listed && !std::mem::replace(has_announced_stop, true);
         }
         if !*has_announced_end && let Some(outcome) = scheduler.outcome() {
             *has_announced_end = true;
@@ -449,7 +458,11 @@ impl Runner {
 
     /// Returns the garbage, for the caller to drop where that is safe.
     fn finish(&self, deferred: Deferred) -> Vec<Value<Message>> {
-        let Deferred { wakers, threads_to_start, ended, lost, garbage } = deferred;
+        let Deferred { wakers, threads_to_start, ended, has_begun_to_stop, lost, garbage } =
+            deferred;
+        if has_begun_to_stop && let Some(this) = self.this.upgrade() {
+            self.connection.note_presence(this);
+        }
         wakers.into_iter().for_each(Waker::wake);
         if let Workers::OnDemand(listener) = &self.workers {
             threads_to_start.into_iter().for_each(|worker| listener.ready(worker));
@@ -481,6 +494,27 @@ impl Runner {
 impl RunningConsumer for Runner {
     fn address(&self) -> &Arc<Address> {
         &self.address
+    }
+
+    fn id(&self) -> u64 {
+        self.id
+    }
+
+    fn report(&self) -> Option<WorkerReport> {
+        let scheduler = &lock(&self.state).scheduler;
+        let report = scheduler.stats().worker_report();
+        (!scheduler.is_stopping()).then(|| WorkerReport {
+            holder: process::holder().to_owned(),
+            language: self.language.to_owned(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            age: self.now(),
+            concurrency: scheduler.flow.worker_count() as u32,
+            ..report
+        })
+    }
+
+    fn note_unlisted(&self) {
+        self.update(|scheduler| scheduler.is_listed = false);
     }
 
     fn change(&self, change: &mut dyn FnMut(&mut HeldMessages)) {

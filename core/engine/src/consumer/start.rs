@@ -25,6 +25,7 @@ pub type Roster<F> = Vec<(usize, F)>;
 /// A consumer whose options have passed every check.
 pub struct Blueprint<F> {
     pub roster: Roster<F>,
+    language: &'static str,
     address: Arc<Address>,
     /// If it is not known at the start, a wrong name ends the consumer at its first lease.
     subscription: Option<SubscriptionInfo>,
@@ -57,7 +58,15 @@ impl<F: Clone> Blueprint<F> {
             }
         }
         let address = Arc::new(address);
-        Ok(Self { roster, address, subscription: None, settings, nodes, publishers })
+        Ok(Self {
+            roster,
+            language: options.language.unwrap_or("rust"),
+            address,
+            subscription: None,
+            settings,
+            nodes,
+            publishers,
+        })
     }
 
     /// Fails as `not_found` if the subscription does not exist. It blocks.
@@ -74,19 +83,24 @@ impl<F: Clone> Blueprint<F> {
         workers: impl FnOnce(&Weak<Runner>, Roster<F>) -> Workers,
     ) -> Result<Unlaunched> {
         connection.entrance.check_open()?;
-        let Self { roster, address, subscription, settings, nodes, publishers } = self;
+        let Self { roster, language, address, subscription, settings, nodes, publishers } = self;
         let mut scheduler = Scheduler::new(settings, nodes);
         let may_be_ordered = subscription.as_ref().is_none_or(|known| known.ordered);
         scheduler.adapt(may_be_ordered, connection.entrance.backend.bills_calls());
-        scheduler.held.has_scopes =
-            connection.entrance.backend.capabilities().contains(&Capability::FlowControl);
+        let capabilities = connection.entrance.backend.capabilities();
+        scheduler.held.has_scopes = capabilities.contains(&Capability::FlowControl);
+        let is_listed = capabilities.contains(&Capability::Workers);
+        scheduler.is_listed = is_listed;
         scheduler.id = process::random();
         let mut on_demand: Vec<_> = roster.iter().map(|(worker, _)| *worker).collect();
-        let runner = Runner::new(connection, address, scheduler, |runner| {
+        let runner = Runner::new(connection, address, scheduler, language, |runner| {
             let workers = workers(runner, roster);
             on_demand.retain(|_| matches!(workers, Workers::OnDemand(_)));
             workers
         });
+        if is_listed {
+            connection.note_presence(runner.clone());
+        }
         Ok(Unlaunched { runner, subscription, publishers, on_demand, messages_may_block: true })
     }
 }

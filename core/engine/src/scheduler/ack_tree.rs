@@ -6,14 +6,17 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ackline_backend::process;
 use ackline_backend::sync::lock;
 use ackline_rules::RetryScope;
+use ackline_rules::delivery::detail::{shortened, worker_line};
 use ackline_rules::time::{Micros, micros};
 
 /// Why a branch failed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Failure {
     pub reason: Option<Arc<str>>,
+    pub detail: Option<Arc<str>>,
     /// Retrying is pointless.
     pub reject: bool,
     /// The failed work came from several sources, so this one may be innocent.
@@ -26,6 +29,12 @@ impl Failure {
     /// An empty reason is none.
     pub fn because(reason: &str) -> Self {
         Self { reason: (!reason.is_empty()).then(|| reason.into()), ..Self::default() }
+    }
+
+    /// Adds a stack trace or the like, which may be empty, and the name of this worker.
+    pub fn with_trace(self, trace: &str) -> Self {
+        let detail = format!("{}\n{}", trace.trim_end(), worker_line(process::holder()));
+        Self { detail: Some(shortened(detail.trim_start_matches('\n')).into()), ..self }
     }
 
     pub fn later(delay: std::time::Duration, scope: RetryScope) -> Self {

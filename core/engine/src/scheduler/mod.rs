@@ -65,6 +65,8 @@ pub struct Scheduler<M> {
     /// A limit left the last lease nothing to prefetch, so it leases only for workers that are free.
     is_rationed: bool,
     isolation: Isolation,
+    /// The back end counts it among its workers, so it does not end before that is put right.
+    pub is_listed: bool,
     lifecycle: Lifecycle,
     /// What made it stop, if it was not asked to.
     error: Option<Error>,
@@ -138,6 +140,7 @@ impl<M: Leasable> Scheduler<M> {
             places,
             is_rationed: false,
             isolation: Isolation::None,
+            is_listed: false,
             lifecycle: Lifecycle::Running,
             error: None,
         }
@@ -321,8 +324,8 @@ impl<M: Leasable> Scheduler<M> {
             self.flow.discard(|_| true);
             self.reconcile();
         }
-        let is_done =
-            self.is_flushed() && (has_given_up || (is_drained && !self.held.has_handovers()));
+        let is_done = self.is_flushed()
+            && (has_given_up || (is_drained && !self.held.has_handovers() && !self.is_listed));
         if is_done || now >= deadline + GRACE {
             self.lifecycle = Lifecycle::Ended;
             self.held.abandon();

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::ack_tree::Failure;
 use super::settings::ConsumerSettings;
+use ackline_backend::process;
 use ackline_rules::RetryScope;
+use ackline_rules::delivery::detail::worker_line;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};
@@ -52,16 +54,19 @@ impl Verdict {
             Self::Overdue => Action::Nack {
                 delay: 0,
                 reason: Some("still unsettled after max_processing".into()),
+                detail: Some(worker_line(process::holder())),
                 together: true,
             },
             Self::Fail { failure, attempt } => {
                 let (reason, together) =
                     (failure.reason.as_deref().map(Into::into), failure.together);
+                let detail = failure.detail.as_deref().map(Into::into);
                 match failure.reject {
-                    true => Action::Reject { reason, together },
+                    true => Action::Reject { reason, detail, together },
                     false => Action::Nack {
                         delay: backoff(settings, *attempt, chance),
                         reason,
+                        detail,
                         together,
                     },
                 }

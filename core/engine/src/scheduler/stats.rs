@@ -1,5 +1,6 @@
 //! What a consumer tells of its own work.
 
+use ackline_rules::delivery::workers::WorkerReport;
 use serde::Serialize;
 
 /// One consumer's counters, from its start, and what it is doing now.
@@ -40,6 +41,32 @@ pub struct StopReport {
 }
 
 impl ConsumerStats {
+    pub(crate) fn worker_report(self) -> WorkerReport {
+        let Self {
+            received,
+            acked,
+            failed,
+            released,
+            unconfirmed,
+            lost,
+            errors,
+            in_flight,
+            running,
+        } = self;
+        WorkerReport {
+            received,
+            acked,
+            failed,
+            released,
+            unconfirmed,
+            lost,
+            errors,
+            in_flight,
+            running,
+            ..WorkerReport::default()
+        }
+    }
+
     pub(crate) fn report(self) -> StopReport {
         StopReport { acked: self.acked, released: self.released, unconfirmed: self.unconfirmed }
     }

@@ -102,8 +102,8 @@ fn actions() -> impl Strategy<Value = Action> {
         Action::Ack,
         Action::Release,
         Action::Extend { visibility: 5 },
-        Action::Nack { delay: 5, reason: None, together: false },
-        Action::Reject { reason: None, together: false },
+        Action::Nack { delay: 5, reason: None, detail: None, together: false },
+        Action::Reject { reason: None, detail: None, together: false },
     ])
 }
 
@@ -298,7 +298,7 @@ proptest! {
         let fetched = record::Fetched { offset, published_at, body, native };
         let mut messages = Vec::new();
         fetched.chunk().unpack(|_| true, &mut messages);
-        let letter = Letter { message: messages.remove(0), attempt, reason, dead_at: 0 };
+        let letter = Letter { detail: None, message: messages.remove(0), attempt, reason, dead_at: 0 };
         let failure = failure_record::encode(partition, &letter);
         let mut sent = KafkaRecord::restore(&letter.message, fetched.native.as_deref());
         sent.headers.push((failure_record::HEADER, Some(&failure)));

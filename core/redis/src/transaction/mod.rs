@@ -26,6 +26,7 @@ use super::reply::Reply;
 use super::script::{self, Inputs};
 use ackline_backend::pool::Pooled;
 use ackline_backend::{Deadline, Decide, Scope};
+use ackline_rules::delivery::rows::Pair;
 use ackline_rules::delivery::view::{Changes, TopicChanges};
 use ackline_rules::{Error, ErrorCode, Result};
 
@@ -34,11 +35,11 @@ const SHORTEST_LOCK: Duration = Duration::from_millis(250);
 /// `holds_up` in the scripts knows this too.
 const LONGEST_LOCK: Duration = Duration::from_secs(10);
 
-/// `most_runs` is how many of each subscription's runs come with the first read.
+/// With `reports` it is an inspection, whose first read also brings all the runs and those.
 pub fn run(
     store: &RedisStore,
     scopes: &[Scope],
-    most_runs: usize,
+    mut reports: Option<&mut Vec<Pair>>,
     deadline: &Deadline,
     decide: &mut Decide,
 ) -> Result<()> {
@@ -50,7 +51,7 @@ pub fn run(
     let mut guard = Guard::new(store, scopes);
     store.run_on_all(&topics, deadline, |connection| {
         let started = Instant::now();
-        let outcome = attempt(store, &mut guard, most_runs, connection, decide);
+        let outcome = attempt(store, &mut guard, reports.as_deref_mut(), connection, decide);
         match outcome {
             Err(RedisFailure::Locked | RedisFailure::Conflict) => {
                 guard.lock_for_at_least(lock_time(started));
@@ -71,11 +72,11 @@ fn lock_time(started: Instant) -> Duration {
 fn attempt(
     store: &RedisStore,
     guard: &mut Guard,
-    most_runs: usize,
+    reports: Option<&mut Vec<Pair>>,
     connection: &mut Connection,
     decide: &mut Decide,
 ) -> Attempt<bool> {
-    let mut view = RedisView::begin(store, guard, connection, most_runs)?;
+    let mut view = RedisView::begin(store, guard, connection, reports)?;
     let decision = decide(&mut view);
     let (seen, changes) = (view.end()?, decision?);
     if changes.is_empty() {

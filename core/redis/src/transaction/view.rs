@@ -16,12 +16,15 @@ use crate::reply::Reply;
 use crate::script::{self, Inputs};
 use crate::{RedisStore, dedup};
 use ackline_backend::Scope;
-use ackline_backend::read_ahead::{FEW_RUNS, LogAhead, ReadAhead, SNAPSHOTS_AT_ONCE};
+use ackline_backend::read_ahead::{
+    FEW_RUNS, LogAhead, RUNS_TO_COUNT, ReadAhead, SNAPSHOTS_AT_ONCE,
+};
 use ackline_rules::delivery::publish::dedup_digest;
 use ackline_rules::delivery::rows::{
     Chunk, Keyspace, Note, Offset, Outline, Pair, Run, SubscriptionRow, Token, TopicRow,
 };
 use ackline_rules::delivery::view::{Scan, View};
+use ackline_rules::delivery::workers;
 use ackline_rules::time::Micros;
 use ackline_rules::{Error, MessageId, Result};
 
@@ -51,8 +54,9 @@ impl<'a> RedisView<'a> {
         store: &'a RedisStore,
         guard: &'a Guard<'a>,
         connection: &'a mut Connection,
-        most_runs: usize,
+        mut reports: Option<&mut Vec<Pair>>,
     ) -> Attempt<Self> {
+        let most_runs = if reports.is_some() { RUNS_TO_COUNT } else { FEW_RUNS };
         let mut inputs = Inputs::default();
         guard.write_begin_checks(&mut inputs);
         for scope in guard.scopes() {
@@ -64,6 +68,10 @@ impl<'a> RedisView<'a> {
                 }
                 Scope::Subscription { subscription, .. } => {
                     query::snapshot(&mut inputs, &keys, subscription, most_runs);
+                    if reports.is_some() {
+                        let kept = keys.keyspace(Keyspace::Kept(subscription));
+                        query::scans(&mut inputs, &kept, &[workers::scan()], usize::MAX);
+                    }
                 }
             }
         }
@@ -80,6 +88,9 @@ impl<'a> RedisView<'a> {
                 }
                 Scope::Subscription { topic, subscription } => {
                     seen.add_snapshot(topic, subscription, answer, most_runs)?;
+                    if let Some(reports) = &mut reports {
+                        **reports = query::scanned(reply.list()?)?.concat();
+                    }
                 }
             }
         }

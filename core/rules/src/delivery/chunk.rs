@@ -109,6 +109,12 @@ pub(super) fn spare_id(published_at: Micros, offset: Offset) -> MessageId {
 }
 
 impl Chunk {
+    pub fn messages(&self) -> Vec<Stored> {
+        let mut messages = Vec::new();
+        self.unpack(|_| true, &mut messages);
+        messages
+    }
+
     /// Adds its messages at the offsets that `wanted` accepts, in order. One that cannot be read
     /// comes as a record that tells its [`damage`](Record::damage).
     pub fn unpack(&self, mut wanted: impl FnMut(Offset) -> bool, out: &mut Vec<Stored>) {
@@ -175,12 +181,6 @@ mod tests {
 
     use super::*;
 
-    fn unpacked(chunk: &Chunk) -> Vec<Stored> {
-        let mut messages = Vec::new();
-        chunk.unpack(|_| true, &mut messages);
-        messages
-    }
-
     #[test]
     fn a_message_with_a_delay_of_its_own_has_few_neighbours() {
         let item = |number| Outgoing::new(vec![0; 256]).delay(Duration::from_secs(number));
@@ -199,12 +199,12 @@ mod tests {
         let ids = (1..).map(|number| MessageId([number; 16]));
         let NewChunk { count, body, .. } = pack(ids.zip(&items)).remove(0);
         let outline = Outline { first: 10, last: 12, count, published_at: 1 };
-        let sound = unpacked(&Chunk { outline, body: body.clone() });
+        let sound = Chunk { outline, body: body.clone() }.messages();
         for (place, flip) in (0..body.len()).flat_map(|place| (1..=255).map(move |it| (place, it)))
         {
             let mut changed = body.to_vec();
             changed[place] ^= flip;
-            let found = unpacked(&Chunk { outline, body: changed.into() });
+            let found = Chunk { outline, body: changed.into() }.messages();
             assert_eq!(found.len(), 3);
             for (found, sound) in found.iter().zip(&sound) {
                 let is_same = found.record.as_bytes() == sound.record.as_bytes();

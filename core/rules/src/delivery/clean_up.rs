@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::ledger::Ledger;
 use super::rows::{Offset, Outline};
 use super::topic::{Topic, TopicState};
+use super::trimming::Trimming;
 use super::view::{TopicChanges, View};
 use crate::Result;
 use crate::limits::HALF_READ_BYTES;
@@ -39,7 +39,7 @@ struct Sweeper<'a> {
     view: &'a mut dyn View,
     topic: Topic<'a>,
     changes: TopicChanges,
-    deleted: u64,
+    trimming: Trimming,
     lapse_in: Micros,
 }
 
@@ -63,10 +63,9 @@ pub fn step(
         sweeper.expire(&expired)?;
         Some(0)
     };
-    let Sweeper { view, topic, mut changes, deleted, lapse_in } = sweeper;
-    changes.delete_chunks.sort_unstable();
-    changes.pairs.delete = topic.label_keys(view, &changes.delete_chunks)?;
-    changes.row = topic.changes().row;
+    let Sweeper { view, topic, mut changes, trimming, lapse_in } = sweeper;
+    let deleted = trimming.count;
+    trimming.finish(view, topic, &mut changes)?;
     Ok((changes, SweepProgress { deleted, resume_at, expiry_in, lapse_in }))
 }
 
@@ -86,7 +85,13 @@ pub fn if_idle(view: &mut dyn View, topic: &str) -> Result<Option<SweepProgress>
 impl<'a> Sweeper<'a> {
     fn new(view: &'a mut dyn View, topic: &'a str) -> Result<Self> {
         let topic = Topic::require(view, topic)?;
-        Ok(Self { changes: topic.changes(), view, topic, deleted: 0, lapse_in: NEVER })
+        Ok(Self {
+            changes: topic.changes(),
+            trimming: Trimming::new(&topic),
+            view,
+            topic,
+            lapse_in: NEVER,
+        })
     }
 
     /// How long until the oldest chunk is past `max_age`.
@@ -106,17 +111,27 @@ impl<'a> Sweeper<'a> {
         Ok((expired, expiry_in))
     }
 
-    fn expire(&mut self, chunks: &[Outline]) -> Result<()> {
+    fn expire(&mut self, mut chunks: &[Outline]) -> Result<()> {
+        // Those that the index of ids covers must be read, and one read may not hold them all.
+        let indexed = chunks.partition_point(|chunk| chunk.first < self.topic.state.indexed_to);
+        let range = (indexed > 0).then(|| span(&chunks[..indexed]));
+        let read = self.view.read_log(self.topic.name, range.as_slice(), HALF_READ_BYTES)?;
+        if read.len() < indexed {
+            chunks = &chunks[..read.len()];
+        }
         // A dead letter that is still to be made needs its message, so those come first.
         let mut is_done = true;
-        self.each_subscription(|ledger| {
+        self.topic.each_subscription(self.view, &mut self.changes, |ledger| {
             match ledger.can_settle_to(span(chunks).end)? {
                 true => ledger.expire_range(span(chunks))?,
                 false => is_done = false,
             }
             Ok(())
         })?;
-        chunks.iter().filter(|_| is_done).for_each(|chunk| self.delete(chunk));
+        if is_done {
+            read.iter().for_each(|it| self.trimming.thin(&self.topic, it, Offset::MAX, |_| false));
+            chunks[read.len()..].iter().for_each(|chunk| self.trimming.delete(chunk));
+        }
         Ok(())
     }
 
@@ -137,7 +152,7 @@ impl<'a> Sweeper<'a> {
             return Ok(None);
         };
         let old_end = self.trim(&old, &needs)?;
-        let freed_old = self.deleted > 0;
+        let freed_old = self.trimming.count > 0;
         let new_end = self.trim(&new, &needs)?;
 
         let is_cut_short = |chunks: &[Outline], end: Offset, has_more: bool| {
@@ -194,7 +209,7 @@ impl<'a> Sweeper<'a> {
             return Ok(None);
         }
         let mut needs = Needs { lowest_cursor: Offset::MAX, open: BTreeSet::new() };
-        self.each_subscription(|ledger| {
+        self.topic.each_subscription(self.view, &mut self.changes, |ledger| {
             // What a filter drops is not needed, whether or not a worker has come to it.
             ledger.has_filtered_to(stretches.iter().map(|it| it.end).max().unwrap_or(0))?;
             ledger.bury()?;
@@ -207,18 +222,6 @@ impl<'a> Sweeper<'a> {
         Ok(Some(needs).filter(|needs| needs.lowest_cursor < Offset::MAX))
     }
 
-    fn each_subscription(
-        &mut self,
-        mut visit: impl FnMut(&mut Ledger) -> Result<()>,
-    ) -> Result<()> {
-        for name in self.view.subscription_names(self.topic.name)? {
-            let mut ledger = Ledger::open(self.view, self.topic.name, &name)?;
-            visit(&mut ledger)?;
-            self.changes.absorb(ledger.finish()?);
-        }
-        Ok(())
-    }
-
     /// Deletes what is not needed of `chunks`. Returns the offset up to which that is done.
     fn trim(&mut self, chunks: &[Outline], needs: &Needs) -> Result<Offset> {
         let is_needed = |offset| offset >= needs.lowest_cursor || needs.open.contains(&offset);
@@ -226,7 +229,9 @@ impl<'a> Sweeper<'a> {
         for chunk in chunks.iter().take_while(|chunk| chunk.first < needs.lowest_cursor) {
             let open = needs.open.range(chunk.first..=chunk.last).count();
             match chunk.last < needs.lowest_cursor {
-                true if open == 0 => unneeded.push(chunk),
+                true if open == 0 && chunk.first >= self.topic.state.indexed_to => {
+                    unneeded.push(chunk)
+                }
                 true if open == chunk.count as usize => {}
                 _ => mixed.push(chunk.first..chunk.last + 1),
             }
@@ -237,30 +242,10 @@ impl<'a> Sweeper<'a> {
             self.view.read_log(self.topic.name, &mixed, HALF_READ_BYTES)?
         };
         for chunk in &read {
-            let mut survivors = Vec::new();
-            chunk.unpack(is_needed, &mut survivors);
-            if survivors.is_empty() {
-                self.delete(&chunk.outline);
-            } else if survivors.len() < chunk.outline.count as usize {
-                self.note_deleted(
-                    chunk.outline.count - survivors.len() as u32,
-                    needs.lowest_cursor.min(chunk.outline.last + 1),
-                );
-                self.changes.rewrite.push(chunk.keeping(&survivors));
-            }
+            self.trimming.thin(&self.topic, chunk, needs.lowest_cursor, is_needed);
         }
-        unneeded.into_iter().for_each(|chunk| self.delete(chunk));
+        unneeded.into_iter().for_each(|chunk| self.trimming.delete(chunk));
         Ok(mixed.get(read.len()).map_or(span(chunks).end, |first_unread| first_unread.start))
-    }
-
-    fn delete(&mut self, chunk: &Outline) {
-        self.note_deleted(chunk.count, chunk.last + 1);
-        self.changes.delete_chunks.push(chunk.last);
-    }
-
-    fn note_deleted(&mut self, count: u32, below: Offset) {
-        self.deleted += u64::from(count);
-        self.topic.state.dense_from = self.topic.state.dense_from.max(below);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::STEP;
+use super::detail::worker_line;
 use super::keys::{Space, page_number};
 use super::ledger::Ledger;
 use super::lines::ByLine;
@@ -140,13 +141,22 @@ impl Ledger<'_> {
             Phase::Leased { .. } => {
                 // A late extend must not put two messages of one key out at once.
                 entry.token = entry.token.filter(|_| !entry.blocked);
-                let reason = Some(EXPIRED);
+                let worker = entry.holder.as_deref().map(worker_line);
+                let (reason, detail) = (Some(EXPIRED), worker.as_deref());
                 self.fail(
                     offset,
-                    &FailedAttempt { at: now, reason, delay: 0, rejected: false, shared: true },
+                    &FailedAttempt {
+                        at: now,
+                        reason,
+                        detail,
+                        delay: 0,
+                        rejected: false,
+                        shared: true,
+                    },
                 );
             }
-            _ => entry.phase = Phase::Ready,
+            Phase::Delayed { until } => entry.become_due(until),
+            Phase::Ready | Phase::InRun => {}
         }
     }
 }

@@ -30,8 +30,15 @@ pub fn topic_row(head: Offset, plain_from: Offset, state: &[u8]) -> TopicRow {
     let converted = decode::<Stored>(state).and_then(|stored| {
         let (retention, max_age, dedup_window, dense_from, end, until, swept_to, revisit_from) =
             stored;
-        let state =
-            TopicState { retention, max_age, dedup_window, dense_from, swept_to, revisit_from };
+        let state = TopicState {
+            retention,
+            max_age,
+            dedup_window,
+            dense_from,
+            swept_to,
+            revisit_from,
+            ..TopicState::default()
+        };
         let is_sound = state.is_sound() && dense_from.max(end) <= head && are_possible([until]);
         is_sound.then(|| state.row(head, Delays { end, until }))
     });
@@ -112,9 +119,8 @@ pub(super) fn page(bytes: &[u8]) -> Option<Vec<(u8, Entry)>> {
         reason: old.reason,
         line: old.line,
         blocked: old.blocked,
-        follower: None,
-        in_lane: false,
         copy_size: old.copy_size,
+        ..Entry::default()
     };
     let slots: Vec<(u8, OldEntry)> = decode(bytes)?;
     Some(slots.into_iter().map(|(slot, old)| (slot, convert(old))).collect())
@@ -125,5 +131,5 @@ pub(super) fn take_letter_header(bytes: &mut &[u8]) -> Result<Header> {
     let ((offset, published_at, attempt, reason, dead_at), rest) =
         postcard::take_from_bytes(bytes).map_err(|_| Error::damaged("dead letter"))?;
     *bytes = rest;
-    Ok(Header { offset, published_at, attempt, reason, dead_at })
+    Ok(Header { offset, published_at, attempt, reason, dead_at, detail: None })
 }

@@ -9,67 +9,21 @@ use super::page::{Entry, Phase};
 use super::record::{Damage, Stored};
 use super::rows::{Delivery, Offset};
 use crate::limits::{HALF_READ_BYTES, READ_BYTES};
-use crate::time::{duration, system_time};
-use crate::{Limit, Pending, PendingState, Result, Stats};
+use crate::time::system_time;
+use crate::{Limit, Pending, PendingState, Result};
 
 impl Ledger<'_> {
-    /// Passes a bounded share of the log, until what is left can be counted without reading it.
-    /// Says whether it can. Each message is passed once, however often `stats` is called.
-    pub fn has_become_countable(&mut self) -> Result<bool> {
-        if self.is_countable() {
-            return Ok(true);
-        }
-        if self.filter.is_empty() {
-            let into_lanes = self.needs_lanes()?;
-            self.pass_toward(self.topic.delays.end.min(self.topic.head), into_lanes)?;
-        } else {
-            self.has_filtered_to(self.topic.head)?;
-        }
-        Ok(self.is_countable() && self.has_buried_all()?)
-    }
-
-    /// Whether every message beyond the cursor is ready: none is delayed or filtered out.
-    pub fn is_countable(&self) -> bool {
-        self.cursor >= self.topic.head
-            || (self.filter.is_empty() && !self.topic.delays.reach(self.cursor, self.now))
-    }
-
-    /// Exact once nothing is due and it [is countable](Self::is_countable).
-    pub fn stats(&mut self) -> Result<Stats> {
-        let parked = self.tally();
-        let unread = self.topic.count(self.view, self.cursor..self.topic.head)?;
-        let open = self.oldest_open(1)?.into_keys().next();
-        let mut oldest = self.fetch(open.as_slice(), 1)?;
-        if unread > 0 && open.is_none_or(|offset| offset > self.cursor) {
-            oldest.extend(self.topic.read_on(self.view, self.cursor, 1, 1)?.0);
-        }
-        let oldest = oldest.into_iter().min_by_key(|message| message.offset);
-        let leasable = parked.retries + parked.fresh + parked.in_lanes + self.state.lanes.queued;
-        let ready = leasable + unread + parked.blocked;
-        let leased = parked.leased + self.runs.values().map(|run| run.members.count()).sum::<u64>();
-        Ok(Stats {
-            ready,
-            leased,
-            delayed: parked.delayed,
-            lag: ready + leased + parked.delayed,
-            dead: self.state.dead,
-            expired: self.state.expired,
-            oldest_age: oldest.as_ref().map(|message| duration(self.now - message.published_at)),
-            waits_for: self.binding_limit()?.filter(|_| leasable + unread > 0),
-            committed_offset: oldest.map_or(self.topic.head, |message| message.offset),
-        })
-    }
-
     /// Passes a bounded share of a filtered log, so that looking at the oldest `limit` messages
     /// need not read through all that the filter drops. Says whether it has passed enough.
-    pub fn has_found(&mut self, limit: usize) -> Result<bool> {
+    pub fn has_found(&mut self, from: Offset, limit: usize) -> Result<bool> {
         let found = self.tally().total() + self.state.lanes.queued;
-        Ok(found >= limit as u64 || self.has_filtered_to(self.topic.head)?)
+        Ok((from == 0 && found >= limit as u64) || self.has_filtered_to(self.topic.head)?)
     }
 
-    pub fn pending(&mut self, limit: usize) -> Result<Vec<Pending>> {
-        let mut entries = self.oldest_open(limit)?;
-        let mut from = self.cursor;
+    /// The first `limit` unsettled messages from the offset `from` on.
+    pub fn pending(&mut self, from: Offset, limit: usize) -> Result<Vec<Pending>> {
+        let mut entries = self.oldest_open(from.min(self.topic.head), limit)?;
+        let mut from = self.cursor.max(from);
         let mut fronts = Fronts::default();
         while from < self.topic.head && entries.range(..from).count() < limit {
             let wanted = limit - entries.range(..from).count();
@@ -91,8 +45,8 @@ impl Ledger<'_> {
     }
 
     /// [`pending`](Self::pending), and the first of those messages, as many as one read holds.
-    pub fn peek(&mut self, limit: usize) -> Result<(Vec<Pending>, Vec<Stored>)> {
-        let pending = self.pending(limit)?;
+    pub fn peek(&mut self, from: Offset, limit: usize) -> Result<(Vec<Pending>, Vec<Stored>)> {
+        let pending = self.pending(from, limit)?;
         let offsets: Vec<_> = pending.iter().map(|pending| pending.offset).collect();
         Ok((pending, self.fetch(&offsets, READ_BYTES)?))
     }
@@ -104,7 +58,7 @@ impl Ledger<'_> {
     /// The oldest unsettled messages before the first delayed one, each with its attempt. `None`
     /// if it met a damaged one, and must be called again once that is a dead letter.
     pub fn read(&mut self, limit: usize) -> Result<Option<Vec<(u32, Stored)>>> {
-        let open = self.oldest_open(limit)?;
+        let open = self.oldest_open(0, limit)?;
         let is_delayed =
             |entry: &Entry| matches!(entry.phase, Phase::Delayed { until } if until > self.now);
         let offsets: Vec<_> = open
@@ -166,13 +120,23 @@ impl Ledger<'_> {
     }
 
     /// The lowest `limit` offsets that are leased, parked or queued. It loads every run.
-    fn oldest_open(&mut self, limit: usize) -> Result<BTreeMap<Offset, Entry>> {
+    pub(super) fn oldest_open(
+        &mut self,
+        from: Offset,
+        limit: usize,
+    ) -> Result<BTreeMap<Offset, Entry>> {
         self.load_earliest_runs(usize::MAX)?;
-        let mut offsets = self.parked(Space::Pages, 0..self.topic.head, limit)?;
-        offsets.extend(self.queued_in(0..self.topic.head, limit)?);
+        let mut offsets = self.parked(Space::Pages, from..self.topic.head, limit)?;
+        offsets.extend(self.queued_in(from..self.topic.head, limit)?);
         let mut oldest: BTreeMap<_, _> = offsets.into_iter().map(|offset| (offset, None)).collect();
         for (&token, run) in &self.runs {
-            oldest.extend(run.members.iter().take(limit).map(|offset| (offset, Some(token))));
+            oldest.extend(
+                run.members
+                    .iter()
+                    .filter(|&it| it >= from)
+                    .take(limit)
+                    .map(|offset| (offset, Some(token))),
+            );
         }
         let entry = |(offset, run): (Offset, Option<_>)| {
             let in_run = run.map(|token| self.member_entry(Delivery { token, offset }));
@@ -182,7 +146,7 @@ impl Ledger<'_> {
     }
 }
 
-fn describe(offset: Offset, entry: Entry, limit: Option<Limit>) -> Pending {
+pub(super) fn describe(offset: Offset, entry: Entry, limit: Option<Limit>) -> Pending {
     let state = match entry.phase {
         Phase::InRun | Phase::Leased { .. } => PendingState::Leased,
         Phase::Delayed { .. } | Phase::Dying { .. } => PendingState::Delayed,
@@ -192,5 +156,14 @@ fn describe(offset: Offset, entry: Entry, limit: Option<Limit>) -> Pending {
     let due_at = entry.due().map(system_time);
     let holder = entry.holder.filter(|_| state == PendingState::Leased);
     let (reason, waits_for) = (entry.reason, limit.filter(|_| state == PendingState::Ready));
-    Pending { offset, state, attempt: entry.attempt, holder, due_at, reason, waits_for }
+    Pending {
+        offset,
+        state,
+        attempt: entry.attempt,
+        holder,
+        due_at,
+        reason,
+        detail: entry.detail.map(|it| it.to_string()),
+        waits_for,
+    }
 }

@@ -37,6 +37,17 @@ pub enum Space {
     ReadyLanes = 15,
     /// Blocks of the tenants that wait: a time, and a tenant.
     TenantTimers = 16,
+    /// A time and the number of a page with an entry that has been due since then. The time is 0
+    /// for the entries that became due as they were published.
+    DueSince = 17,
+    /// A schedule's name → the schedule. In the topic's keyspace, as are the next two.
+    Schedules = 18,
+    /// A schedule's next due time, and its name.
+    ScheduleTimers = 19,
+    /// Blocks of the [index of ids](super::locate).
+    Ids = 20,
+    /// A consumer's number → its [report](super::workers). In the kept keyspace.
+    Workers = 21,
 }
 
 impl Space {

@@ -69,7 +69,8 @@ fn read_bytes(shares_call: bool) -> usize {
 impl Ledger<'_> {
     /// Hands out what the limits allow, of the messages whose turn it is.
     pub fn lease(&mut self, request: &Request) -> Result<LeaseResult> {
-        let mut empty = LeaseResult { now: self.now, next_due: NEVER, ..LeaseResult::default() };
+        let next_due = self.topic.state.next_schedule.unwrap_or(NEVER);
+        let mut empty = LeaseResult { now: self.now, next_due, ..LeaseResult::default() };
         if self.state.paused {
             return Ok(empty);
         }
@@ -102,7 +103,7 @@ impl Ledger<'_> {
             && (!chosen.is_empty() || self.tally().blocked > 0)
         {
             empty.is_shared = self.note_asker(*consumer);
-            empty.next_due = self.now + ASKS_EVERY;
+            empty.next_due = next_due.min(self.now + ASKS_EVERY);
         }
         if chosen.is_empty() {
             let next_message = if has_room { self.next_message() } else { NEVER };

@@ -13,7 +13,7 @@ use super::labels::Names;
 use super::lanes::Indexes;
 use super::limiting::LiveLeases;
 use super::lines::ByLine;
-use super::page::{Entry, PAGE_SIZE, Page, Phase, Tally};
+use super::page::{Entry, PAGE_SIZE, Page, Phase, Summary, Tally};
 use super::queued::Queued;
 use super::rows::{Delivery, Keyspace, Offset, Pair, SubscriptionRow, Token};
 use super::runs::OpenRun;
@@ -111,6 +111,17 @@ impl<'a> Ledger<'a> {
 
     pub fn has_max_age(&self) -> bool {
         self.topic.state.max_age.is_some()
+    }
+
+    /// Whether a lease must publish what a schedule owes before it looks for messages.
+    pub fn has_due_schedule(&self) -> bool {
+        self.topic.state.next_schedule.is_some_and(|time| time <= self.now)
+    }
+
+    /// Makes sure that the row changes, so that a lease that has read the topic as it was before
+    /// this transaction cannot commit.
+    pub(super) fn outdate_leases(&mut self) {
+        self.state.revision = self.state.revision.wrapping_add(1);
     }
 
     /// Resuming also ends a wait that a handler asked of the whole subscription.
@@ -296,7 +307,7 @@ impl<'a> Ledger<'a> {
         let (topic, keyspace, mut open) =
             (self.topic.name, Keyspace::Open(self.name), self.page_edits());
         self.finish_lanes(&mut open)?;
-        let row = self.state.row(self.cursor);
+        let row = self.topic.gated(self.state.row(self.cursor));
         self.lines
             .finish(&mut open, &mut |scans| self.view.scan(topic, keyspace, scans, usize::MAX))?;
         let mut changes = SubscriptionChanges {
@@ -334,9 +345,16 @@ impl<'a> Ledger<'a> {
                     edits.insert(index.key(&[number]), mark(after > 0));
                 }
             }
-            for (due, present) in [(before.next_timer, false), (after.next_timer, true)] {
-                if before.next_timer != after.next_timer && due < NEVER {
-                    edits.insert(Space::Timers.key(&[due as u64, number]), mark(present));
+            let timer = |summary: Summary| Some(summary.next_timer).filter(|&due| due < NEVER);
+            for (index, before, after) in [
+                (Space::Timers, timer(before), timer(after)),
+                (Space::DueSince, before.due_since[0], after.due_since[0]),
+                (Space::DueSince, before.due_since[1], after.due_since[1]),
+            ] {
+                if before != after {
+                    let key = |time: Micros| index.key(&[time as u64, number]);
+                    edits.extend(before.map(|time| (key(time), mark(false))));
+                    edits.extend(after.map(|time| (key(time), mark(true))));
                 }
             }
         }
@@ -344,7 +362,7 @@ impl<'a> Ledger<'a> {
     }
 }
 
-fn pair_changes(edits: Edits) -> PairChanges {
+pub(super) fn pair_changes(edits: Edits) -> PairChanges {
     let mut changes = PairChanges::default();
     for (key, value) in edits {
         match value {

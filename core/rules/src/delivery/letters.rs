@@ -11,6 +11,7 @@ use super::record::{MessageId, Record, Stored};
 use super::rows::{Keyspace, Offset};
 use super::view::Scan;
 use super::{STEP_BYTES, are_possible, format, format1};
+use crate::search::Matcher;
 use crate::time::{CENTURY, Micros, micros};
 use crate::{Error, Result};
 
@@ -19,6 +20,7 @@ pub struct Letter {
     pub message: Stored,
     pub attempt: u32,
     pub reason: Option<String>,
+    pub detail: Option<String>,
     pub dead_at: Micros,
 }
 
@@ -34,6 +36,8 @@ pub(super) struct Header {
     pub reason: Option<String>,
     #[prost(int64, tag = "5")]
     pub dead_at: Micros,
+    #[prost(string, optional, tag = "6")]
+    pub detail: Option<String>,
 }
 
 impl Letter {
@@ -43,19 +47,33 @@ impl Letter {
             true => format::take("dead letter", &mut record)?,
             false => format1::take_letter_header(&mut record)?,
         };
-        let Header { offset, published_at, attempt, reason, dead_at } = header;
+        let Header { offset, published_at, attempt, reason, detail, dead_at } = header;
         if !(are_possible([offset]) && are_possible([published_at, dead_at])) {
             return Err(Error::damaged("dead letter"));
         }
         let record = Record::read(bytes.slice_ref(record), || spare_id(published_at, offset));
-        Ok(Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at })
+        Ok(Self {
+            message: Stored { offset, published_at, record },
+            attempt,
+            reason,
+            detail,
+            dead_at,
+        })
     }
 
     fn encode(self) -> Bytes {
-        let Self { message: Stored { offset, published_at, record }, attempt, reason, dead_at } =
-            self;
+        let Self {
+            message: Stored { offset, published_at, record },
+            attempt,
+            reason,
+            detail,
+            dead_at,
+        } = self;
         let mut out = Vec::new();
-        format::encode_into(&mut out, &Header { offset, published_at, attempt, reason, dead_at });
+        format::encode_into(
+            &mut out,
+            &Header { offset, published_at, attempt, reason, detail, dead_at },
+        );
         out.put_slice(record.as_bytes());
         out.into()
     }
@@ -68,6 +86,15 @@ pub struct LetterBatch {
     pub ids: Vec<MessageId>,
     /// Their size ended the batch, so more may follow.
     pub is_cut_short: bool,
+}
+
+impl LetterBatch {
+    pub fn retain(&mut self, matcher: &Matcher) {
+        let all = std::mem::take(&mut self.letters).into_iter().zip(std::mem::take(&mut self.ids));
+        let matches =
+            |(it, _): &(Letter, _)| matcher.matches(&it.message.record, it.reason.as_deref());
+        (self.letters, self.ids) = all.filter(matches).unzip();
+    }
 }
 
 fn letter_key(id: MessageId) -> Vec<u8> {
@@ -133,7 +160,7 @@ impl Ledger<'_> {
         let earlier = self.view.get(self.topic.name, Keyspace::Kept(self.name), &keys)?;
         for ((key, message), earlier) in keys.into_iter().zip(messages).zip(earlier) {
             let offset = message.offset;
-            let Some(Entry { phase: Phase::Dying { at }, attempt, reason, .. }) =
+            let Some(Entry { phase: Phase::Dying { at }, attempt, reason, detail, .. }) =
                 self.entry(offset).cloned()
             else {
                 continue;
@@ -143,7 +170,14 @@ impl Ledger<'_> {
             } else {
                 self.remove(offset)
             }
-            let letter = Letter { message, attempt, reason, dead_at: at }.encode();
+            let letter = Letter {
+                message,
+                attempt,
+                reason,
+                detail: detail.map(|it| it.to_string()),
+                dead_at: at,
+            }
+            .encode();
             let is_new = self.kept.insert(key, Some(letter)).unwrap_or(earlier).is_none();
             self.state.dead += u64::from(is_new);
         }
@@ -186,6 +220,15 @@ impl Ledger<'_> {
             limit: 1,
         };
         self.scan_letters(&ids.iter().map(only).collect::<Vec<_>>())
+    }
+
+    /// The letter with this id, though it may have been made in this transaction.
+    pub(super) fn letter(&mut self, id: MessageId) -> Result<Option<Letter>> {
+        match self.kept.get(&letter_key(id)) {
+            Some(bytes) => bytes.as_ref().map(Letter::parse).transpose(),
+            None if self.state.dead == 0 => Ok(None),
+            None => Ok(self.letters_by_id(&[id])?.letters.pop()),
+        }
     }
 
     fn scan_letters(&mut self, scans: &[Scan]) -> Result<LetterBatch> {
@@ -237,7 +280,12 @@ impl Ledger<'_> {
     /// Parks a message that was settled. It goes before later ones of its key, unless one is out.
     pub(super) fn readmit(&mut self, message: &Stored, is_copy: bool, fronts: &mut Fronts) {
         let copy_size = is_copy.then_some(message.record.size() as u32);
-        let mut entry = Entry { returned: true, copy_size, ..self.admit(message, fronts) };
+        let mut entry = Entry {
+            returned: true,
+            copy_size,
+            due_since: Some(self.now),
+            ..self.admit(message, fronts)
+        };
         if let Some(line) = entry.line
             && let Some(front) = fronts.get_mut(&line).filter(|front| **front > message.offset)
         {

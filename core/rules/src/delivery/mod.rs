@@ -5,8 +5,10 @@
 
 mod allowance;
 mod blocks;
+pub mod browse;
 pub mod chunk;
 pub mod clean_up;
+pub mod detail;
 pub mod expiry;
 pub mod followers;
 pub mod format;
@@ -22,6 +24,7 @@ pub mod ledger;
 pub mod letters;
 mod limiting;
 mod lines;
+pub mod locate;
 pub mod notes;
 mod page;
 mod picker;
@@ -32,15 +35,21 @@ mod queued;
 pub mod record;
 pub mod rows;
 mod runs;
+pub mod schedules;
 pub mod settle;
+pub mod single;
 mod sorting;
+mod stats;
 pub mod subscription;
 mod tenant;
 mod tenant_table;
 pub mod tenants;
+mod timetable;
 pub mod topic;
+mod trimming;
 mod turns;
 pub mod view;
+pub mod workers;
 
 /// About how many messages one transaction handles when a call has more to do than it asked for.
 const STEP: usize = 4096;

@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::page::Entry;
 use super::rows::{Delivery, Members, Note, Offset, RunKind, RunSettlement, Token};
 use super::settle::{Action, REASON_BYTES, Settlements, shortened};
-use super::{are_possible, format};
+use super::{are_possible, detail, format};
 use crate::flow::RetryScope;
 use crate::time::Micros;
 use crate::{Error, Result};
@@ -139,14 +139,20 @@ struct StoredStep {
     reason: Option<String>,
     #[prost(bool, tag = "5")]
     together: bool,
+    #[prost(string, optional, tag = "6")]
+    detail: Option<String>,
 }
 
 impl StoredStep {
     fn new((action, offsets): &(&Action, Vec<Offset>)) -> Self {
+        let detail = match action {
+            Action::Nack { detail, .. } | Action::Reject { detail, .. } => detail.as_deref(),
+            _ => None,
+        };
         let (action, time, reason, together) = match action {
             Action::Ack => (0, 0, &None, false),
-            Action::Nack { delay, reason, together } => (1, *delay, reason, *together),
-            Action::Reject { reason, together } => (2, 0, reason, *together),
+            Action::Nack { delay, reason, together, .. } => (1, *delay, reason, *together),
+            Action::Reject { reason, together, .. } => (2, 0, reason, *together),
             Action::Extend { visibility } => (3, *visibility, &None, false),
             Action::Release => (4, 0, &None, false),
             Action::Postpone { delay, scope } => (5 + *scope as u32, *delay, &None, false),
@@ -157,16 +163,17 @@ impl StoredStep {
             offsets: format::differences(offsets.iter().copied()),
             time,
             reason,
+            detail: detail.map(detail::shortened),
             together,
         }
     }
 
     fn take_action(&mut self) -> Option<Action> {
-        let (reason, together) = (self.reason.take(), self.together);
+        let (reason, detail, together) = (self.reason.take(), self.detail.take(), self.together);
         Some(match self.action {
             0 => Action::Ack,
-            1 => Action::Nack { delay: self.time, reason, together },
-            2 => Action::Reject { reason, together },
+            1 => Action::Nack { delay: self.time, reason, detail, together },
+            2 => Action::Reject { reason, detail, together },
             3 => Action::Extend { visibility: self.time },
             4 => Action::Release,
             5 => Action::Postpone { delay: self.time, scope: RetryScope::Message },

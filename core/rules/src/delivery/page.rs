@@ -5,9 +5,11 @@
 //! lowest bit first. The entries follow.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 
+use super::detail::{Detail, LineTable};
 use super::rows::{Offset, Token};
 use super::{are_possible, format, format1};
 use crate::time::{Micros, NEVER};
@@ -51,6 +53,9 @@ pub struct Entry {
     /// The next lease must have none, though attempts remain.
     pub isolate: bool,
     pub reason: Option<String>,
+    pub detail: Option<Detail>,
+    /// When its last wait ended, if it has had one since it was parked.
+    pub due_since: Option<Micros>,
     /// The hash of its key, on an ordered subscription.
     pub line: Option<u64>,
     /// Another message has the turn in that line.
@@ -70,6 +75,15 @@ impl Entry {
             Phase::Dying { .. } => Some(0),
             Phase::Delayed { until } | Phase::Leased { until } => Some(until),
         }
+    }
+
+    /// Whether it is not waiting for a time, though it may be for its key or for a worker.
+    pub fn is_due(&self) -> bool {
+        !matches!(self.phase, Phase::Delayed { .. } | Phase::Dying { .. })
+    }
+
+    pub fn become_due(&mut self, at: Micros) {
+        (self.phase, self.due_since) = (Phase::Ready, Some(at.max(1)));
     }
 
     pub fn is_leased(&self) -> bool {
@@ -143,6 +157,8 @@ impl Tally {
 pub struct Summary {
     pub tally: Tally,
     pub next_timer: Micros,
+    /// Its times in [`Space::DueSince`](super::keys::Space::DueSince).
+    pub due_since: [Option<Micros>; 2],
 }
 
 /// A page as it was read, and as it is now.
@@ -182,8 +198,12 @@ impl Page {
             out.put_u64(token.bits());
             out.put_u128_le(mask);
         }
-        let entries = self.entries.iter().map(|(&offset, entry)| StoredEntry::new(offset, entry));
-        format::encode_into(&mut out, &StoredPage { entries: entries.collect() });
+        let mut table = LineTable::default();
+        let entries = self.entries.iter().map(|(&at, it)| StoredEntry::new(at, it, &mut table));
+        format::encode_into(
+            &mut out,
+            &StoredPage { entries: entries.collect(), lines: table.lines },
+        );
         Some(out.into())
     }
 }
@@ -202,7 +222,12 @@ fn summarize(entries: &BTreeMap<Offset, Entry>) -> Summary {
             Phase::Ready => &mut tally.fresh,
         } += 1;
     }
-    Summary { tally, next_timer: entries.values().filter_map(Entry::due).min().unwrap_or(NEVER) }
+    let due = || entries.values().filter(|entry| entry.is_due()).map(|entry| entry.due_since);
+    Summary {
+        tally,
+        next_timer: entries.values().filter_map(Entry::due).min().unwrap_or(NEVER),
+        due_since: [due().any(|since| since.is_none()).then_some(0), due().flatten().min()],
+    }
 }
 
 fn decode_slots(first: Offset, bytes: &[u8]) -> Result<Vec<(u8, Entry)>> {
@@ -211,12 +236,14 @@ fn decode_slots(first: Offset, bytes: &[u8]) -> Result<Vec<(u8, Entry)>> {
     let slots = match format::is_tagged(rest) {
         true => {
             let page: StoredPage = format::decode("page", rest, |_| true)?;
-            page.entries.into_iter().map(|entry| entry.into_slot(first)).collect()
+            let lines: Vec<_> = page.lines.into_iter().map(Arc::from).collect();
+            page.entries.into_iter().map(|entry| entry.into_slot(first, &lines)).collect()
         }
         false => format1::page(rest),
     };
-    let is_sound =
-        |(slot, entry): &(u8, Entry)| u64::from(*slot) < PAGE_SIZE && are_possible(entry.due());
+    let is_sound = |(slot, entry): &(u8, Entry)| {
+        u64::from(*slot) < PAGE_SIZE && are_possible(entry.due().into_iter().chain(entry.due_since))
+    };
     slots.filter(|slots| slots.iter().all(is_sound)).ok_or_else(|| Error::damaged("page"))
 }
 
@@ -224,6 +251,9 @@ fn decode_slots(first: Offset, bytes: &[u8]) -> Result<Vec<(u8, Entry)>> {
 struct StoredPage {
     #[prost(message, repeated, tag = "1")]
     entries: Vec<StoredEntry>,
+    /// Of their details.
+    #[prost(string, repeated, tag = "2")]
+    lines: Vec<String>,
 }
 
 /// An [`Entry`] with its place in the page.
@@ -260,10 +290,15 @@ struct StoredEntry {
     follower_gap: u64,
     #[prost(bool, tag = "15")]
     in_lane: bool,
+    /// Places in the page's lines.
+    #[prost(uint32, repeated, tag = "16")]
+    detail: Vec<u32>,
+    #[prost(int64, optional, tag = "17")]
+    due_since: Option<Micros>,
 }
 
 impl StoredEntry {
-    fn new(offset: Offset, entry: &Entry) -> Self {
+    fn new<'a>(offset: Offset, entry: &'a Entry, table: &mut LineTable<'a>) -> Self {
         let (phase, phase_time) = match entry.phase {
             Phase::Ready => (0, 0),
             Phase::Delayed { until } => (1, until),
@@ -286,12 +321,14 @@ impl StoredEntry {
             blocked: entry.blocked,
             copy_size: entry.copy_size,
             in_lane: entry.in_lane,
+            detail: entry.detail.as_ref().map(|it| table.number(it)).unwrap_or_default(),
+            due_since: entry.due_since,
             follower_gap: entry.follower.map_or(0, |follower| follower - offset),
         }
     }
 
     /// `first` is the page's first offset.
-    fn into_slot(self, first: Offset) -> Option<(u8, Entry)> {
+    fn into_slot(self, first: Offset, lines: &[Arc<str>]) -> Option<(u8, Entry)> {
         let follower = (first + u64::from(self.slot)).checked_add(self.follower_gap)?;
         let phase = match (self.phase, self.phase_time) {
             (0, _) => Phase::Ready,
@@ -315,6 +352,11 @@ impl StoredEntry {
             follower: (self.follower_gap > 0).then_some(follower),
             copy_size: self.copy_size,
             in_lane: self.in_lane,
+            detail: match self.detail.is_empty() {
+                true => None,
+                false => Some(Detail::from_lines(lines, &self.detail)?),
+            },
+            due_since: self.due_since,
         };
         Some((self.slot.try_into().ok()?, entry))
     }

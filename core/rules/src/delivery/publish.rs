@@ -59,16 +59,20 @@ impl<'a> Publication<'a> {
 
     /// Publishes inside a transaction.
     pub fn decide(mut self, view: &mut dyn View, topic: &str) -> Result<TopicChanges> {
-        let mut topic = Topic::find_or_new(view, topic)?;
+        let topic = Topic::find_or_new(view, topic)?;
         if topic.exists() && !self.first_uses.is_empty() {
             self.learn(view.first_uses(topic.name, &self.new_dedup_ids())?);
         }
+        Ok(self.added_to(topic))
+    }
+
+    pub(super) fn added_to(&self, mut topic: Topic) -> TopicChanges {
         let mut changes = TopicChanges { append: self.append(), ..topic.changes() };
         if !changes.append.is_empty() {
             topic.head += changes.append.count();
             (changes.row, changes.wake) = (Some(topic.row()), true);
         }
-        Ok(changes)
+        changes
     }
 
     fn reported(&self, item: &Outgoing, own: MessageId) -> MessageId {

@@ -44,6 +44,8 @@ mod tag {
     pub const TENANT: u8 = 3;
     /// An `i8` that is not 0.
     pub const PRIORITY: u8 = 4;
+    /// An `i64`: the due time for which a schedule published it.
+    pub const SCHEDULED_AT: u8 = 5;
 }
 
 /// Why a stored message cannot be delivered.
@@ -216,6 +218,10 @@ impl Record {
         stored.filter(|priority| PRIORITIES.contains(priority)).unwrap_or(0)
     }
 
+    pub fn scheduled_at(&self) -> Option<Micros> {
+        self.extra(tag::SCHEDULED_AT)?.try_get_i64().ok().map(|time| time.clamp(0, NEVER))
+    }
+
     pub fn key(&self) -> Option<&str> {
         let has_key = (&self.bytes[24..]).get_u16() != NO_KEY;
         has_key
@@ -274,11 +280,14 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// When it could first be leased.
+    pub fn due_at(&self) -> Micros {
+        self.published_at.saturating_add(self.record.delay()).min(NEVER)
+    }
+
     /// When its publish delay ends, if that is after `now`.
     pub fn delayed_until(&self, now: Micros) -> Option<Micros> {
-        let delay = self.record.delay();
-        Some(self.published_at.saturating_add(delay).min(NEVER))
-            .filter(|&due| delay > 0 && due > now)
+        Some(self.due_at()).filter(|&due| due > self.published_at && due > now)
     }
 }
 
@@ -298,6 +307,7 @@ pub struct Extras<'a> {
     /// Empty for none, and shorter than 32 KiB.
     pub tenant: &'a str,
     pub priority: i8,
+    pub scheduled_at: Option<Micros>,
 }
 
 impl Extras<'_> {
@@ -315,13 +325,21 @@ impl Extras<'_> {
         if self.priority != 0 {
             visit(tag::PRIORITY, &self.priority.to_be_bytes());
         }
+        if let Some(time) = self.scheduled_at {
+            visit(tag::SCHEDULED_AT, &time.to_be_bytes());
+        }
     }
 }
 
 pub(super) fn parts(item: &Outgoing) -> Parts<'_, impl Iterator<Item = (&str, &str)> + Clone> {
     let headers = item.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let tenant = item.tenant.as_deref().unwrap_or_default();
-    let extras = Extras { delay: micros(item.delay), tenant, priority: item.priority };
+    let extras = Extras {
+        delay: micros(item.delay),
+        tenant,
+        priority: item.priority,
+        scheduled_at: item.scheduled_at,
+    };
     Parts { extras, key: item.key.as_deref(), headers, payload: &item.payload }
 }
 

@@ -1,5 +1,6 @@
 //! The settling calls, and what follows a failed attempt.
 
+use super::detail::Detail;
 use super::ledger::Ledger;
 use super::page::{Entry, Phase};
 use super::rows::{Delivery, Offset, RunKind};
@@ -19,10 +20,12 @@ pub enum Action {
     Nack {
         delay: Micros,
         reason: Option<String>,
+        detail: Option<String>,
         together: bool,
     },
     Reject {
         reason: Option<String>,
+        detail: Option<String>,
         together: bool,
     },
     Extend {
@@ -75,6 +78,7 @@ impl Action {
 pub(super) struct FailedAttempt<'a> {
     pub at: Micros,
     pub reason: Option<&'a str>,
+    pub detail: Option<&'a str>,
     pub delay: Micros,
     /// No more attempts are wanted.
     pub rejected: bool,
@@ -158,7 +162,7 @@ impl Ledger<'_> {
         }
         let has_caps = self.state.has_caps();
         let Some(entry) = self.entry_mut(offset) else { return false };
-        let (reason, delay, rejected, shared) = match action {
+        let (reason, detail, delay, rejected, shared) = match action {
             Action::Ack => {
                 self.remove(offset);
                 return true;
@@ -177,13 +181,22 @@ impl Ledger<'_> {
                 self.postpone(offset, at + delay, *scope);
                 return true;
             }
-            Action::Nack { delay, reason, together } => (reason, *delay, false, *together),
-            Action::Reject { reason, together } => (reason, 0, true, *together),
+            Action::Nack { delay, reason, detail, together } => {
+                (reason, detail, *delay, false, *together)
+            }
+            Action::Reject { reason, detail, together } => (reason, detail, 0, true, *together),
         };
         (entry.token, entry.holder) = (None, None);
         self.fail(
             offset,
-            &FailedAttempt { at, reason: reason.as_deref(), delay, rejected, shared },
+            &FailedAttempt {
+                at,
+                reason: reason.as_deref(),
+                detail: detail.as_deref(),
+                delay,
+                rejected,
+                shared,
+            },
         );
         true
     }
@@ -199,9 +212,6 @@ impl Ledger<'_> {
 
     fn postpone(&mut self, offset: Offset, until: Micros, scope: RetryScope) {
         self.give_back(offset);
-        if until <= self.now {
-            return;
-        }
         self.entry_mut(offset).into_iter().for_each(|it| it.phase = Phase::Delayed { until });
         match scope {
             RetryScope::Message => {}
@@ -214,6 +224,7 @@ impl Ledger<'_> {
     pub(super) fn fail(&mut self, offset: Offset, failure: &FailedAttempt) {
         let was_last = self.entry(offset).is_some_and(|entry| self.state.is_last(entry.attempt));
         let Some(entry) = self.entry_mut(offset) else { return };
+        entry.detail = failure.detail.filter(|text| !text.is_empty()).map(Detail::new);
         let may_be_innocent = failure.shared && !entry.was_isolated;
         if (was_last || failure.rejected) && !may_be_innocent {
             return entry.doom(failure.at, failure.reason);

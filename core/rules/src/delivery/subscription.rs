@@ -209,6 +209,9 @@ pub struct SubscriptionState {
     pub tenants_held_until: Micros,
     #[prost(message, required, tag = "18")]
     pub lanes: LaneState,
+    /// Only its changing matters.
+    #[prost(uint32, tag = "19")]
+    pub revision: u32,
 }
 
 /// One header of a filter.
@@ -350,7 +353,7 @@ pub fn subscribe(
     }
     let mut state = SubscriptionState::new(options);
     state.configure(name, options)?;
-    let row = Some(state.row(topic.offset_of(view, options.start)?));
+    let row = Some(topic.gated(state.row(topic.offset_of(view, options.start)?)));
     let created = SubscriptionChanges { name: name.to_owned(), row, ..Default::default() };
     Ok(TopicChanges { subscriptions: vec![created], ..topic.changes() })
 }

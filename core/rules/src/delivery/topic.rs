@@ -5,12 +5,16 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::chunk::picked;
+use super::ledger::Ledger;
 use super::record::Stored;
-use super::rows::{Delays, Keyspace, Offset, Pair, TopicRow};
+use super::rows::{Delays, Keyspace, Offset, Pair, SubscriptionRow, TopicRow};
 use super::view::{Scan, TopicChanges, View};
 use super::{are_possible, format};
-use crate::time::{Micros, duration, micros, since_epoch};
+use crate::time::{Micros, NEVER, duration, micros, since_epoch};
 use crate::{Error, ErrorCode, Position, Result, TopicInfo, TopicOptions};
+
+/// How many chunks one step of a search by time looks at.
+const PROBE_CHUNKS: usize = 32;
 
 /// What a [`TopicRow`] holds as its state. No bytes at all mean [`TopicState::initial`].
 #[derive(Clone, PartialEq, Eq, prost::Message)]
@@ -30,6 +34,14 @@ pub struct TopicState {
     /// Where it next looks again at what it had to leave there.
     #[prost(uint64, tag = "6")]
     pub revisit_from: Offset,
+    #[prost(uint64, tag = "7")]
+    pub schedules: u64,
+    /// No schedule is due before this time.
+    #[prost(int64, optional, tag = "8")]
+    pub next_schedule: Option<Micros>,
+    /// The [index of ids](super::locate) covers the chunks below this offset.
+    #[prost(uint64, tag = "9")]
+    pub indexed_to: Offset,
 }
 
 impl TopicState {
@@ -55,8 +67,8 @@ impl TopicState {
 
     pub(super) fn is_sound(&self) -> bool {
         are_possible([self.retention, self.dedup_window])
-            && are_possible(self.max_age)
-            && are_possible([self.swept_to, self.revisit_from])
+            && are_possible(self.max_age.into_iter().chain(self.next_schedule))
+            && are_possible([self.swept_to, self.revisit_from, self.schedules, self.indexed_to])
     }
 }
 
@@ -129,10 +141,30 @@ impl<'a> Topic<'a> {
         TopicRow { priority_end: self.priority_end, ..self.state.row(self.head, self.delays) }
     }
 
+    /// Makes a subscription's leases go by the rules once a schedule is due.
+    pub(super) fn gated(&self, row: SubscriptionRow) -> SubscriptionRow {
+        SubscriptionRow { gate: row.gate.min(self.state.next_schedule.unwrap_or(NEVER)), ..row }
+    }
+
     /// Changes that store the row if it is new or altered, and nothing else yet.
     pub fn changes(&self) -> TopicChanges {
         let row = (self.stored.as_ref() != Some(&self.state)).then(|| self.row());
         TopicChanges { topic: self.name.to_owned(), row, ..TopicChanges::default() }
+    }
+
+    /// Adds to `changes` what `visit` does to each. It needs the whole topic in scope.
+    pub(super) fn each_subscription(
+        &self,
+        view: &mut dyn View,
+        changes: &mut TopicChanges,
+        mut visit: impl FnMut(&mut Ledger) -> Result<()>,
+    ) -> Result<()> {
+        for name in view.subscription_names(self.name)? {
+            let mut ledger = Ledger::open(view, self.name, &name)?;
+            visit(&mut ledger)?;
+            changes.absorb(ledger.finish()?);
+        }
+        Ok(())
     }
 
     pub(super) fn scan(
@@ -242,13 +274,39 @@ impl<'a> Topic<'a> {
         ))
     }
 
-    fn first_since(&self, view: &mut dyn View, time: Micros) -> Result<Offset> {
+    /// The first offset that was published at or after `time`.
+    pub(super) fn first_since(&self, view: &mut dyn View, time: Micros) -> Result<Offset> {
+        // Publishing mostly goes at a steady pace, so two probes in three go where that would put
+        // the time. The third halves the range, which bounds the work whatever the pace was.
         let (mut low, mut high) = (0, self.head);
-        while low < high {
-            let middle = low + (high - low) / 2;
-            match view.outline_log(self.name, middle, 1)?.pop() {
-                Some(chunk) if chunk.published_at < time => low = chunk.last + 1,
-                _ => high = middle,
+        let (mut low_time, mut high_time) = (None::<Micros>, None::<Micros>);
+        let mut chunk_span = 0;
+        for probe in 0.. {
+            if low >= high {
+                break;
+            }
+            let middle = match (low_time, high_time) {
+                (None, _) => low,
+                (_, None) => high - 1,
+                (Some(from), Some(to)) if probe % 3 != 1 && from < to => {
+                    let share = (time - from) as f64 / (to - from) as f64;
+                    low + ((high - low) as f64 * share) as u64
+                }
+                _ => low.midpoint(high),
+            };
+            // Starting a little early lets one read see both sides of the time.
+            let from =
+                middle.min(high - 1).saturating_sub(PROBE_CHUNKS as u64 / 2 * chunk_span).max(low);
+            let chunks = view.outline_log(self.name, from, PROBE_CHUNKS)?;
+            chunk_span = chunks.iter().map(|it| it.last + 1 - it.first).min().unwrap_or(0);
+            let (before, since) =
+                chunks.split_at(chunks.partition_point(|it| it.published_at < time));
+            match (before.last(), since.first()) {
+                (Some(last), Some(_)) => return Ok(last.last + 1),
+                (Some(last), None) => (low, low_time) = (last.last + 1, Some(last.published_at)),
+                (None, first) => {
+                    (high, high_time) = (from, first.map(|it| it.published_at).or(Some(time)))
+                }
             }
         }
         Ok(low.min(self.head))

@@ -126,7 +126,7 @@ fn a_renewal_that_is_refused_loses_the_lease_unless_the_application_settled() {
         let mut run = Simulation::with(1);
         run.consume(ConsumeOptions::new(), Calls::default().taking(20 * SECOND));
         run.run_until(10 * SECOND + run.latency / 2);
-        let nack = Action::Nack { delay: 2 * SECOND, reason: None, together: false };
+        let nack = Action::Nack { delay: 2 * SECOND, reason: None, detail: None, together: false };
         if is_settling {
             assert!(run.update(|scheduler| scheduler.held.hand_over(FIRST, &nack)));
         }
@@ -142,7 +142,7 @@ fn a_handler_whose_unawaited_nack_fails_is_not_acked() {
     let mut run = Simulation::with(1);
     run.consume(ConsumeOptions::new(), Calls::default().taking(SECOND));
     run.run_until(MILLI);
-    let nack = Action::Nack { delay: 0, reason: None, together: false };
+    let nack = Action::Nack { delay: 0, reason: None, detail: None, together: false };
     run.update(|scheduler| scheduler.held.hand_over(FIRST, &nack));
     run.run_until(2 * SECOND);
     run.update(|scheduler| scheduler.held.take_back(FIRST));

@@ -88,9 +88,13 @@ impl World {
         let delay = self.dice.pick(&[0, 0, SECOND]);
         let action = match self.dice.below(12) {
             0..7 => Action::Ack,
-            7..9 => Action::Nack { delay, reason: None, together: self.dice.one_in(4) },
+            7..9 => {
+                Action::Nack { delay, reason: None, detail: None, together: self.dice.one_in(4) }
+            }
             9 => Action::Release,
-            10 if self.scale < 100 => Action::Reject { reason: None, together: false },
+            10 if self.scale < 100 => {
+                Action::Reject { reason: None, detail: None, together: false }
+            }
             _ => Action::Extend { visibility: SECOND },
         };
         let (odds, mut chosen) = (self.dice.between(1, 3), Vec::new());

@@ -145,7 +145,8 @@ impl World {
             }
             return;
         }
-        let nack = Action::Nack { delay: settings.backoff, reason: None, together: false };
+        let nack =
+            Action::Nack { delay: settings.backoff, reason: None, detail: None, together: false };
         let action = if self.misbehaves(trouble) { nack } else { Action::Ack };
         match is_manual {
             true => self.errands.push((later, Errand::Begin(delivery, action))),
