@@ -18,7 +18,7 @@ RETURNS = {
     **dict.fromkeys(["pipeline", "map", "flat_map", "filter", "batch"], "Pipeline"),
     **dict.fromkeys(["Ack", "Ack.of", "Ack.join", "fanout"], "Ack"),
 }
-READS_LIKE = {"DeadLetter": "Message"}
+READS_LIKE = dict.fromkeys(["DeadLetter", "FoundMessage", "PendingMessage"], "Message")
 
 
 def public_calls():

@@ -17,6 +17,8 @@ CLASSES = {
     "client": "Client",
     "message": "Message",
     "letter": "DeadLetter",
+    "found": "FoundMessage",
+    "peeked": "PendingMessage",
     "consumer": "Consumer",
     "iterator": "MessageIterator",
     "pipeline": "Pipeline",
@@ -24,6 +26,7 @@ CLASSES = {
     "Ack": "Ack",
     "tracker": "OffsetTracker",
 }
+LIKE_MESSAGES = ("DeadLetter", "FoundMessage", "PendingMessage")
 
 
 def listed(column):
@@ -41,7 +44,7 @@ def test_python_has_exactly_the_listed_members():
         for name in CLASSES.values()
         for member in dir(getattr(ackline, name))
         if not member.startswith("_")
-        and not (name == "DeadLetter" and member in dir(ackline.Message))
+        and not (name in LIKE_MESSAGES and member in dir(ackline.Message))
     }
     assert {(name, member) for name, member, _ in listed(0)} == public
 

@@ -24,6 +24,7 @@ import ackline
         "{client.delete_topic: [t], gives: 1}",
         "{client.delete_topic: [t], gives: !not [true]}",
         "{runner.look: [[a, a, b]], gives: !unordered [a, b, b]}",
+        "{runner.look: [[a, b]], gives: !includes [a, c]}",
         "{client.list_topics: [], raises: not_found}",
         "{client.list_topics: [], not_before: [$began, 3600s]}",
         "{client.stats: [t, s]}",

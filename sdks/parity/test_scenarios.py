@@ -7,7 +7,7 @@ import socket
 import pytest
 from runner.gates import needs
 from runner.language import load_scenarios, with_released
-from runner.matrix import casts
+from runner.matrix import casts, language
 from runner.project import BROKERS, fresh_url, server_urls, store_of, with_login
 from runner.run import Run
 from runner.stage import BrokerStage, Stage
@@ -58,6 +58,7 @@ def test_scenario(scenario, flavours, server, request, tmp_path, closed_port):
     variables = {
         "url": url,
         "url_with_wrong_login": with_login(url, "stranger:hunter2"),
+        "language": language(flavours[0]),
         "folder": str(tmp_path),
         "closed_port": closed_port,
     }

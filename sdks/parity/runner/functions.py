@@ -23,6 +23,9 @@ class Function:
     value: Any = None
     fails_on: list[str] | str = field(default_factory=list)
     rejects_on: list[str] = field(default_factory=list)
+    puts_off: list[str] = field(default_factory=list)
+    delay: float = 0
+    scope: str | None = None
     failures: float = float("inf")
     block: float | None = None
     gated: bool = False
@@ -56,6 +59,10 @@ class Function:
             for text in texts:
                 if text in self.rejects_on:
                     return {"reject": f"{text} is rejected"}
+                if self.failures and text in self.puts_off:
+                    self.failures -= 1
+                    scope = {"scope": self.scope} if self.scope else {}
+                    return {"retry_later": self.delay, **scope}
                 if self.failures and (self.fails_on == "all" or text in self.fails_on):
                     self.failures -= 1
                     return {"fail": f"{text} failed"}

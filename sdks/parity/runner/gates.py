@@ -6,24 +6,37 @@ from .language import Scenario, Step, Tagged
 CALLS = {
     "ack_and_publish": "ack_and_publish",
     "ack_topic": "cursor",
+    "browse": "browse",
     "clean_up": "retention",
     "discard_dead_letters": "redrive",
     "pause": "pause",
+    "peek": "pending",
     "pending": "pending",
     "read_topic": "cursor",
     "redrive": "redrive",
     "resume": "pause",
     "seek": "seek",
     "unsubscribe": "unsubscribe",
+    "workers": "workers",
+    **dict.fromkeys(["set_tenant", "tenants"], "flow_control"),
+    **dict.fromkeys(["schedule", "unschedule", "list_schedules"], "schedule"),
+    **dict.fromkeys(["get_message", "cancel", "retry_now", "skip"], "single_messages"),
 }
+FLOW_OPTIONS = ("fair", "max_leased", "rate", "tenant_max_leased", "tenant_rate")
 OPTIONS = {
     ("create_topic", "dedup_window"): "retention",
     ("create_topic", "max_age"): "retention",
     ("create_topic", "retention"): "retention",
+    ("publish", "at"): "delay",
     ("publish", "dedup_id"): "dedup",
     ("publish", "delay"): "delay",
+    ("publish", "priority"): "priority",
+    ("release_message", "scope"): "flow_control",
     ("subscribe", "ordered"): "ordered",
     ("subscribe", "start"): "offsets",
+    ("subscribe", "where"): "filter",
+    **{("subscribe", option): "flow_control" for option in FLOW_OPTIONS},
+    **{("dead_letters", option): "letter_search" for option in ("key", "tenant", "contains")},
 }
 FIELDS = {"offset": "offsets", "committed_offset": "offsets", "oldest_age": "offsets"}
 
@@ -33,7 +46,8 @@ def needs(scenario: Scenario) -> set[str]:
     found: set[str | None] = set(scenario.needs)
     for step in scenario.steps:
         if not step.modifiers.keys() & {"needs", "lacks", "raises"}:
-            found.add(CALLS.get(step.call))
+            # An `Ack` has a `skip` too, which takes no arguments.
+            found.add(CALLS.get(step.call) if step.args else None)
             found.update(OPTIONS.get((step.call, option)) for option in step.options)
     return {capability for capability in found if capability}
 

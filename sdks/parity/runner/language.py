@@ -95,9 +95,18 @@ def load_scenarios() -> list[Scenario]:
     return [scenario for file in files for scenario in parse(file.stem, file.read_text("utf-8"))]
 
 
+def open_to_additions(step: Step) -> Step:
+    """A later release may have more capabilities, and must have all that a released one listed."""
+    match step.call, step.modifiers.get("gives"):
+        case "capabilities", Tagged("unordered", names):
+            return replace(step, modifiers={**step.modifiers, "gives": Tagged("includes", names)})
+    return step
+
+
 def with_released(scenarios: list[Scenario]) -> list[Scenario]:
     """Adds each scenario of the release that has been changed or removed since, as it was."""
     released = release.files("sdks/parity/scenarios/*.yaml")
     old = [each for name, text in released.items() for each in parse(Path(name).stem, text)]
+    old = [replace(each, steps=list(map(open_to_additions, each.steps))) for each in old]
     changed = [each for each in old if each not in scenarios]
     return [*scenarios, *(replace(each, area=f"released-{each.area}") for each in changed)]

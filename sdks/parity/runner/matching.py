@@ -31,6 +31,8 @@ def satisfies(actual: Any, tag: str, value: Any) -> bool:
         case "unordered":
             flat = [item for part in value for item in (part if type(part) is list else [part])]
             return isinstance(actual, list) and matches(sorted(actual), sorted(flat))
+        case "includes":
+            return isinstance(actual, list) and all(item in actual for item in value)
         case "contains":
             texts = [str(item) for item in actual] if isinstance(actual, list) else actual
             return isinstance(texts, str | list) and value in texts

@@ -177,6 +177,8 @@ class Run:
             case Tagged("outgoing", fields):
                 options = {name: self.encode(item) for name, item in fields.items()}
                 return {"outgoing": options.pop("payload"), "options": options}
+            case Tagged("rate", fields):
+                return {"rate": {name: self.encode(item) for name, item in fields.items()}}
             case Tagged("stages", stages):
                 return {"stages": [self.encode_stage(Step.parse(stage)) for stage in stages]}
             case Tagged("function", fields):

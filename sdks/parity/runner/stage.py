@@ -9,10 +9,12 @@ from .gates import expectable, in_any_order
 
 TOPIC_CALLS = (
     "create_topic delete_topic list_subscriptions clean_up publish publish_batch publish_to"
+    " schedule unschedule list_schedules browse get_message cancel"
 )
 SUBSCRIPTION_CALLS = (
     "subscribe unsubscribe pause resume stats pending lease_topic dead_letters redrive"
     " discard_dead_letters read_topic ack_topic seek consume messages pipeline"
+    " set_tenant tenants peek retry_now skip workers"
 )
 # Which of a call's arguments name a topic, and then a subscription.
 NAMES = {

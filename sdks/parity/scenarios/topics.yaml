@@ -144,7 +144,8 @@
       gives: !unordered [ack_and_publish, atomic_batch, attempt_alone, auto_create, cursor, dedup,
                          delay, exact_leases, fan_out, free_release, offsets, ordered, pause,
                          pending, redrive, retention, seek, shared_state, unsubscribe,
-                         work_sharing]
+                         work_sharing, filter, flow_control, priority, browse, letter_search,
+                         schedule, single_messages, workers]
 
 - name: memory is private to its client
   stores: [sqlite]
