@@ -96,8 +96,13 @@ impl Consumer {
     }
 
     #[napi(catch_unwind)]
-    pub fn stage_failure(&self, worker: u32, reason: String, reject: bool) {
-        self.exchange.stage(worker, Outcome::Failed { reason, detail: String::new(), reject });
+    pub fn stage_failure(&self, worker: u32, reason: String, detail: String, reject: bool) {
+        self.exchange.stage(worker, Outcome::Failed { reason, detail, reject });
+    }
+
+    #[napi(catch_unwind)]
+    pub fn stage_later(&self, worker: u32, delay: f64, scope: String) {
+        self.exchange.stage(worker, Outcome::Later { delay, scope: Some(scope) });
     }
 
     #[napi]

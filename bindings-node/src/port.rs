@@ -118,8 +118,9 @@ impl Port {
         self.submit(ticket, client, || Ok(call))
     }
 
-    /// `seconds` is a nack's delay or an extend's visibility.
+    /// `seconds` is a delay or an extend's visibility. `text` is a reason or a release's scope.
     #[napi]
+    #[allow(clippy::too_many_arguments, reason = "an object would cost a look-up for each field")]
     pub fn settle(
         &self,
         ticket: f64,
@@ -127,14 +128,15 @@ impl Port {
         verb: Verb,
         receipts: &[u8],
         seconds: Option<f64>,
-        reason: Option<String>,
+        text: Option<String>,
+        detail: Option<String>,
     ) -> Result<(), &'static str> {
         let how = match verb {
             Verb::Ack => Settle::Ack,
-            Verb::Nack => Settle::Nack { delay: seconds, reason, detail: None },
-            Verb::Reject => Settle::Reject { reason, detail: None },
+            Verb::Nack => Settle::Nack { delay: seconds, reason: text, detail },
+            Verb::Reject => Settle::Reject { reason: text, detail },
             Verb::Extend => Settle::Extend { visibility: seconds.unwrap_or(f64::NAN) },
-            Verb::Release => Settle::Release { delay: None, scope: None },
+            Verb::Release => Settle::Release { delay: seconds, scope: text },
         };
         self.submit(ticket, client, || {
             Ok(Call::Settle { how, receipts: wire::receipts(&mut &*receipts)? })

@@ -28,6 +28,14 @@ export enum Field {
   Headers,
   Reason,
   Native,
+  Extras,
+}
+
+/** Where the fields are within the extras. The detail follows the tenant. */
+enum Extra {
+  Priority = 0,
+  ScheduledAt = 4,
+  Tenant = 12,
 }
 
 /** What the messages of one subscription share. */
@@ -124,6 +132,33 @@ export class Batch {
   isTombstone(start: number): boolean {
     const native = this.#find(start, Field.Native);
     return this.word(native) !== NONE && this.#bytes[native + 4] === 1;
+  }
+
+  priority(start: number): number {
+    const at = this.#extra(start, Extra.Priority);
+    return at === null ? 0 : this.#view.getInt32(at, true);
+  }
+
+  /** In microseconds, and 0 for none. */
+  scheduledAt(start: number): number {
+    const at = this.#extra(start, Extra.ScheduledAt);
+    return at === null ? 0 : this.#view.getFloat64(at, true);
+  }
+
+  tenant(start: number): string | null {
+    const at = this.#extra(start, Extra.Tenant);
+    return at === null ? null : this.#text(at);
+  }
+
+  detail(start: number): string | null {
+    const at = this.#extra(start, Extra.Tenant);
+    return at === null ? null : this.#text(this.#skip(at));
+  }
+
+  /** Most messages have no extras. */
+  #extra(start: number, field: Extra): number | null {
+    const extras = this.#find(start, Field.Extras);
+    return this.word(extras) === NONE ? null : extras + 4 + field;
   }
 
   #isLeased(start: number): boolean {

@@ -1,5 +1,6 @@
 // Checks what JavaScript would otherwise coerce or ignore. The core judges the values.
 
+import { types } from "node:util";
 import { InvalidArgumentError } from "./errors.js";
 
 export function wrongType(name: string, expected: string, value: unknown): TypeError {
@@ -37,6 +38,13 @@ export function seconds(name: string, value: unknown): number {
   return number(name, value) / 1000;
 }
 
+/** Takes a `Date`. */
+export function micros(name: string, value: unknown): number {
+  if (!types.isDate(value)) throw wrongType(name, "a Date", value);
+  if (Number.isNaN(value.getTime())) throw new InvalidArgumentError(`${name} is not a valid date`);
+  return value.getTime() * 1000;
+}
+
 /** Strings and bytes can be iterated too, but each is one value. */
 export function isCollection(value: unknown): value is Iterable<unknown> {
   return (
@@ -49,6 +57,19 @@ export function isCollection(value: unknown): value is Iterable<unknown> {
 
 export function collection<T>(name: string, value: Iterable<T>): Iterable<T> {
   if (!isCollection(value)) throw wrongType(name, "an array or another iterable", value);
+  return value;
+}
+
+/** The names and values of an object, or of a Map or another iterable of pairs. */
+export function entries(name: string, value: unknown): Iterable<unknown> {
+  if (typeof value !== "object" || value === null) {
+    throw wrongType(name, "an object or a Map", value);
+  }
+  return Symbol.iterator in value ? (value as Iterable<unknown>) : Object.entries(value);
+}
+
+export function pair(name: string, value: unknown): unknown[] {
+  if (!Array.isArray(value)) throw wrongType(name, "a name and a value", value);
   return value;
 }
 

@@ -1,22 +1,38 @@
-import { fileURLToPath } from "node:url";
 import * as check from "./check.js";
-import { Connection } from "./connection.js";
+import type { Connection } from "./connection.js";
 import { Consumer } from "./consumer.js";
 import { port } from "./dispatch.js";
+import {
+  address,
+  browsing,
+  identified,
+  letterListing,
+  letterSelection,
+  listing,
+  named,
+  topicSettings,
+} from "./fields.js";
+import {
+  type FoundMessage,
+  type Page,
+  type PendingMessage,
+  unpackFound,
+  unpackPage,
+  unpackPending,
+} from "./found.js";
 import { MessageIterator } from "./iterator.js";
 import { position, reply } from "./json.js";
-import type { Logger } from "./logging.js";
 import {
   type DeadLetter,
-  Message,
+  type Message,
   type PackedLetter,
   unpackDeadLetters,
   unpackMessages,
 } from "./message.js";
 import type {
   BatchConsumeOptions,
+  BrowseOptions,
   CallOptions,
-  ConnectOptions,
   ConsumeOptions,
   DeadLetterListOptions,
   DeadLetterSelection,
@@ -24,45 +40,29 @@ import type {
   ListOptions,
   MessagesOptions,
   NackOptions,
+  PeekOptions,
   PipelineOptions,
   Position,
   PublishOptions,
   RejectOptions,
+  ReleaseOptions,
   TopicOptions,
 } from "./options.js";
-import type { Outgoing, Payload } from "./outgoing.js";
+import { OUTGOING_OPTIONS, type Outgoing, type Payload } from "./outgoing.js";
 import { packItems, packOne } from "./pack.js";
 import { Pipeline } from "./pipeline.js";
 import { consumePlan, messagesPlan, type Plan, pipelinePlan, withStages } from "./plan.js";
-import type { Capability, Pending, Stats, TopicInfo } from "./reports.js";
-import { packReceipts } from "./settler.js";
+import type { Capability, Pending, Stats, TopicInfo, WorkerInfo } from "./reports.js";
+import { type ScheduleInfo, type ScheduleOptions, scheduleFields } from "./schedules.js";
+import { packReceipts, type Settler } from "./settler.js";
 import {
   SUBSCRIBE_OPTIONS,
   type SubscribeOptions,
   type SubscriptionInfo,
 } from "./subscriptions.js";
+import { TENANT_OPTIONS, type TenantInfo, type TenantOptions } from "./tenants.js";
 
 const ID_DIGITS = 32;
-
-/**
- * Opens a back end, and sets it up on first use.
- *
- * @param url A file's path or a URL. By default `ACKLINE_URL`, else the file `ackline.db`.
- */
-export async function connect(
-  url?: string | URL | null,
-  options?: ConnectOptions,
-): Promise<Client> {
-  const given = check.options(options, "durability", "timeoutMs", "poolSize", "logger");
-  const request = {
-    url: check.optional(check.text, "url", url instanceof URL ? urlText(url) : url),
-    durability: check.optional(check.text, "durability", given.durability),
-    timeout: check.optional(check.seconds, "timeoutMs", given.timeoutMs),
-    pool_size: check.optional(check.number, "poolSize", given.poolSize),
-  };
-  const logger = check.optional(checkLogger, "logger", given.logger);
-  return new Client(await Connection.open(request, logger, given.signal));
-}
 
 /**
  * A connection to one back end. Calls may overlap, and an idle client keeps no process alive.
@@ -83,15 +83,8 @@ export class Client implements AsyncDisposable {
 
   /** Creates a topic or updates its settings. `publish` and `subscribe` create one too. */
   async createTopic(topic: string, options?: TopicOptions): Promise<void> {
-    const given = check.options(options, "retentionMs", "maxAgeMs", "dedupWindowMs");
-    const { maxAgeMs } = given;
-    const fields = {
-      ...named(topic),
-      retention: check.optional(check.seconds, "retentionMs", given.retentionMs),
-      max_age: maxAgeMs === null ? null : check.optional(check.seconds, "maxAgeMs", maxAgeMs),
-      dedup_window: check.optional(check.seconds, "dedupWindowMs", given.dedupWindowMs),
-    };
-    await this.#connection.ask("create_topic", fields, given.signal);
+    const fields = { ...named(topic), ...topicSettings(options) };
+    await this.#connection.ask("create_topic", fields, options?.signal);
   }
 
   /** Deletes a topic with its messages and subscriptions. False if there was none. */
@@ -121,6 +114,27 @@ export class Client implements AsyncDisposable {
     await this.#ask("resume", address(topic, subscription), options);
   }
 
+  /** Changes one tenant's share, limits or pause, on running workers too. */
+  async setTenant(
+    topic: string,
+    subscription: string,
+    tenant: string,
+    options?: TenantOptions,
+  ): Promise<void> {
+    const fields = {
+      ...address(topic, subscription),
+      tenant: check.text("tenant", tenant),
+      ...TENANT_OPTIONS.encode(options),
+    };
+    await this.#connection.ask("set_tenant", fields, options?.signal);
+  }
+
+  /** The subscription's tenants, largest backlog first. */
+  async tenants(topic: string, subscription: string, options?: ListOptions): Promise<TenantInfo[]> {
+    const given = check.options(options, "limit");
+    return this.#connection.ask("tenants", listing(topic, subscription, given), given.signal);
+  }
+
   /** Every topic, with its settings. */
   async listTopics(options?: CallOptions): Promise<TopicInfo[]> {
     return this.#ask("list_topics", {}, options);
@@ -145,7 +159,7 @@ export class Client implements AsyncDisposable {
 
   /** Stores a message and gives its id. Publishes to one topic keep the order of the calls. */
   async publish(topic: string, payload: Payload, options?: PublishOptions): Promise<string> {
-    const given = check.options(options, "key", "headers", "delayMs", "dedupId");
+    const given = check.options(options, ...OUTGOING_OPTIONS);
     return await this.#publish(topic, packOne(payload, given), given);
   }
 
@@ -157,6 +171,33 @@ export class Client implements AsyncDisposable {
   ): Promise<string[]> {
     const given = check.options(options);
     return splitIds(await this.#publish(topic, packItems(items), given));
+  }
+
+  /** Publishes on a cron line or at an interval, while anyone leases. The same name updates. */
+  async schedule(
+    topic: string,
+    name: string,
+    payload: Payload,
+    options: ScheduleOptions,
+  ): Promise<void> {
+    const settings = scheduleFields(payload, options);
+    const fields = { ...named(topic), name: check.text("name", name), ...settings };
+    await this.#connection.ask("schedule", fields, options?.signal);
+  }
+
+  /** Ends a schedule. What it has published stays. False if there was none. */
+  async unschedule(topic: string, name: string, options?: CallOptions): Promise<boolean> {
+    return this.#ask("unschedule", { ...named(topic), name: check.text("name", name) }, options);
+  }
+
+  /** A topic's schedules, by name. */
+  async listSchedules(topic: string, options?: CallOptions): Promise<ScheduleInfo[]> {
+    return this.#ask("list_schedules", named(topic), options);
+  }
+
+  /** Withdraws a message from every subscription. False if it was settled everywhere. */
+  async cancel(topic: string, id: Message | string, options?: CallOptions): Promise<boolean> {
+    return this.#ask("cancel", identified(named(topic), id), options);
   }
 
   /** Takes messages that nobody else on the subscription gets until their deadline. */
@@ -203,8 +244,8 @@ export class Client implements AsyncDisposable {
     return this.#connection.settler.extend(message, visibilityMs, options);
   }
 
-  /** Makes the message available at once, and gives the attempt back. */
-  releaseMessage(message: Message | string, options?: CallOptions): Promise<boolean> {
+  /** Makes the message available again, and gives the attempt back. */
+  releaseMessage(message: Message | string, options?: ReleaseOptions): Promise<boolean> {
     return this.#connection.settler.release(message, options);
   }
 
@@ -282,13 +323,11 @@ export class Client implements AsyncDisposable {
     subscription: string,
     options?: DeadLetterListOptions,
   ): Promise<DeadLetter[]> {
-    const given = check.options(options, "limit", "after");
-    const after = check.optional(messageId, "after", given.after);
-    const fields = { ...listing(topic, subscription, given), after };
+    const fields = letterListing(topic, subscription, options);
     const packed = await this.#connection.request<PackedLetter[]>(
       "dead_letters",
       fields,
-      given.signal,
+      options?.signal,
     );
     return unpackDeadLetters(this.#connection.settler, packed);
   }
@@ -299,7 +338,11 @@ export class Client implements AsyncDisposable {
     subscription: string,
     options?: DeadLetterSelection,
   ): Promise<number> {
-    return this.#askAboutDead("redrive", address(topic, subscription), options);
+    return this.#connection.ask(
+      "redrive",
+      letterSelection(topic, subscription, options),
+      options?.signal,
+    );
   }
 
   /** Deletes dead letters, and counts them. */
@@ -308,15 +351,14 @@ export class Client implements AsyncDisposable {
     subscription: string,
     options?: DeadLetterSelection,
   ): Promise<number> {
-    return this.#askAboutDead("discard_dead_letters", address(topic, subscription), options);
+    const fields = letterSelection(topic, subscription, options);
+    return this.#connection.ask("discard_dead_letters", fields, options?.signal);
   }
 
   /** The oldest unsettled messages, without leasing them. Settle them with `ackTopic`. */
   async readTopic(topic: string, subscription: string, options?: ListOptions): Promise<Message[]> {
     const given = check.options(options, "limit");
-    const fields = listing(topic, subscription, given);
-    const packed = await this.#connection.request<Buffer>("read_topic", fields, given.signal);
-    return unpackMessages(this.#connection.settler, packed);
+    return this.#read("read_topic", listing(topic, subscription, given), given, unpackMessages);
   }
 
   /** Settles everything up to and including `offset`. It never moves back. */
@@ -351,6 +393,58 @@ export class Client implements AsyncDisposable {
     return this.#connection.ask("pending", listing(topic, subscription, given), given.signal);
   }
 
+  /** Like `pending`, with the messages themselves. It leases nothing. */
+  async peek(
+    topic: string,
+    subscription: string,
+    options?: PeekOptions,
+  ): Promise<PendingMessage[]> {
+    const given = check.options(options, "limit", "after");
+    const after = check.optional(check.number, "after", given.after);
+    const fields = { ...listing(topic, subscription, given), after };
+    return this.#read("peek", fields, given, unpackPending);
+  }
+
+  /** Reads or searches one page of the log, without a subscription or a lease. */
+  async browse(topic: string, options?: BrowseOptions): Promise<Page> {
+    return this.#read("browse", browsing(topic, options), options, unpackPage);
+  }
+
+  /** The message with its state on each subscription, or `null` if the topic does not hold it. */
+  async getMessage(
+    topic: string,
+    id: Message | string,
+    options?: CallOptions,
+  ): Promise<FoundMessage | null> {
+    const fields = identified(named(topic), id);
+    return this.#read("get_message", fields, check.options(options), unpackFound);
+  }
+
+  /** Ends one message's delay or back-off. False if it was not waiting for one. */
+  async retryNow(
+    topic: string,
+    subscription: string,
+    id: Message | string,
+    options?: CallOptions,
+  ): Promise<boolean> {
+    return this.#ask("retry_now", identified(address(topic, subscription), id), options);
+  }
+
+  /** Settles one message unhandled, for this subscription. False if it was not unsettled. */
+  async skip(
+    topic: string,
+    subscription: string,
+    id: Message | string,
+    options?: CallOptions,
+  ): Promise<boolean> {
+    return this.#ask("skip", identified(address(topic, subscription), id), options);
+  }
+
+  /** The subscription's live consumers in every process, idle ones too. */
+  async workers(topic: string, subscription: string, options?: CallOptions): Promise<WorkerInfo[]> {
+    return this.#ask("workers", address(topic, subscription), options);
+  }
+
   /**
    * Lets the calls already made finish, drains consumers, ends waiting leases and frees the
    * connection. Later calls fail as `closed`. Open leases last until their deadlines.
@@ -379,10 +473,14 @@ export class Client implements AsyncDisposable {
     return this.#connection.ask(call, fields, check.options(options).signal);
   }
 
-  #askAboutDead(call: string, fields: object, options?: DeadLetterSelection): Promise<number> {
-    const given = check.options(options, "ids");
-    const ids = check.optional(messageIds, "ids", given.ids);
-    return this.#connection.ask(call, { ...fields, ids }, given.signal);
+  async #read<T>(
+    call: string,
+    fields: object,
+    given: CallOptions | undefined,
+    unpack: (settler: Settler, packed: Buffer) => T,
+  ): Promise<T> {
+    const packed = await this.#connection.request<Buffer>(call, fields, given?.signal);
+    return unpack(this.#connection.settler, packed);
   }
 
   #publish(topic: string, items: Buffer, { signal }: CallOptions): Promise<string> {
@@ -396,37 +494,4 @@ function splitIds(digits: string): string[] {
   const ids: string[] = [];
   for (let at = 0; at < digits.length; at += ID_DIGITS) ids.push(digits.slice(at, at + ID_DIGITS));
   return ids;
-}
-
-function urlText(url: URL): string {
-  return url.protocol === "file:" ? fileURLToPath(url) : url.href;
-}
-
-function checkLogger(name: string, logger: Logger): Logger {
-  if (typeof logger.warn === "function" && typeof logger.error === "function") return logger;
-  throw check.wrongType(name, "an object with warn and error methods", logger);
-}
-
-function named(topic: string): object {
-  return { topic: check.text("topic", topic) };
-}
-
-function address(topic: string, subscription: string): object {
-  return { ...named(topic), subscription: check.text("subscription", subscription) };
-}
-
-function listing(topic: string, subscription: string, { limit }: ListOptions): object {
-  return { ...address(topic, subscription), limit: check.optional(check.number, "limit", limit) };
-}
-
-function messageId(name: string, letter: DeadLetter | string): string {
-  if (letter instanceof Message) return letter.id;
-  if (typeof letter === "string") return letter;
-  throw check.wrongType(name, "a dead letter or its id", letter);
-}
-
-function messageIds(name: string, letters: Iterable<DeadLetter | string>): string[] {
-  return Array.from(check.collection(name, letters), (letter) =>
-    messageId(`each of ${name}`, letter),
-  );
 }

@@ -4,9 +4,9 @@ import * as check from "./check.js";
 import type { Connection } from "./connection.js";
 import { abortable } from "./dispatch.js";
 import { describe, natively, Reject } from "./errors.js";
+import { nameOf } from "./failures.js";
 import * as json from "./json.js";
 import { logTo, notify, show } from "./logging.js";
-import { Message } from "./message.js";
 import { native } from "./native.js";
 import type { JoinOptions, StopOptions } from "./options.js";
 import type { Plan, Task } from "./plan.js";
@@ -132,11 +132,4 @@ export class Consumer implements AsyncDisposable {
       this.#joiners.delete(wake);
     }
   }
-}
-
-function nameOf(input: unknown): string {
-  if (!(input instanceof Message))
-    return Array.isArray(input) ? `a batch of ${input.length}` : "a record";
-  const { offset, topic, subscription, attempt } = input;
-  return `offset ${offset} of ${topic} for ${subscription} (attempt ${attempt})`;
 }

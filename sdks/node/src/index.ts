@@ -2,7 +2,8 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export { Ack } from "./ack.js";
-export { Client, connect } from "./client.js";
+export { Client } from "./client.js";
+export { connect } from "./connect.js";
 export { Consumer } from "./consumer.js";
 export {
   AcklineError,
@@ -19,6 +20,7 @@ export {
   UnavailableError,
   UnsupportedError,
 } from "./errors.js";
+export { FoundMessage, type Page, PendingMessage } from "./found.js";
 export { MessageIterator } from "./iterator.js";
 export type { Logger } from "./logging.js";
 export { DeadLetter, Message } from "./message.js";
@@ -26,5 +28,9 @@ export { OffsetTracker } from "./offsets.js";
 export type * from "./options.js";
 export { Outgoing, type Payload } from "./outgoing.js";
 export { type Branch, Pipeline } from "./pipeline.js";
+export type { Rate, RateInfo } from "./rate.js";
 export type * from "./reports.js";
+export { RetryLater } from "./retry-later.js";
+export type { Missed, ScheduleInfo, ScheduleOptions } from "./schedules.js";
 export type { SubscribeOptions, SubscriptionInfo } from "./subscriptions.js";
+export type { TenantInfo, TenantOptions } from "./tenants.js";

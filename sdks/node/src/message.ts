@@ -3,7 +3,7 @@ import { type InspectOptions, inspect } from "node:util";
 import { Batch, Field, Fixed } from "./batch.js";
 import { InvalidArgumentError } from "./errors.js";
 import { date } from "./json.js";
-import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+import type { CallOptions, NackOptions, RejectOptions, ReleaseOptions } from "./options.js";
 import type { Packer } from "./packer.js";
 import type { RawHeader } from "./reports.js";
 import type { Settler } from "./settler.js";
@@ -62,6 +62,16 @@ export class Message {
     return this.#batch.text(this.#start, Field.Key);
   }
 
+  /** The tenant it was published with, and `""` for none. */
+  get tenant(): string {
+    return this.#batch.tenant(this.#start) ?? "";
+  }
+
+  /** From -4 to 4. */
+  get priority(): number {
+    return this.#batch.priority(this.#start);
+  }
+
   /** The headers that are text. Of a repeated one, the last. */
   get headers(): Readonly<Record<string, string>> {
     this.#headers ??= this.#batch.headers(this.#start);
@@ -93,6 +103,12 @@ export class Message {
   /** When it was published, by the store's clock. */
   get publishedAt(): Date {
     return date(this.#batch.float(this.#start, Fixed.PublishedAt));
+  }
+
+  /** The due time for which a schedule published it. `null` for any other message. */
+  get scheduledAt(): Date | null {
+    const scheduledAt = this.#batch.scheduledAt(this.#start);
+    return scheduledAt === 0 ? null : date(scheduledAt);
   }
 
   /** Which attempt this is, from 1. */
@@ -160,8 +176,8 @@ export class Message {
     return this.#settler.extend(this, visibilityMs, options);
   }
 
-  /** Makes it available at once, and gives the attempt back. */
-  release(options?: CallOptions): Promise<boolean> {
+  /** Makes it available again, and gives the attempt back. */
+  release(options?: ReleaseOptions): Promise<boolean> {
     return this.#settler.release(this, options);
   }
 
@@ -184,8 +200,11 @@ export class Message {
   [inspect.custom](_depth: number, options: InspectOptions): string {
     const { id, topic, subscription, offset, key, headers, attempt, payload } = this;
     const fields = { id, topic, subscription, offset, key, headers, attempt, payload };
-    const death = this instanceof DeadLetter && { reason: this.reason, deadAt: this.deadAt };
-    return `${this.constructor.name} ${inspect({ ...fields, ...death }, options)}`;
+    const { tenant, priority, scheduledAt } = this;
+    const extras = Object.entries({ tenant, priority, scheduledAt }).filter(([, value]) => value);
+    // Only a subclass has fields of its own.
+    const all = { ...fields, ...Object.fromEntries(extras), ...this };
+    return `${this.constructor.name} ${inspect(all, options)}`;
   }
 }
 
@@ -195,6 +214,8 @@ export class DeadLetter extends Message {
   readonly reason: string | null;
   /** When it became a dead letter. */
   readonly deadAt: Date;
+  /** More about that failure: its stack trace with its causes, and the worker. */
+  readonly detail: string | null;
 
   /** Only Ackline makes these. */
   constructor(...internal: never);
@@ -204,6 +225,7 @@ export class DeadLetter extends Message {
     super(settler, batch, start, payload);
     this.reason = batch.text(start, Field.Reason);
     this.deadAt = date(batch.float(start, Fixed.DeadAt));
+    this.detail = batch.detail(start);
   }
 }
 

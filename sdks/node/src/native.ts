@@ -46,7 +46,8 @@ export interface Port {
     verb: Verb,
     receipts: Buffer,
     seconds?: number,
-    reason?: string,
+    reasonOrScope?: string,
+    detail?: string,
   ): void;
   ackAndPublish(
     ticket: number,
@@ -66,7 +67,8 @@ export interface NativeConsumer {
   header(): Buffer;
   taker(worker: number): TakeTurn;
   copyTurn(slab: ArrayBuffer): void;
-  stageFailure(worker: number, reason: string, reject: boolean): void;
+  stageFailure(worker: number, reason: string, detail: string, reject: boolean): void;
+  stageLater(worker: number, delay: number, scope: string): void;
   stagePublish(worker: number, items: Buffer): void;
   stop(timeout?: number): void;
   /** Ends it because a worker's loop has died. Its end is then an `internal` error. */

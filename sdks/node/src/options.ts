@@ -7,6 +7,17 @@ export type Durability = "strict" | "standard" | "relaxed";
 /** A place in a topic: either end, an offset or a publish time. */
 export type Position = "earliest" | "latest" | number | Date;
 
+/**
+ * A header's name to a pattern, or to several. `*` matches any text and `\` escapes.
+ * Every name must match one of its patterns.
+ */
+export type HeaderPatterns =
+  | Readonly<Record<string, string | readonly string[]>>
+  | ReadonlyMap<string, string | readonly string[]>;
+
+/** Who waits: one message, or on every worker its whole tenant or subscription. */
+export type RetryScope = "message" | "tenant" | "subscription";
+
 export interface CallOptions {
   /**
    * Rejects the call with the signal's reason. A lease gives back whatever it had claimed.
@@ -44,6 +55,12 @@ export interface OutgoingOptions {
   delayMs?: number | undefined;
   /** Repeating this id within the topic's window stores nothing, and gives the first message's id. */
   dedupId?: string | null | undefined;
+  /** Whose message it is, for a subscription's fairness and limits. */
+  tenant?: string | null | undefined;
+  /** From -4 to 4, and 0 by default. A message goes before any of lower priority. */
+  priority?: number | undefined;
+  /** When it can be leased, instead of `delayMs`. A past time means now. */
+  at?: Date | null | undefined;
 }
 
 export interface PublishOptions extends OutgoingOptions, CallOptions {}
@@ -63,6 +80,8 @@ export interface LeaseOptions extends ListOptions {
 export interface RejectOptions extends CallOptions {
   /** Why it failed, as `pending` and its dead letter will show. */
   reason?: string | undefined;
+  /** More about the failure, such as a stack trace. */
+  detail?: string | undefined;
 }
 
 export interface NackOptions extends RejectOptions {
@@ -70,13 +89,44 @@ export interface NackOptions extends RejectOptions {
   delayMs?: number | undefined;
 }
 
-export interface DeadLetterListOptions extends ListOptions {
+export interface RetryLaterOptions {
+  /** `"message"` by default. */
+  scope?: RetryScope | undefined;
+}
+
+export interface ReleaseOptions extends RetryLaterOptions, CallOptions {
+  /** How long until the message, or all of `scope`, can be leased again. At once by default. */
+  delayMs?: number | undefined;
+}
+
+/** A message must match all that is given. */
+export interface SearchOptions {
+  key?: string | undefined;
+  /** `""` finds the messages that have no tenant. */
+  tenant?: string | undefined;
+  /** Text to look for in the payload, and in a dead letter's reason. */
+  contains?: string | undefined;
+}
+
+export interface BrowseOptions extends ListOptions, SearchOptions {
+  /** A position, or the `next` of the page before. `"earliest"` by default. */
+  start?: Position | (string & {}) | undefined;
+  newestFirst?: boolean | undefined;
+  where?: HeaderPatterns | undefined;
+}
+
+export interface PeekOptions extends ListOptions {
+  /** The offset of the last message of the page before. */
+  after?: number | undefined;
+}
+
+export interface DeadLetterListOptions extends ListOptions, SearchOptions {
   /** The last dead letter of the page before, or its id. */
   after?: DeadLetter | string | undefined;
 }
 
-export interface DeadLetterSelection extends CallOptions {
-  /** These dead letters or ids. All of the subscription's by default. */
+export interface DeadLetterSelection extends CallOptions, SearchOptions {
+  /** These dead letters or ids, instead of a search. With neither, all of the subscription's. */
   ids?: Iterable<DeadLetter | string> | undefined;
 }
 
@@ -106,7 +156,7 @@ export interface MessagesOptions {
 }
 
 export interface PipelineOptions<Input = unknown> extends MessagesOptions {
-  /** Hears what a handler or stage threw, and what it had been given. */
+  /** Hears what a handler or stage threw, other than `RetryLater`, and what it had been given. */
   onError?: ((error: unknown, input: Input) => unknown) | undefined;
 }
 

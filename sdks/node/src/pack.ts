@@ -2,32 +2,90 @@
 
 import { types } from "node:util";
 import * as check from "./check.js";
+import { TooLargeError } from "./errors.js";
 import type { OutgoingOptions } from "./options.js";
 import { Outgoing } from "./outgoing.js";
-import { Packer } from "./packer.js";
+import { NONE, Packer } from "./packer.js";
 
 /** Well above what the core takes in one call. It ends a hopeless batch before memory runs out. */
 const LARGEST_CALL = 128 * 2 ** 20;
 const PLAIN = new Outgoing("");
+/** In the count, it says that every item ends with its priority, time and tenant. */
+const HAS_EXTRAS = 2 ** 31;
+const DELAY_SIZE = 8;
+const BLOBS_PER_ITEM = 4;
 
 /** The result is valid until the next list is packed. */
 export function packItems(items: Iterable<unknown>, limit = LARGEST_CALL): Buffer {
-  const packer = new Packer(limit);
+  let packer = new Packer(limit);
   let count = 0;
+  let withExtras = false;
   for (const item of check.collection("items", items)) {
-    if (item instanceof Outgoing) add(packer, item.payload, item);
-    else add(packer, item, PLAIN);
+    if (item instanceof Outgoing) {
+      if (!withExtras && hasExtras(item)) {
+        packer = repackWithExtras(packer.finish(count), limit);
+        withExtras = true;
+      }
+      add(packer, item.payload, item);
+      if (withExtras) addExtras(packer, item);
+    } else {
+      add(packer, item, PLAIN);
+      if (withExtras) addExtras(packer, PLAIN);
+    }
     count++;
   }
-  return packer.finish(count);
+  return packer.finish(withExtras ? count + HAS_EXTRAS : count);
 }
 
 /** Like {@link packItems}. An `Outgoing` supplies the options that are not given. */
 export function packOne(payload: unknown, options: OutgoingOptions): Buffer {
+  if (payload instanceof Outgoing) return packBare(payload.payload, { ...payload, ...options });
+  return packBare(payload, options);
+}
+
+/** A payload as a JSON request carries it. */
+export function payloadInHex(payload: unknown): string {
+  const encoded = encode(payload);
+  // The core knows the real limit. This one keeps the text within what V8 can hold.
+  if (Buffer.byteLength(encoded) > LARGEST_CALL) {
+    throw new TooLargeError(`the payload is over ${LARGEST_CALL / 2 ** 20} MiB`);
+  }
+  return Buffer.from(encoded).toString("hex");
+}
+
+function packBare(payload: unknown, options: OutgoingOptions): Buffer {
   const packer = new Packer(LARGEST_CALL);
-  if (payload instanceof Outgoing) add(packer, payload.payload, { ...payload, ...options });
-  else add(packer, payload, options);
-  return packer.finish(1);
+  add(packer, payload, options);
+  if (!hasExtras(options)) return packer.finish(1);
+  addExtras(packer, options);
+  return packer.finish(1 + HAS_EXTRAS);
+}
+
+function hasExtras({ tenant, priority, at }: OutgoingOptions): boolean {
+  return (tenant ?? "") !== "" || (priority ?? 0) !== 0 || (at ?? null) !== null;
+}
+
+function addExtras(packer: Packer, { tenant, priority, at }: OutgoingOptions): void {
+  packer.float(check.optional(check.number, "priority", priority) ?? 0);
+  packer.float(check.optional(check.micros, "at", at) ?? Number.NaN);
+  packer.text(check.optional(check.text, "tenant", tenant) || undefined);
+}
+
+/** Items may come from a generator, so those before the first with extras are read back. */
+function repackWithExtras(packed: Buffer, limit: number): Packer {
+  // A copy, because the new packer reuses that memory.
+  const plain = Buffer.from(packed);
+  const packer = new Packer(limit);
+  for (let start = 4, end = 4; start < plain.length; start = end) {
+    end += DELAY_SIZE;
+    for (let blob = 0; blob < BLOBS_PER_ITEM; blob++) {
+      const length = plain.readUInt32LE(end);
+      end += length === NONE ? 4 : 4 + length;
+    }
+    packer.append(plain.subarray(start, end));
+    addExtras(packer, PLAIN);
+  }
+  return packer;
 }
 
 function add(packer: Packer, payload: unknown, options: OutgoingOptions): void {
@@ -44,9 +102,8 @@ function add(packer: Packer, payload: unknown, options: OutgoingOptions): void {
 }
 
 function addHeaders(packer: Packer, headers: NonNullable<OutgoingOptions["headers"]>): void {
-  if (typeof headers !== "object") throw check.wrongType("headers", "an object or a Map", headers);
-  for (const pair of Symbol.iterator in headers ? headers : Object.entries(headers)) {
-    if (!Array.isArray(pair)) throw check.wrongType("a header", "a name and a value", pair);
+  for (const entry of check.entries("headers", headers)) {
+    const pair = check.pair("a header", entry);
     packer.text(check.text("a header's name", pair[0]));
     packer.text(check.text("a header's value", pair[1]));
   }

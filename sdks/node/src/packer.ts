@@ -50,6 +50,12 @@ export class Packer {
     if (length > 0) this.#buffer.set(value, at + 4);
   }
 
+  /** Adds bytes that are already packed. */
+  append(packed: Uint8Array): void {
+    const at = this.#take(packed.length);
+    this.#buffer.set(packed, at);
+  }
+
   /** A blob of whole words from `source`. A few go faster this way than as bytes. */
   words(source: DataView, start: number, size: number): void {
     this.word(size);

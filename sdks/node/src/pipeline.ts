@@ -74,7 +74,7 @@ export class Pipeline<T, End = Promise<Consumer>> {
 
   /**
    * Starts the pipeline, and publishes each record at least once. A record is a payload, an
-   * `Outgoing`, a `Message` (its payload, key and headers) or a batch of them.
+   * `Outgoing`, a `Message` (its payload, key, headers, tenant and priority) or a batch of them.
    */
   publishTo(topic: string, options?: StageOptions): End {
     const request = { kind: "publish", topic: check.text("topic", topic), ...concurrency(options) };

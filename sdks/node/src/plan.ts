@@ -64,6 +64,7 @@ export function withStages(plan: Plan, stages: readonly Stage[]): Plan {
 function plan(kind: string, address: object, given: AnyOptions): Plan {
   const request = {
     kind,
+    language: "node",
     ...address,
     ack_mode: check.optional(check.text, "ackMode", given.ackMode),
     concurrency: check.optional(check.number, "concurrency", given.concurrency),

@@ -16,7 +16,24 @@ export interface Stats {
   oldestAgeMs: number | null;
   /** The lowest unsettled offset, else the next to be published. */
   committedOffset: number;
+  /** The longest that a message has been due. Those that wait for a delay do not count. */
+  oldestDueAgeMs: number | null;
+  /** Live consumers, idle ones too. `null` on a broker, which cannot tell. */
+  workers: number | null;
+  /** The limit of the whole subscription that holds its ready messages back now. */
+  waitsFor: Limit | null;
 }
+
+/** What can keep a ready message from being leased. Later releases may add more. */
+export type Limit =
+  | "paused"
+  | "retry_later"
+  | "max_leased"
+  | "rate"
+  | "tenant_paused"
+  | "tenant_retry_later"
+  | "tenant_max_leased"
+  | "tenant_rate";
 
 /**
  * What an unsettled message waits for. A `blocked` one waits for an earlier one with its key.
@@ -36,6 +53,20 @@ export interface Pending {
   dueAt: Date | null;
   /** Why its last attempt failed. */
   reason: string | null;
+  /** More about that failure: its stack trace, and the worker. */
+  detail: string | null;
+  /** The limit that holds it back, if it is ready and one does. */
+  waitsFor: Limit | null;
+}
+
+/** `settled` is acked, skipped or not for this subscription. Later releases may add states. */
+export type DeliveryState = PendingState | "dead" | "settled";
+
+/** One message on one subscription. Nothing is kept of a settled one but its state. */
+export interface MessageState extends Omit<Pending, "offset" | "state"> {
+  state: DeliveryState;
+  /** When it became a dead letter. */
+  deadAt: Date | null;
 }
 
 /** A topic and its settings. */
@@ -72,7 +103,15 @@ export type Capability =
   | "seek"
   | "shared_state"
   | "unsubscribe"
-  | "work_sharing";
+  | "work_sharing"
+  | "filter"
+  | "flow_control"
+  | "priority"
+  | "browse"
+  | "letter_search"
+  | "schedule"
+  | "single_messages"
+  | "workers";
 
 /** What a consumer did, from its start. */
 export interface StopReport {
@@ -98,4 +137,20 @@ export interface ConsumerStats extends StopReport {
   inFlight: number;
   /** Handlers and stages that are at work now. */
   running: number;
+}
+
+/** A live consumer. Its counters are as they were at `seenAt`. */
+export interface WorkerInfo extends ConsumerStats {
+  /** `host:pid` of its process. */
+  holder: string;
+  /** `rust`, `python`, `node`, `java` or `cli`. */
+  language: string;
+  /** Its version of Ackline. */
+  version: string;
+  /** When it started, by the store's clock. */
+  startedAt: Date;
+  /** When it last reported. */
+  seenAt: Date;
+  /** How many handlers and stages it can run at once. */
+  concurrency: number;
 }

@@ -6,7 +6,7 @@ import { port } from "./dispatch.js";
 import { natively } from "./errors.js";
 import { insides, Message } from "./message.js";
 import { type NativeBranch, native, Verb } from "./native.js";
-import type { CallOptions, NackOptions, RejectOptions } from "./options.js";
+import type { CallOptions, NackOptions, RejectOptions, ReleaseOptions } from "./options.js";
 import { LARGEST, NONE, Packer } from "./packer.js";
 
 export class Settler {
@@ -29,13 +29,13 @@ export class Settler {
   }
 
   async nackAll(messages: Iterable<unknown>, options?: NackOptions): Promise<boolean[]> {
-    const given = check.options(options, "delayMs", "reason");
+    const given = check.options(options, "delayMs", "reason", "detail");
     const delay = check.optional(check.seconds, "delayMs", given.delayMs);
     return outcomes(await this.#send(Verb.Nack, messages, given, delay));
   }
 
   async reject(message: unknown, options?: RejectOptions): Promise<boolean> {
-    const given = check.options(options, "reason");
+    const given = check.options(options, "reason", "detail");
     return (await this.#send(Verb.Reject, [message], given)) === "1";
   }
 
@@ -51,8 +51,11 @@ export class Settler {
     return deadline !== null;
   }
 
-  async release(message: unknown, options?: CallOptions): Promise<boolean> {
-    return (await this.#send(Verb.Release, [message], check.options(options))) === "1";
+  async release(message: unknown, options?: ReleaseOptions): Promise<boolean> {
+    const given = check.options(options, "delayMs", "scope");
+    const delay = check.optional(check.seconds, "delayMs", given.delayMs);
+    const scope = check.optional(check.text, "scope", given.scope);
+    return (await this.#send(Verb.Release, [message], given, delay, scope)) === "1";
   }
 
   async releaseAll(messages: Message[]): Promise<void> {
@@ -73,12 +76,14 @@ export class Settler {
     messages: Iterable<unknown>,
     given: RejectOptions,
     seconds?: number,
+    scope?: string,
   ): Promise<T> {
     const { signal } = given;
     const reason = check.optional(check.text, "reason", given.reason);
+    const detail = check.optional(check.text, "detail", given.detail);
     const receipts = packReceipts(messages);
     return this.#connection.call(signal, (ticket, handle) =>
-      port.settle(ticket, handle, verb, receipts, seconds, reason),
+      port.settle(ticket, handle, verb, receipts, seconds, scope ?? reason, detail),
     );
   }
 }

@@ -2,11 +2,13 @@
 
 import * as check from "./check.js";
 import { describe, natively, Reject } from "./errors.js";
+import { traceOf } from "./failures.js";
 import { Message } from "./message.js";
 import { Outgoing } from "./outgoing.js";
 import { packItems } from "./pack.js";
 import { LARGEST } from "./packer.js";
 import type { Task } from "./plan.js";
+import { RetryLater } from "./retry-later.js";
 import { breather, Outcome, Step, type Turns } from "./turns.js";
 
 export type OnFailure = (error: unknown, input: unknown) => void;
@@ -43,7 +45,11 @@ export async function work(
       if (task.kind === "map") outcome = Outcome.Value;
       else outcome = task.kind === "filter" && result ? Outcome.Keep : Outcome.Done;
     } catch (error) {
-      turns.native.stageFailure(worker, describe(error), error instanceof Reject);
+      if (error instanceof RetryLater) {
+        turns.native.stageLater(worker, error.delayMs / 1000, error.scope);
+        continue;
+      }
+      turns.native.stageFailure(worker, describe(error), traceOf(error), error instanceof Reject);
       onFailure(error, input);
     }
   }
@@ -83,5 +89,6 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 function toItem(record: unknown): unknown {
   if (!(record instanceof Message)) return record;
-  return new Outgoing(record.payload, { key: record.key, headers: record.headers });
+  const { payload, key, headers, tenant, priority } = record;
+  return new Outgoing(payload, { key, headers, tenant, priority });
 }

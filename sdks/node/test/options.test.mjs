@@ -6,7 +6,18 @@ import { subscribed, test } from "./support.mjs";
 test("a subscription's options are listed again", async (t) => {
   const client = await subscribed(t, "memory://", { maxAttempts: 3, ordered: true });
   assert.deepEqual(await client.listSubscriptions("t"), [
-    { name: "s", maxAttempts: 3, ordered: true, paused: false },
+    {
+      name: "s",
+      maxAttempts: 3,
+      ordered: true,
+      paused: false,
+      where: {},
+      fair: false,
+      maxLeased: null,
+      rate: null,
+      tenantMaxLeased: null,
+      tenantRate: null,
+    },
   ]);
 });
 

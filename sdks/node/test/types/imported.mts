@@ -8,6 +8,7 @@ import {
   type ErrorCode,
   type Message,
   Outgoing,
+  RetryLater,
   type Stats,
 } from "ackline";
 import { client as required } from "./required.cjs";
@@ -71,3 +72,32 @@ export const consumer: Consumer = await client
   });
 
 client.consume("t", "s", (message) => message.id, { onError: (_error, message) => message.id });
+
+await client.subscribe("t", "s", {
+  where: { type: ["a", "b"] },
+  rate: { count: 5 },
+  maxLeased: null,
+});
+for (const { name, rate, where } of await client.listSubscriptions("t")) {
+  rate?.perMs satisfies number | undefined;
+  await client.subscribe("u", name, { rate, where });
+}
+// @ts-expect-error: durations end in Ms
+await client.setTenant("t", "s", "acme", { rate: { count: 5, per: 60 } });
+// @ts-expect-error: not a scope
+new RetryLater(10, { scope: "topic" });
+// @ts-expect-error: a time is a Date
+await client.publish("t", "a", { at: Date.now() });
+// @ts-expect-error: a schedule needs its times
+await client.schedule("t", "nightly", "a");
+
+const { next } = await client.browse("t", { start: new Date() });
+if (next !== null) await client.browse("t", { start: next });
+// @ts-expect-error: at the end there is no next page
+await client.browse("t", { start: next });
+
+for (const waiting of await client.peek("t", "s")) {
+  const found = await client.getMessage("t", waiting);
+  found?.states.s?.deadAt?.getTime();
+  if (waiting.waitsFor === "tenant_rate") await client.skip("t", "s", waiting.id);
+}

@@ -3,6 +3,13 @@
 import { createInterface } from "node:readline";
 import * as ackline from "../../../node/lib/index.mjs";
 
+const KEYED_BY_USERS = ["headers", "where", "states"];
+const MESSAGE_FIELDS = [
+  ...["id", "topic", "subscription", "partition", "offset", "key", "headers", "payload"],
+  ...["rawKey", "rawHeaders", "isTombstone", "tenant", "priority"],
+  ...["publishedAt", "scheduledAt", "attempt", "deadline", "receipt"],
+];
+
 const objects = new Map();
 const suspended = new Map();
 let lastNumber = 0;
@@ -23,6 +30,7 @@ function decode(value) {
   if ("seconds" in value) return value.seconds === null ? null : value.seconds * 1000;
   if ("repeat" in value) return repeat(decode(value.repeat), value.times);
   if ("time" in value) return new Date(value.time);
+  if ("rate" in value) return decodeOptions(value.rate);
   if ("outgoing" in value) {
     return new ackline.Outgoing(decode(value.outgoing), decodeOptions(value.options));
   }
@@ -62,6 +70,9 @@ async function askRunner(number, argument) {
   while (performance.now() < busyUntil);
   if ("fail" in answer) throw new Error(answer.fail);
   if ("reject" in answer) throw new ackline.Reject(answer.reject);
+  if ("retry_later" in answer) {
+    throw new ackline.RetryLater(answer.retry_later * 1000, { scope: answer.scope });
+  }
   return decode(answer.return ?? null);
 }
 
@@ -81,24 +92,20 @@ function encode(value) {
   return Object.getPrototypeOf(value) === Object.prototype ? encodeReport(value) : keep(value);
 }
 
-function encodeReport(report) {
-  const entry = ([name, value]) =>
-    name.endsWith("Ms")
-      ? [snake(name.slice(0, -2)), value === null ? null : value / 1000]
-      : [snake(name), encode(value)];
-  return Object.fromEntries(Object.entries(report).map(entry));
+function encodeField([name, value]) {
+  if (name.endsWith("Ms")) return [snake(name.slice(0, -2)), value === null ? null : value / 1000];
+  if (!KEYED_BY_USERS.includes(name)) return [snake(name), encode(value)];
+  return [name, Object.fromEntries(Object.entries(value).map(([key, it]) => [key, encode(it)]))];
 }
 
+function encodeReport(report) {
+  return Object.fromEntries(Object.entries(report).map(encodeField));
+}
+
+/** A message's fields are getters. Those that a subclass adds are its own, and so can be spread. */
 function encodeMessage(message) {
-  const { id, topic, subscription, partition, offset, key, headers, attempt, receipt } = message;
-  const { payload, rawKey, rawHeaders, isTombstone } = message;
-  const { publishedAt, deadline, reason, deadAt } = message;
-  return {
-    ...keep(message),
-    ...{ id, topic, subscription, partition, offset, key, headers, attempt, receipt },
-    ...encodeReport({ payload, rawKey, rawHeaders, isTombstone, publishedAt, deadline }),
-    ...(message instanceof ackline.DeadLetter && encodeReport({ reason, deadAt })),
-  };
+  const fields = Object.fromEntries(MESSAGE_FIELDS.map((name) => [name, message[name]]));
+  return { ...keep(message), ...encodeReport({ ...fields, ...message }) };
 }
 
 const globalCalls = {

@@ -1,0 +1,35 @@
+import { fileURLToPath } from "node:url";
+import * as check from "./check.js";
+import { Client } from "./client.js";
+import { Connection } from "./connection.js";
+import type { Logger } from "./logging.js";
+import type { ConnectOptions } from "./options.js";
+
+/**
+ * Opens a back end, and sets it up on first use.
+ *
+ * @param url A file's path or a URL. By default `ACKLINE_URL`, else the file `ackline.db`.
+ */
+export async function connect(
+  url?: string | URL | null,
+  options?: ConnectOptions,
+): Promise<Client> {
+  const given = check.options(options, "durability", "timeoutMs", "poolSize", "logger");
+  const request = {
+    url: check.optional(check.text, "url", url instanceof URL ? urlText(url) : url),
+    durability: check.optional(check.text, "durability", given.durability),
+    timeout: check.optional(check.seconds, "timeoutMs", given.timeoutMs),
+    pool_size: check.optional(check.number, "poolSize", given.poolSize),
+  };
+  const logger = check.optional(checkLogger, "logger", given.logger);
+  return new Client(await Connection.open(request, logger, given.signal));
+}
+
+function urlText(url: URL): string {
+  return url.protocol === "file:" ? fileURLToPath(url) : url.href;
+}
+
+function checkLogger(name: string, logger: Logger): Logger {
+  if (typeof logger.warn === "function" && typeof logger.error === "function") return logger;
+  throw check.wrongType(name, "an object with warn and error methods", logger);
+}
