@@ -1,18 +1,24 @@
-//! Every command and flag. The comments are the help text, and an absent option leaves the
-//! default to the library.
+//! Every command, and the flags that are not beside their command's code. The comments are the
+//! help text, and an absent option leaves the default to the library.
 
 use std::ffi::OsString;
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use ackline::{Durability, MessageId, Position};
+use ackline::{Durability, MessageId, Outgoing, Position, RetryScope};
 use clap::{Args, Parser, Subcommand, value_parser};
 use clap_complete::Shell;
+use serde_json::{Value, json};
 
+use crate::browse::Browse;
+use crate::schedules::{Schedule, ScheduleName};
+use crate::search::SearchFlags;
+use crate::single::{InSubscription, InTopic};
 use crate::subscription_settings::SubscriptionSettings;
-use crate::values::{self, MaxAge, duration};
+use crate::tenants::{SetTenant, Tenants};
+use crate::values::{self, Clearable, Maybe, duration};
 
 const FIRST_STEPS: &str = "\
 First steps:
@@ -21,7 +27,9 @@ First steps:
   ackline consume orders billing -- cat
   ackline top
 
-A DURATION has a unit: 500ms, 30s, 5m, 2h, 7d.";
+A DURATION has a unit: 500ms, 30s, 5m, 2h, 7d.
+A RATE is like 50/s, 600/m, 10/2h or 50/s,burst=10.
+A TIME has a zone: 2026-01-31T09:00:00Z, 2026-01-31T10:00+01:00.";
 
 /// At-least-once messaging on SQLite, PostgreSQL, Redis, Kafka or SQS
 #[derive(Parser)]
@@ -66,9 +74,9 @@ pub enum Command {
     ///
     /// The command gets the payload on its standard input, and these variables: ACKLINE_TOPIC,
     /// ACKLINE_SUBSCRIPTION, ACKLINE_MESSAGE_ID, ACKLINE_PARTITION, ACKLINE_OFFSET,
-    /// ACKLINE_ATTEMPT, ACKLINE_PUBLISHED_AT, ACKLINE_KEY and ACKLINE_HEADERS. Exit code 0 acks
-    /// the message, and any other retries it. With no command, each message is acked once it has
-    /// been written.
+    /// ACKLINE_ATTEMPT, ACKLINE_PUBLISHED_AT, ACKLINE_KEY, ACKLINE_HEADERS, ACKLINE_TENANT,
+    /// ACKLINE_PRIORITY and ACKLINE_SCHEDULED_AT. Exit code 0 acks the message, and any other
+    /// retries it. With no command, each message is acked once it has been written.
     Consume(Consume),
     /// Create a subscription, or change its settings
     Subscribe {
@@ -79,6 +87,28 @@ pub enum Command {
     },
     /// Delete a subscription, with its dead letters
     Unsubscribe(Address),
+    /// List a topic's subscriptions, with their settings
+    Subscriptions {
+        /// The topic's name
+        topic: String,
+    },
+    /// Change one tenant's weight or limits on a subscription, or pause it
+    SetTenant(SetTenant),
+    /// List a subscription's tenants, largest backlog first
+    Tenants(Tenants),
+    /// List a subscription's live consumers
+    Workers(Address),
+    /// Publish a message on a cron line or at an interval, or replace such a schedule
+    ///
+    /// The topic's workers publish what is due, so nothing else has to run.
+    Schedule(Schedule),
+    /// Delete a schedule. The messages that it has published stay
+    Unschedule(ScheduleName),
+    /// List a topic's schedules
+    Schedules {
+        /// The topic's name
+        topic: String,
+    },
     /// List, create or delete topics
     Topics {
         #[command(subcommand)]
@@ -89,7 +119,23 @@ pub enum Command {
     /// Show what the oldest unsettled messages wait for
     Pending(Oldest),
     /// Show the oldest unsettled messages, without leasing them
-    Peek(Oldest),
+    Peek {
+        #[command(flatten)]
+        oldest: Oldest,
+        /// Begin after the message with this offset
+        #[arg(long, value_name = "OFFSET")]
+        after: Option<u64>,
+    },
+    /// Read or search a topic's log, without a subscription
+    Browse(Browse),
+    /// Show one message, and what has become of it on each subscription
+    Show(InTopic),
+    /// End one message's delay or backoff
+    RetryNow(InSubscription),
+    /// Settle one message on one subscription, without handling it
+    Skip(InSubscription),
+    /// Delete one message, for every subscription
+    Cancel(InTopic),
     /// List, redrive or discard the messages that a subscription gave up on
     DeadLetters {
         #[command(subcommand)]
@@ -99,7 +145,7 @@ pub enum Command {
     Seek {
         #[command(flatten)]
         address: Address,
-        /// earliest, latest, an offset, a UTC time like 2026-01-31T09:00:00Z, or '2h ago'
+        /// earliest, latest, an offset, a time like 2026-01-31T09:00:00Z, or '2h ago'
         #[arg(value_parser = values::position)]
         position: Position,
     },
@@ -141,6 +187,12 @@ pub struct Address {
     pub subscription: String,
 }
 
+impl Address {
+    pub fn to_json(&self) -> Value {
+        json!({"topic": self.topic, "subscription": self.subscription})
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "subscription {:?} of topic {:?}", self.subscription, self.topic)
@@ -164,6 +216,36 @@ pub struct Oldest {
     #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
     #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
     pub limit: u32,
+    /// Also show each last failure's stack trace and worker, and in peek each id
+    #[arg(long)]
+    pub detail: bool,
+}
+
+// What `publish` and `schedule` put on a payload.
+#[derive(Args)]
+pub struct Labels {
+    /// Give every message this key
+    #[arg(long)]
+    key: Option<String>,
+    /// Give every message this header. It can be repeated
+    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = values::header)]
+    headers: Vec<(String, String)>,
+    /// Give every message this tenant, for a subscription's fairness and limits
+    #[arg(long)]
+    tenant: Option<String>,
+    /// Give every message this priority, from -4 to 4. A higher one goes first [default: 0]
+    #[arg(long, allow_negative_numbers = true, value_parser = values::priority)]
+    priority: Option<i8>,
+}
+
+impl Labels {
+    pub fn attach_to(&self, payload: Vec<u8>) -> Outgoing {
+        let item = Outgoing::new(payload)
+            .maybe(self.key.as_ref(), Outgoing::key)
+            .maybe(self.tenant.as_ref(), Outgoing::tenant)
+            .maybe(self.priority, Outgoing::priority);
+        self.headers.iter().fold(item, |item, (name, value)| item.header(name, value))
+    }
 }
 
 #[derive(Args)]
@@ -172,23 +254,31 @@ pub struct Publish {
     pub topic: String,
     /// The file to read [default: standard input, as with -]
     pub file: Option<PathBuf>,
-    /// Give every message this key
-    #[arg(long, conflicts_with = "key_field")]
-    pub key: Option<String>,
-    /// Read JSON Lines, and take each key from this field, or from a pointer like /user/id
-    #[arg(long, value_name = "FIELD")]
-    pub key_field: Option<String>,
-    /// Read JSON Lines, and drop a line if this field repeats within the topic's dedup window
-    #[arg(long, value_name = "FIELD")]
-    pub dedup_field: Option<String>,
-    /// Give every message this header. It can be repeated
-    #[arg(long = "header", value_name = "NAME=VALUE", value_parser = values::header)]
-    pub headers: Vec<(String, String)>,
+    #[command(flatten)]
+    pub labels: Labels,
     /// Hold every message back for this long
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub delay: Option<Duration>,
+    /// Hold every message back until then, such as 2026-01-31T10:00+01:00
+    #[arg(long, value_name = "TIME", value_parser = values::time, conflicts_with = "delay")]
+    pub at: Option<SystemTime>,
+    /// Read JSON Lines, and take each key from this field, or from a pointer like /user/id
+    #[arg(long, value_name = "FIELD", conflicts_with_all = ["key", "whole"])]
+    pub key_field: Option<String>,
+    /// Read JSON Lines, and drop a line if this field repeats within the topic's dedup window
+    #[arg(long, value_name = "FIELD", conflicts_with = "whole")]
+    pub dedup_field: Option<String>,
+    /// Read JSON Lines, and take each tenant from this field
+    #[arg(long, value_name = "FIELD", conflicts_with_all = ["tenant", "whole"])]
+    pub tenant_field: Option<String>,
+    /// Read JSON Lines, and take each priority from this field
+    #[arg(long, value_name = "FIELD", conflicts_with_all = ["priority", "whole"])]
+    pub priority_field: Option<String>,
+    /// Read JSON Lines, and hold each message back until the time in this field
+    #[arg(long, value_name = "FIELD", conflicts_with_all = ["at", "delay", "whole"])]
+    pub at_field: Option<String>,
     /// Publish the whole input as one message, byte for byte
-    #[arg(long, conflicts_with_all = ["key_field", "dedup_field"])]
+    #[arg(long)]
     pub whole: bool,
 }
 
@@ -217,6 +307,19 @@ pub struct Consume {
     #[arg(long, value_name = "CODE", requires = "command")]
     #[arg(value_parser = value_parser!(i32).range(1..))]
     pub reject_on: Vec<i32>,
+    /// Put the message off, with no attempt spent, if the command exits with this code. It can be
+    /// repeated
+    #[arg(long, value_name = "CODE", requires = "command")]
+    #[arg(value_parser = value_parser!(i32).range(1..))]
+    pub later_on: Vec<i32>,
+    /// How long --later-on waits
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "later_on")]
+    #[arg(default_value = "30s")]
+    pub later_delay: Duration,
+    /// What waits with the message, on every worker
+    #[arg(long, value_name = "SCOPE", value_parser = values::scope(), requires = "later_on")]
+    #[arg(default_value = "message")]
+    pub later_scope: RetryScope,
     /// The delay after a first failure, which then doubles [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "command")]
     pub backoff: Option<Duration>,
@@ -261,7 +364,7 @@ pub struct NewTopic {
     pub retention: Option<Duration>,
     /// Delete even unsettled messages at this age, or 'none' [default: none]
     #[arg(long, value_name = "DURATION", value_parser = values::max_age)]
-    pub max_age: Option<MaxAge>,
+    pub max_age: Option<Clearable<Duration>>,
     /// Remember each dedup id for this long [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub dedup_window: Option<Duration>,
@@ -270,17 +373,7 @@ pub struct NewTopic {
 #[derive(Subcommand)]
 pub enum LetterAction {
     /// Show dead letters, and why each failed
-    List {
-        #[command(flatten)]
-        address: Address,
-        /// The most letters to show
-        #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
-        #[arg(value_parser = value_parser!(u32).range(1..))]
-        limit: u32,
-        /// Begin after the letter with this id
-        #[arg(long, value_name = "ID")]
-        after: Option<MessageId>,
-    },
+    List(LetterList),
     /// Deliver dead letters again, with no attempt spent
     Redrive(Letters),
     /// Delete dead letters
@@ -288,16 +381,37 @@ pub enum LetterAction {
 }
 
 #[derive(Args)]
+pub struct LetterList {
+    #[command(flatten)]
+    pub address: Address,
+    /// The most letters to show
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub limit: u32,
+    /// Begin after the letter with this id
+    #[arg(long, value_name = "ID")]
+    pub after: Option<MessageId>,
+    #[command(flatten)]
+    pub flags: SearchFlags,
+    /// Also show each failure's stack trace and worker
+    #[arg(long)]
+    pub detail: bool,
+}
+
+#[derive(Args)]
 pub struct Letters {
     #[command(flatten)]
     pub address: Address,
     // No ids must not mean all: a script's list may come out empty.
-    /// The letters' ids
-    #[arg(value_name = "ID", required_unless_present = "all")]
+    /// The letters' ids, unless --all or a filter chooses them
+    #[arg(value_name = "ID", required_unless_present_any = ["all", "SearchFlags"])]
+    #[arg(conflicts_with = "SearchFlags")]
     pub ids: Vec<MessageId>,
     /// Every dead letter of the subscription
     #[arg(long, conflicts_with = "ids")]
     pub all: bool,
+    #[command(flatten)]
+    pub flags: SearchFlags,
 }
 
 #[derive(Args)]

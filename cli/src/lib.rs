@@ -1,9 +1,11 @@
 //! The `ackline` command, as a function, so that the Python and Node packages can run it too.
 
 mod arguments;
+mod browse;
 mod consume;
 mod context;
 mod failure;
+mod held_tenants;
 mod host;
 mod inspect;
 mod letters;
@@ -11,12 +13,17 @@ mod metrics;
 mod migrate;
 mod output;
 mod publish;
+mod schedules;
+mod search;
+mod single;
 mod subscription_settings;
 mod subscriptions;
 mod survey;
+mod tenants;
 mod top;
 mod topics;
 mod values;
+mod workers;
 
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -58,10 +65,22 @@ fn dispatch(context: &Context, command: Command) -> Result {
             subscriptions::create(context, &address, &settings)
         }
         Command::Unsubscribe(address) => subscriptions::delete(context, &address),
+        Command::Subscriptions { topic } => subscriptions::list(context, &topic),
+        Command::SetTenant(arguments) => tenants::set(context, arguments),
+        Command::Tenants(arguments) => tenants::list(context, &arguments),
+        Command::Workers(address) => workers::list(context, &address),
+        Command::Schedule(arguments) => schedules::create(context, arguments),
+        Command::Unschedule(target) => schedules::delete(context, &target),
+        Command::Schedules { topic } => schedules::list(context, &topic),
         Command::Topics { action } => topics::run(context, action),
         Command::Stats(selection) => inspect::stats(context, &selection),
         Command::Pending(oldest) => inspect::pending(context, &oldest),
-        Command::Peek(oldest) => inspect::peek(context, &oldest),
+        Command::Peek { oldest, after } => inspect::peek(context, &oldest, after),
+        Command::Browse(arguments) => browse::run(context, arguments),
+        Command::Show(target) => single::show(context, &target),
+        Command::RetryNow(target) => single::retry_now(context, &target),
+        Command::Skip(target) => single::skip(context, &target),
+        Command::Cancel(target) => single::cancel(context, &target),
         Command::DeadLetters { action } => letters::run(context, action),
         Command::Seek { address, position } => subscriptions::seek(context, &address, position),
         Command::Pause(address) => subscriptions::set_paused(context, &address, true),

@@ -3,19 +3,21 @@
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 
+use ackline::Limit;
 use tiny_http::{Header, Method, Request, Response, Server};
 
 use crate::arguments::{Address, Metrics};
 use crate::context::Context;
 use crate::failure::{Failure, Kind, Result};
+use crate::held_tenants::TENANT_LIMITS;
 use crate::host;
-use crate::output::{self, Output, safe};
+use crate::output::{self, Output, safe, words};
 use crate::survey::{Standing, Survey, Watcher};
 
 type Reading = fn(&Standing) -> Option<f64>;
 
 /// Each name follows `ackline_subscription_`.
-const OF_SUBSCRIPTIONS: [(&str, &str, Reading); 9] = [
+const OF_SUBSCRIPTIONS: [(&str, &str, Reading); 11] = [
     ("lag_messages", "Unsettled messages.", |it| Some(it.lag as f64)),
     ("ready_messages", "Messages that wait for a worker or their key.", |it| float(it.ready)),
     ("leased_messages", "Messages that a worker holds.", |it| float(it.leased)),
@@ -25,8 +27,29 @@ const OF_SUBSCRIPTIONS: [(&str, &str, Reading); 9] = [
     ("oldest_age_seconds", "The age of the oldest unsettled message, or 0.", |it| {
         it.oldest_age.map(|age| age.as_secs_f64())
     }),
+    (
+        "oldest_due_age_seconds",
+        "The longest that a message has been due, or 0.",
+        Standing::seconds_due,
+    ),
+    ("workers", "Live consumers, idle ones too.", |it| float(it.workers)),
     ("committed_offset", "The lowest unsettled offset.", |it| float(it.committed_offset)),
     ("paused", "1 while the subscription is paused.", |it| Some(u8::from(it.paused).into())),
+];
+
+type LimitReading = fn(&Standing, Limit) -> Option<f64>;
+
+/// These have a sample for each limit. Tenants are only counted, as their names have no bound.
+const BY_LIMIT: [(&str, &str, [Limit; 4], LimitReading); 2] = [
+    (
+        "held_back",
+        "1 while this limit holds the subscription's ready messages back.",
+        [Limit::Paused, Limit::RetryLater, Limit::MaxLeased, Limit::Rate],
+        |it, limit| it.settings.as_ref().map(|_| u8::from(it.waits_for == Some(limit)).into()),
+    ),
+    ("held_back_tenants", "Tenants that this limit holds back.", TENANT_LIMITS, |it, limit| {
+        it.held_tenants.as_ref().map(|held| held.get(&limit).copied().unwrap_or(0) as f64)
+    }),
 ];
 
 fn float(number: Option<u64>) -> Option<f64> {
@@ -34,11 +57,11 @@ fn float(number: Option<u64>) -> Option<f64> {
 }
 
 pub fn run(context: &Context, Metrics { selection, serve, listen }: Metrics) -> Result {
-    let mut watcher = Watcher::new(context.for_watching("metrics")?, selection);
+    let watcher = Watcher::new(context.for_watching("metrics")?, selection);
     if serve {
         return answer_scrapes(context.output, watcher, listen);
     }
-    let mut text = render(Some(&watcher.survey()?));
+    let mut text = render(Some(&watcher.survey_once()?));
     if io::stdout().is_terminal() {
         text = text.lines().map(|line| safe::escape(line) + "\n").collect();
     }
@@ -111,14 +134,24 @@ fn render(survey: Option<&Survey>) -> String {
         .map(|(topic, next_offset)| (format!("{{topic={}}}", quote(topic)), *next_offset as f64));
     text += &family("topic_published_messages_total", "Messages ever published.", published);
     for (name, help, read) in OF_SUBSCRIPTIONS {
-        let samples = standings.iter().filter_map(|standing| {
-            let Address { topic, subscription } = &standing.address;
-            let labels = format!("{{topic={},subscription={}}}", quote(topic), quote(subscription));
-            Some((labels, read(standing)?))
+        let samples =
+            standings.iter().filter_map(|it| Some((format!("{{{}}}", labels(it)), read(it)?)));
+        text += &family(&format!("subscription_{name}"), help, samples);
+    }
+    for (name, help, limits, read) in BY_LIMIT {
+        let pairs = standings.iter().flat_map(|standing| limits.map(|limit| (standing, limit)));
+        let samples = pairs.filter_map(|(standing, limit)| {
+            let labels = format!("{{{},limit={}}}", labels(standing), quote(&words::limit(limit)));
+            Some((labels, read(standing, limit)?))
         });
         text += &family(&format!("subscription_{name}"), help, samples);
     }
     text
+}
+
+fn labels(standing: &Standing) -> String {
+    let Address { topic, subscription } = &standing.address;
+    format!("topic={},subscription={}", quote(topic), quote(subscription))
 }
 
 fn family(name: &str, help: &str, samples: impl IntoIterator<Item = (String, f64)>) -> String {

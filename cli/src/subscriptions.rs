@@ -1,18 +1,20 @@
-//! `subscribe`, `unsubscribe`, `seek`, `pause` and `resume`.
+//! `subscribe`, `unsubscribe`, `subscriptions`, `seek`, `pause` and `resume`.
 
 use ackline::{Capability, Position};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::arguments::Address;
 use crate::context::{Context, has};
 use crate::failure::{Failure, Kind, Result};
-use crate::output::json;
 use crate::output::words::count;
-use crate::subscription_settings::SubscriptionSettings;
+use crate::output::{Table, json};
+use crate::subscription_settings::{self, SubscriptionSettings};
+
+pub const NO_SUBSCRIPTION: &str = "There is no subscription. `ackline subscribe` makes one.";
 
 pub fn create(context: &Context, address: &Address, settings: &SubscriptionSettings) -> Result {
     let client = context.connect_or_create()?;
-    let flags = settings.flags_needing_storage();
+    let flags = settings.flags_needing_storage(&client);
     if !has(&client, Capability::SharedState) && !flags.is_empty() {
         let message = format!(
             "this back end cannot store {}; give that to each `ackline consume --subscribe`",
@@ -21,7 +23,7 @@ pub fn create(context: &Context, address: &Address, settings: &SubscriptionSetti
         return Err(Failure::new(Kind::Unsupported, message));
     }
     client.subscribe(&address.topic, &address.subscription, settings.options())?;
-    context.output.done(&format!("The {address} is ready."), names(address))
+    context.output.done(&format!("The {address} is ready."), address.to_json())
 }
 
 pub fn delete(context: &Context, address: &Address) -> Result {
@@ -30,7 +32,18 @@ pub fn delete(context: &Context, address: &Address) -> Result {
     let (lag, dead) = (count(stats.lag, "unsettled message"), count(stats.dead, "dead letter"));
     context.confirm(&format!("delete {address}, with {lag} and {dead}"))?;
     client.unsubscribe(&address.topic, &address.subscription)?;
-    context.output.done(&format!("Deleted {address}."), names(address))
+    context.output.done(&format!("Deleted {address}."), address.to_json())
+}
+
+pub fn list(context: &Context, topic: &str) -> Result {
+    let client = context.connect_for("list of subscriptions", Capability::SharedState)?;
+    let mut table = Table::new(context.output, subscription_settings::HEADINGS);
+    for info in client.list_subscriptions(topic)? {
+        let own = json!({"topic": topic, "subscription": info.name, "paused": info.paused});
+        let json = json::merge(own, subscription_settings::to_json(Some(&info)));
+        table.push(subscription_settings::to_cells(&info), json)?;
+    }
+    table.finish(NO_SUBSCRIPTION)
 }
 
 pub fn seek(context: &Context, address: &Address, position: Position) -> Result {
@@ -53,7 +66,7 @@ pub fn seek(context: &Context, address: &Address, position: Position) -> Result 
     let (offset, lag) = (after.committed_offset, after.lag);
     context.output.done(
         &format!("Moved {address} to offset {offset}, with a lag of {lag}."),
-        json::merge(names(address), json!({"committed_offset": offset, "lag": lag})),
+        json::merge(address.to_json(), json!({"committed_offset": offset, "lag": lag})),
     )
 }
 
@@ -64,10 +77,6 @@ pub fn set_paused(context: &Context, address: &Address, paused: bool) -> Result 
         true => client.pause(topic, subscription).map(|()| "Paused")?,
         false => client.resume(topic, subscription).map(|()| "Resumed")?,
     };
-    let json = json::merge(names(address), json!({"paused": paused}));
+    let json = json::merge(address.to_json(), json!({"paused": paused}));
     context.output.done(&format!("{verb} {address}."), json)
-}
-
-fn names(address: &Address) -> Value {
-    json!({"topic": address.topic, "subscription": address.subscription})
 }

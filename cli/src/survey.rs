@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use ackline::{Capability, Client, ErrorCode, SubscriptionInfo};
+use ackline::{Capability, Client, ErrorCode, Limit, SubscriptionInfo};
 use ackline_bridge::tooling;
 
 use crate::arguments::{Address, Selection};
 use crate::context::{Context, has, introduce};
 use crate::failure::{Failure, Kind, Result};
+use crate::held_tenants::{HeldTenants, TenantCounter};
 
 /// An SQS queue has one subscription, whose name is stored nowhere.
 const ONLY_SUBSCRIPTION: &str = "default";
+/// How long one of a series of surveys may spend on counting tenants.
+const COUNTING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Survey {
@@ -30,6 +33,12 @@ pub struct Standing {
     pub expired: Option<u64>,
     /// Zero when nothing is unsettled.
     pub oldest_age: Option<Duration>,
+    /// `None` also when nothing is due.
+    pub oldest_due_age: Option<Duration>,
+    pub workers: Option<u64>,
+    pub waits_for: Option<Limit>,
+    /// Only `top` and `metrics` count them.
+    pub held_tenants: Option<HeldTenants>,
     pub committed_offset: Option<u64>,
     pub next_offset: Option<u64>,
     pub paused: bool,
@@ -148,6 +157,10 @@ impl Standing {
             expired: given(Capability::Retention, stats.expired),
             oldest_age: has(client, Capability::Pending)
                 .then(|| stats.oldest_age.unwrap_or_default()),
+            oldest_due_age: stats.oldest_due_age.filter(|_| has(client, Capability::Pending)),
+            workers: stats.workers,
+            waits_for: stats.waits_for,
+            held_tenants: None,
             committed_offset: given(Capability::Offsets, stats.committed_offset),
             next_offset,
             paused: info.is_some_and(|info| info.paused),
@@ -155,15 +168,34 @@ impl Standing {
         })
     }
 
+    /// Zero when nothing is due.
+    pub fn seconds_due(&self) -> Option<f64> {
+        self.oldest_age.map(|_| self.oldest_due_age.unwrap_or_default().as_secs_f64())
+    }
+
+    /// What holds the whole subscription back, other than a pause.
+    pub fn limit(&self) -> Option<Limit> {
+        self.waits_for.filter(|&limit| limit != Limit::Paused)
+    }
+
+    /// A program that leases by hand is no worker, but its leases show that it is there.
+    pub fn is_unattended(&self) -> bool {
+        self.workers == Some(0) && self.leased == Some(0)
+    }
+
     /// The likeliest answer to "why is there lag?".
     pub fn status(&self) -> &'static str {
         let may_be_blocked = self.settings.as_ref().is_some_and(|info| info.ordered);
+        let holds_tenants = self.held_tenants.as_ref().is_some_and(|held| !held.is_empty());
         match (self.ready, self.leased, self.delayed) {
             _ if self.paused => "paused",
             _ if self.lag == 0 => "caught up",
             (_, None, _) => "behind",
+            _ if self.limit().is_some() && !self.is_unattended() => "limited",
             (_, Some(1..), _) => "working",
+            _ if holds_tenants && !self.is_unattended() => "limited",
             (ready, _, Some(1..)) if ready == Some(0) || may_be_blocked => "delayed",
+            _ if self.workers > Some(0) => "behind",
             _ => "no worker",
         }
     }
@@ -174,11 +206,18 @@ pub struct Watcher {
     context: Context,
     selection: Selection,
     client: Option<Client>,
+    counter: TenantCounter,
 }
 
 impl Watcher {
     pub fn new(context: Context, selection: Selection) -> Self {
-        Self { context, selection, client: None }
+        Self { context, selection, client: None, counter: TenantCounter::new(COUNTING_TIME) }
+    }
+
+    /// With no later survey to leave them to, it counts every subscription's tenants.
+    pub fn survey_once(mut self) -> Result<Survey> {
+        self.counter = TenantCounter::new(Duration::MAX);
+        self.survey()
     }
 
     pub fn client(&self) -> Option<&Client> {
@@ -187,7 +226,10 @@ impl Watcher {
 
     pub fn survey(&mut self) -> Result<Survey> {
         let client = self.client.take().map_or_else(|| self.context.connect(), Ok)?;
-        let survey = Survey::take(&client, &self.selection);
+        let mut survey = Survey::take(&client, &self.selection);
+        if let Ok(survey) = &mut survey {
+            self.counter.fill_in(&client, &mut survey.standings);
+        }
         // A client reconnects by itself after an outage, but stays failed once its file is gone.
         if !survey.as_ref().is_err_and(|failure| failure.kind == Kind::Storage) {
             self.client = Some(client);

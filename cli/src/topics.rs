@@ -9,7 +9,7 @@ use crate::failure::Result;
 use crate::output::Table;
 use crate::output::words::{count, or_dash, span};
 use crate::survey::unless_deleted;
-use crate::values::{MaxAge, Maybe};
+use crate::values::{Clearable, Maybe};
 
 pub fn run(context: &Context, action: Option<TopicAction>) -> Result {
     match action.unwrap_or(TopicAction::List) {
@@ -55,7 +55,7 @@ fn list(context: &Context) -> Result {
 fn create(context: &Context, settings: NewTopic) -> Result {
     let NewTopic { topic, retention, max_age, dedup_window } = settings;
     let client = context.connect_or_create()?;
-    if let Some(MaxAge(Some(age))) = max_age {
+    if let Some(Clearable(Some(age))) = max_age {
         require(&client, "--max-age", Capability::Retention)?;
         let is_at_risk = |known: ackline::TopicInfo| {
             known.name == topic
@@ -71,7 +71,7 @@ fn create(context: &Context, settings: NewTopic) -> Result {
     }
     let options = TopicOptions::new()
         .maybe(retention, TopicOptions::retention)
-        .maybe(max_age.map(|MaxAge(age)| age), TopicOptions::max_age)
+        .maybe(max_age.map(|Clearable(age)| age), TopicOptions::max_age)
         .maybe(dedup_window, TopicOptions::dedup_window);
     client.create_topic(&topic, options)?;
     context.output.done(&format!("The topic {topic:?} is ready."), json!({"topic": topic}))

@@ -2,52 +2,119 @@
 
 use std::time::{Duration, SystemTime};
 
-use ackline::{Durability, Position};
+use ackline::{BrowseStart, Durability, Missed, Position, Rate, RetryScope};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::{Timestamp, ZonedDateTime, civil};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy)]
-pub struct MaxAge(pub Option<Duration>);
+const NO_ZONE: &str =
+    "this time has no zone; add Z for UTC, or an offset, as in 2026-01-31T10:00:00+01:00";
+const NO_RATE: &str =
+    "write a count and a span of time, such as 50/s, 600/m, 10/2h or 50/s,burst=10, or 'none'";
 
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
+/// A setting that the word `none` clears.
+#[derive(Clone, Copy)]
+pub struct Clearable<T>(pub Option<T>);
+
+type Parsed<T> = Result<T, &'static str>;
+
+fn clearable<T>(text: &str, read: impl Fn(&str) -> Parsed<T>) -> Parsed<Clearable<T>> {
+    (text != "none").then(|| read(text)).transpose().map(Clearable)
+}
+
+pub fn duration(text: &str) -> Parsed<Duration> {
     humantime::parse_duration(text)
         .map_err(|_| "write a number and a unit, such as 500ms, 30s, 5m, 2h or 7d")
 }
 
-pub fn interval(text: &str) -> Result<Duration, &'static str> {
+pub fn interval(text: &str) -> Parsed<Duration> {
     Some(duration(text)?).filter(|&given| given >= SHORTEST_INTERVAL).ok_or("the least is 100ms")
 }
 
-pub fn max_age(text: &str) -> Result<MaxAge, &'static str> {
-    (text != "none").then(|| duration(text)).transpose().map(MaxAge)
+pub fn max_age(text: &str) -> Parsed<Clearable<Duration>> {
+    clearable(text, duration)
+}
+
+pub fn cap(text: &str) -> Parsed<Clearable<u32>> {
+    clearable(text, |text| text.parse().map_err(|_| "write a whole number, or 'none'"))
+}
+
+pub fn rate(text: &str) -> Parsed<Clearable<Rate>> {
+    clearable(text, |text| read_rate(text).ok_or(NO_RATE))
+}
+
+fn read_rate(text: &str) -> Option<Rate> {
+    let (steady, burst) = text.split_once(',').unwrap_or((text, "burst=1"));
+    let burst = burst.trim().strip_prefix("burst=")?.parse().ok()?;
+    let (count, per) = steady.split_once('/')?;
+    let per = duration(per).or_else(|_| duration(&format!("1{}", per.trim()))).ok()?;
+    Some(Rate::new(count.trim().parse().ok()?).per(per).burst(burst))
+}
+
+/// The library checks the range.
+pub fn priority(text: &str) -> Parsed<i8> {
+    text.parse().map_err(|_| "a priority is a whole number from -4 to 4")
 }
 
 pub fn durability() -> impl TypedValueParser<Value = Durability> {
-    PossibleValuesParser::new(["strict", "standard", "relaxed"]).map(|name| match name.as_str() {
-        "strict" => Durability::Strict,
-        "relaxed" => Durability::Relaxed,
-        _ => Durability::Standard,
+    use Durability::{Relaxed, Standard, Strict};
+    one_of([("strict", Strict), ("standard", Standard), ("relaxed", Relaxed)])
+}
+
+pub fn missed() -> impl TypedValueParser<Value = Missed> {
+    one_of([("once", Missed::Once), ("skip", Missed::Skip), ("all", Missed::All)])
+}
+
+pub fn scope() -> impl TypedValueParser<Value = RetryScope> {
+    use RetryScope::{Message, Subscription, Tenant};
+    one_of([("message", Message), ("tenant", Tenant), ("subscription", Subscription)])
+}
+
+fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: [(&'static str, T); 3],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.map(|(name, _)| name)).map(move |given| {
+        choices.iter().find(|(name, _)| *name == given).expect("clap has checked it").1
     })
 }
 
-pub fn header(text: &str) -> Result<(String, String), &'static str> {
+pub fn header(text: &str) -> Parsed<(String, String)> {
     let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// A time without its zone is refused, since either guess would replay or skip the wrong hours.
-pub fn position(text: &str) -> Result<Position, &'static str> {
-    let position = match (text, text.strip_suffix("ago")) {
-        ("earliest", _) => Some(Position::Earliest),
-        ("latest", _) => Some(Position::Latest),
-        (_, Some(age)) => SystemTime::now().checked_sub(duration(age.trim())?).map(Position::Time),
-        _ => (text.parse().ok().map(Position::Offset))
-            .or_else(|| humantime::parse_rfc3339(text).ok().map(Position::Time)),
+/// A time without its zone is refused, since either guess could be wrong by hours.
+pub fn time(text: &str) -> Parsed<SystemTime> {
+    let exact = text.parse().or_else(|_| text.parse().map(|it: ZonedDateTime| it.timestamp()));
+    // Only humantime reads the last day of the year 9999.
+    let time =
+        exact.and_then(|it: Timestamp| it.try_into()).or_else(|_| humantime::parse_rfc3339(text));
+    time.map_err(|_| match text.parse::<civil::DateTime>() {
+        Ok(_) if !text.contains('[') => NO_ZONE,
+        _ => "write a time like 2026-01-31T09:00:00Z or 2026-01-31T10:00+01:00",
+    })
+}
+
+pub fn position(text: &str) -> Parsed<Position> {
+    let position = match (text, text.strip_suffix("ago"), text.parse()) {
+        ("earliest", ..) => Some(Position::Earliest),
+        ("latest", ..) => Some(Position::Latest),
+        (_, Some(age), _) => {
+            SystemTime::now().checked_sub(duration(age.trim())?).map(Position::Time)
+        }
+        (.., Ok(offset)) => Some(Position::Offset(offset)),
+        _ => match time(text) {
+            Err(NO_ZONE) => return Err(NO_ZONE),
+            time => time.ok().map(Position::Time),
+        },
     };
-    position.ok_or(
-        "write earliest, latest, an offset, a UTC time like 2026-01-31T09:00:00Z, or '2h ago'",
-    )
+    position
+        .ok_or("write earliest, latest, an offset, a time like 2026-01-31T09:00:00Z, or '2h ago'")
+}
+
+pub fn browse_start(text: &str) -> Parsed<BrowseStart> {
+    text.parse().map(BrowseStart::Next).or_else(|_| position(text).map(BrowseStart::At))
 }
 
 /// Hands a flag to a builder only if it was given.

@@ -39,6 +39,7 @@ def eventually(look):
 
 def timeless(text):
     text = re.sub(r"\b\d+[smh](\d+[sm])?\b", "TIME", re.sub(r"[0-9a-f]{32}", "ID", text))
+    text = re.sub(r"Worker: \S+:\d+", "Worker: HOLDER", text)
     return [line.split() for line in text.splitlines()]
 
 

@@ -21,6 +21,17 @@ NEVER_CREATING = [
     "unsubscribe t s --yes",
     "topics delete t --yes",
     "clean-up t",
+    "subscriptions t",
+    "set-tenant t s acme --pause",
+    "tenants t s",
+    "workers t s",
+    "schedules t",
+    "unschedule t n --yes",
+    "browse t",
+    f"show t {'0' * 32}",
+    f"cancel t {'0' * 32} --yes",
+    f"retry-now t s {'0' * 32}",
+    f"skip t s {'0' * 32} --yes",
 ]
 
 
@@ -69,6 +80,7 @@ def test_stats_pending_and_peek_tell_why_a_key_is_stuck(bare):
     assert b"delayed" in bare("stats").stdout
     stats = bare.stats()
     assert stats.pop("oldest_age_seconds") > 0
+    assert stats.pop("oldest_due_age_seconds") > 0
     assert stats == {
         "topic": "t",
         "subscription": "s",
@@ -82,7 +94,10 @@ def test_stats_pending_and_peek_tell_why_a_key_is_stuck(bare):
         "paused": False,
         "max_attempts": 10,
         "ordered": True,
-    }
+        "workers": 0,
+        "where": {},
+        "fair": False,
+    } | dict.fromkeys(["waits_for", "max_leased", "rate", "tenant_max_leased", "tenant_rate"])
     first, second = bare.json("pending t s")
     assert (first["state"], first["attempt"], first["reason"]) == ("delayed", 1, "exit 9: declined")
     assert (second["state"], second["due_at"]) == ("blocked", None)

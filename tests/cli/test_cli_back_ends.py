@@ -68,6 +68,9 @@ def work_on_a_broker(cli, name):
     assert cli.error(f"publish {name}", stdin="a", code=3)["published"] == 0
     cli(f"topics create {name}")
     cli(f"subscribe {address} --max-attempts 1", code=6)
+    cli(f"subscribe {address} --where a=b", code=6)
+    cli(f"subscribe {address} --rate 5/s", code=6)
+    cli(f"schedule {name} n x --every 1h", code=6)
     cli(f"subscribe {address}")
     cli(f"publish {name}", stdin="good\nbad")
     error = cli.error(f"publish {name}", stdin="good\n" + "x" * (2 << 20), code=7)
@@ -77,7 +80,9 @@ def work_on_a_broker(cli, name):
     assert [letter["payload"] for letter in cli.json(f"dead-letters list {address}")] == ["bad"]
     stats = cli.stats(address)
     assert (stats["lag"], stats["dead"], stats["oldest_age_seconds"]) == (0, 1, None)
-    for command in ["pending", "peek", "pause", "unsubscribe"]:
+    assert (stats["workers"], stats["oldest_due_age_seconds"]) == (None, None)
+    assert b"WORKERS" not in cli(f"stats {address}").stdout
+    for command in ["pending", "peek", "pause", "unsubscribe", "tenants", "workers"]:
         assert cli.error(f"{command} {address}", code=6)["code"] == "unsupported"
     top = Terminal(cli, f"top {address}")
     top.see("caught up")
@@ -105,6 +110,7 @@ def test_kafka(bare, name):
     assert "name the topic" in bare("stats", code=2).stderr
     assert bare.stats(f"{name} {name}")["leased"] is None
     bare(f"dead-letters redrive {name} {name} --all", code=6)
+    assert [it["payload"] for it in bare.json(f"browse {name} --contains ba")] == ["bad"]
     for topic in (name, f"{name}.{name}.dlq"):
         bare(f"topics delete {topic} --yes")
 

@@ -36,6 +36,8 @@ def test_the_command_gets_the_payload_and_details_and_no_shell(cli):
         "ACKLINE_PUBLISHED_AT": message["published_at"],
         "ACKLINE_KEY": "$(key)",
         "ACKLINE_HEADERS": '{"a":"b"}',
+        "ACKLINE_TENANT": "",
+        "ACKLINE_PRIORITY": "0",
     }
     assert cli.stats()["lag"] == 0
 

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from cli_support import ROOT
+from cli_support import ROOT, eventually
 
 MANUAL = (ROOT / "docs/cli.md").read_text()
 
@@ -29,6 +29,11 @@ def test_the_manual_has_every_json_field(cli):
     cli("publish t", stdin="a\nb\nc")
     cli("consume t s -n 1 --reject-on 1 -- false")
     commands = ["consume t s -n 1", "stats", "topics", "peek t s", "dead-letters list t s"]
-    commands.append("migrate")
+    [message, *_] = cli.json("browse t")
+    cli("schedule t n x --every 1h")
+    cli.start("consume idle s --subscribe")
+    eventually(lambda: cli.start("workers idle s").communicate()[0])
+    commands += ["migrate", "browse t", "subscriptions t", "tenants t s", "schedules t"]
+    commands += [f"show t {message['id']}", "workers idle s"]
     fields = {field for command in commands for field in cli.json(command)[0]}
     assert [field for field in fields if f"`{field}`" not in MANUAL] == []

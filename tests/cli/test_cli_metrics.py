@@ -27,6 +27,7 @@ def test_metrics_parse_and_keep_names_exact(bare):
     assert alerted and set(alerted) <= set(found)
     assert found["ackline_subscription_paused"].labels == {"topic": NAME, "subscription": NAME}
     assert found.pop("ackline_subscription_oldest_age_seconds").value > 0
+    assert found.pop("ackline_subscription_oldest_due_age_seconds").value > 0
     assert {name: sample.value for name, sample in found.items()} == {
         "ackline_up": 1,
         "ackline_topic_published_messages_total": 4,
@@ -38,7 +39,30 @@ def test_metrics_parse_and_keep_names_exact(bare):
         "ackline_subscription_expired_messages_total": 0,
         "ackline_subscription_committed_offset": 1,
         "ackline_subscription_paused": 1,
+        "ackline_subscription_workers": 0,
+        "ackline_subscription_held_back": 0,
+        "ackline_subscription_held_back_tenants": 0,
     }
+
+
+def test_limits_are_labels_and_tenants_are_only_counted(cli):
+    def held():
+        text = cli("metrics").stdout.decode()
+        assert "acme" not in text
+        every = [it for family in text_string_to_metric_families(text) for it in family.samples]
+        by_limit = {it.labels["limit"]: it.value for it in every if "limit" in it.labels}
+        assert len(by_limit) == 8
+        return {limit: value for limit, value in by_limit.items() if value}
+
+    assert held() == {}
+    for tenant in ["acme-1", "acme-2"]:
+        cli(f"set-tenant t s {tenant} --pause")
+        cli(f"publish t --tenant {tenant}", stdin="a")
+    cli("publish t", stdin="b\nc")
+    assert held() == {"tenant_paused": 2}
+    cli("subscribe t s --rate 1/h")
+    cli("consume t s -n 1")
+    assert held() == {"tenant_paused": 2, "rate": 1}
 
 
 def test_the_server_follows_a_database_that_comes_and_goes(bare):

@@ -11,7 +11,7 @@ LEAVE_SCREEN = b"\x1b[?1049l"
 
 OVERVIEW = """\
 TOPIC  SUBSCRIPTION STATUS       LAG   DEAD OLDEST   IN/S  OUT/S LAG TREND
-orders audit        caught up      0      0      -      0      0 ▁▁▁▁▁▁▁▁▁▁
+orders audit        no worker      0      0      -      0      0 ▁▁▁▁▁▁▁▁▁▁
 orders billing      paused         2      1    age      0      0 ██████████
 """
 CHARTS = """\
@@ -61,12 +61,34 @@ def test_a_subscription_opens_into_its_messages_and_dead_letters(stuck):
 
 def test_rates_follow_publishes_and_acks(cli):
     top = Terminal(cli, "top --interval 100ms")
-    top.see("caught up")
-    cli("publish t", stdin="a\n" * 50)
     top.see("no worker")
+    cli("publish t", stdin="a\n" * 50)
     eventually(lambda: re.search(r"peak 50 .*peak [1-9].*peak 0 ", top.lines()[-2]))
     cli("consume t s --exit-on-empty")
     eventually(lambda: re.search(r"peak 50 .*peak [1-9].*peak [1-9]", top.lines()[-2]))
+
+
+def test_a_worker_makes_it_caught_up_and_a_reminder_has_no_age(cli):
+    top = Terminal(cli, "top --interval 100ms")
+    top.see("no worker")
+    cli.start("consume t s")
+    top.see("caught up")
+    cli("publish t --delay 7d", stdin="reminder")
+    top.see("delayed")
+    top.type(ENTER)
+    top.see("delayed  oldest -  workers 1")
+    assert top.screen.buffer[0][len("t / s  ")].fg == "00cd00"
+
+
+def test_it_names_the_limit_that_holds_a_tenant_back(cli):
+    cli("set-tenant t s", HOSTILE, "--pause")
+    cli("publish t --priority 2 --tenant", HOSTILE, stdin="a")
+    cli.start("consume t s")
+    top = Terminal(cli, "top --interval 100ms")
+    top.see("limited   tenant_paused (1)")
+    top.type(ENTER)
+    top.see(f"tenant {HOSTILE_ESCAPED}  priority 2")
+    top.see("ready   0       tenant_paused")
 
 
 def test_columns_come_and_go_with_the_size(stuck):
@@ -78,7 +100,7 @@ def test_columns_come_and_go_with_the_size(stuck):
     top.resize(1, 1)
     top.type(DOWN + ENTER + "\t" + "\x1b[D")
     top.resize(140, 40)
-    top.see("LAG  READY LEASED  DELAY   DEAD OLDEST   IN/S  OUT/S LAG TREND")
+    top.see("LAG  READY LEASED  DELAY   DEAD OLDEST   IN/S  OUT/S WORKERS LAG TREND")
 
 
 def test_an_outage_shows_over_the_last_figures_and_passes(stuck):
@@ -94,7 +116,7 @@ def test_an_outage_shows_over_the_last_figures_and_passes(stuck):
 @pytest.mark.parametrize("how", ["q", "\x03", signal.SIGTERM])
 def test_the_terminal_is_put_back(cli, how):
     top = Terminal(cli, "top")
-    top.see("caught up")
+    top.see("no worker")
     assert not top.has_its_modes_back()
     top.type(how) if isinstance(how, str) else top.process.send_signal(how)
     assert top.exit_code() == 0

@@ -1,5 +1,6 @@
 //! `consume`: the library's consumer, with a handler that runs a program or prints.
 
+mod complaint;
 mod printer;
 mod program;
 
@@ -7,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use ackline::{ConsumeOptions, Consumer, HandlerResult, Message, Reject};
+use ackline::{ConsumeOptions, Consumer, HandlerResult, Message, Reject, RetryLater};
 
+use self::complaint::Complaint;
 use self::program::Program;
 use crate::arguments::{Address, Consume};
 use crate::context::{Context, introduce};
@@ -23,8 +25,9 @@ const FOREVER: Duration = Duration::MAX;
 /// What became of one message.
 enum Verdict {
     Done,
-    Failed(String),
-    Rejected(String),
+    Failed(Complaint),
+    Rejected(Complaint),
+    Later(RetryLater),
     /// The fault is not the message's, and would meet every other one too.
     CannotGoOn(Failure),
 }
@@ -40,7 +43,7 @@ struct Worker {
 
 pub fn run(context: &Context, arguments: Consume) -> Result {
     let Address { topic, subscription } = &arguments.address;
-    let program = Program::find(&arguments.command, &arguments.reject_on)?;
+    let program = Program::find(&arguments)?;
     let client = if arguments.subscribe {
         let client = context.connect_or_create()?;
         client.subscribe(topic, subscription, arguments.settings.options()).map(|()| client)?
@@ -69,7 +72,9 @@ pub fn run(context: &Context, arguments: Consume) -> Result {
 fn options(arguments: &Consume) -> ConsumeOptions {
     // A reader that takes its time, such as a pager, is not a hung handler.
     let max_processing = arguments.command.is_empty().then_some(FOREVER);
-    ConsumeOptions::new()
+    let mut options = ConsumeOptions::new();
+    options.language = Some("cli");
+    options
         .exit_on_empty(arguments.exit_on_empty)
         .maybe(arguments.concurrency, ConsumeOptions::concurrency)
         .maybe(arguments.limit.map(|limit| limit.min(1000)), ConsumeOptions::max_in_flight)
@@ -94,11 +99,16 @@ impl Worker {
         };
         match verdict {
             Verdict::Done => Ok(()),
-            Verdict::Failed(reason) => Err(reason.into()),
-            Verdict::Rejected(reason) => {
-                self.output.warn(&format!("message {} is a dead letter: {reason}", message.id()));
-                Err(Reject::new(reason).into())
+            Verdict::Failed(complaint) => Err(complaint.into()),
+            Verdict::Rejected(complaint) => {
+                let (id, attempt) = (message.id(), message.attempt());
+                let key = message.key().map(|key| format!("key {key:?}, ")).unwrap_or_default();
+                self.output.warn(&format!(
+                    "message {id} ({key}attempt {attempt}) is a dead letter: {complaint}"
+                ));
+                Err(Reject::new(complaint.to_string()).into())
             }
+            Verdict::Later(later) => Err(later.into()),
             Verdict::CannotGoOn(failure) => {
                 drop(self.failure.set(failure));
                 self.give_back(message)

@@ -9,10 +9,12 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use ackline::Message;
+use ackline::{Message, RetryLater};
 use serde_json::json;
 
+use super::complaint::Complaint;
 use super::{Verdict, pause};
+use crate::arguments::Consume;
 use crate::failure::{Failure, Kind, Result};
 use crate::host;
 use crate::output::json;
@@ -21,19 +23,27 @@ use crate::output::json;
 const GRACE: Duration = Duration::from_secs(5);
 /// A command's own background process may keep its standard error open for ever.
 const LAST_WORDS_WAIT: Duration = Duration::from_millis(500);
-const LAST_WORDS_BYTES: usize = 512;
+/// Enough for a stack trace.
+const LAST_WORDS_BYTES: usize = 4096;
 
 pub struct Program {
     path: PathBuf,
     arguments: Vec<OsString>,
     reject_on: Vec<i32>,
+    later_on: Vec<i32>,
+    later: RetryLater,
     running: AtomicUsize,
     is_ending: AtomicBool,
 }
 
 impl Program {
     /// Looks for it before anything is leased, since on SQS even a release spends an attempt.
-    pub fn find(command: &[OsString], reject_on: &[i32]) -> Result<Option<Self>> {
+    pub fn find(flags: &Consume) -> Result<Option<Self>> {
+        let Consume { command, reject_on, later_on, .. } = flags;
+        if let Some(code) = later_on.iter().find(|code| reject_on.contains(code)) {
+            let message = format!("exit code {code} is in both --reject-on and --later-on");
+            return Err(Failure::new(Kind::InvalidArgument, message));
+        }
         let Some((name, arguments)) = command.split_first() else { return Ok(None) };
         let path = which::which(name).map_err(|_| {
             let message = format!(
@@ -42,8 +52,15 @@ impl Program {
             );
             Failure::new(Kind::CannotRun, message)
         })?;
-        let (arguments, reject_on) = (arguments.to_vec(), reject_on.to_vec());
-        Ok(Some(Self { path, arguments, reject_on, running: 0.into(), is_ending: false.into() }))
+        Ok(Some(Self {
+            path,
+            arguments: arguments.to_vec(),
+            reject_on: reject_on.clone(),
+            later_on: later_on.clone(),
+            later: RetryLater::new(flags.later_delay).scope(flags.later_scope),
+            running: 0.into(),
+            is_ending: false.into(),
+        }))
     }
 
     pub fn run(&self, message: &Message) -> Verdict {
@@ -75,17 +92,17 @@ impl Program {
         }
     }
 
-    fn judge(&self, status: ExitStatus, last_words: &str) -> Verdict {
-        let how = status.code().map_or_else(|| status.to_string(), |code| format!("exit {code}"));
-        let reason = if last_words.is_empty() { how } else { format!("{how}: {last_words}") };
+    fn judge(&self, status: ExitStatus, last_words: &[u8]) -> Verdict {
+        let complaint = || Complaint::of_exit(status, last_words);
         match status.code() {
             Some(0) => Verdict::Done,
-            Some(code) if self.reject_on.contains(&code) => Verdict::Rejected(reason),
+            Some(code) if self.reject_on.contains(&code) => Verdict::Rejected(complaint()),
+            Some(code) if self.later_on.contains(&code) => Verdict::Later(self.later),
             // Its output is ours, so `| head` has ended it.
             _ if host::is_output_closed() => {
                 Verdict::CannotGoOn(Failure::of_output(io::ErrorKind::BrokenPipe.into()))
             }
-            _ => Verdict::Failed(reason),
+            _ => Verdict::Failed(complaint()),
         }
     }
 
@@ -138,11 +155,18 @@ impl Program {
             ("ACKLINE_ATTEMPT", message.attempt().to_string()),
             ("ACKLINE_PUBLISHED_AT", json::time(message.published_at())),
             ("ACKLINE_HEADERS", json!(message.headers()).to_string()),
+            ("ACKLINE_TENANT", without_nul(message.tenant())),
+            ("ACKLINE_PRIORITY", message.priority().to_string()),
         ]);
-        match message.key() {
-            Some(key) => command.env("ACKLINE_KEY", key.replace('\0', "\u{fffd}")),
-            None => command.env_remove("ACKLINE_KEY"),
-        };
+        for (name, value) in [
+            ("ACKLINE_KEY", message.key().map(without_nul)),
+            ("ACKLINE_SCHEDULED_AT", message.scheduled_at().map(json::time)),
+        ] {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         // Out of the terminal's group, it can finish after Ctrl-C, and be ended with its children.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -150,9 +174,14 @@ impl Program {
     }
 }
 
-/// Copies a command's standard error to ours, and then gives its last line.
-fn relay(mut stderr: ChildStderr) -> io::Result<Receiver<String>> {
-    let (sender, last_line) = channel();
+/// A variable cannot hold a NUL.
+fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+/// Copies a command's standard error to ours, and then gives its end.
+fn relay(mut stderr: ChildStderr) -> io::Result<Receiver<Vec<u8>>> {
+    let (sender, last_words) = channel();
     thread::Builder::new().spawn(move || {
         let (mut buffer, mut tail) = ([0; 8192], Vec::new());
         while let Ok(length @ 1..) = stderr.read(&mut buffer) {
@@ -160,10 +189,9 @@ fn relay(mut stderr: ChildStderr) -> io::Result<Receiver<String>> {
             tail.extend(&buffer[..length]);
             tail.drain(..tail.len().saturating_sub(LAST_WORDS_BYTES));
         }
-        let tail = String::from_utf8_lossy(&tail);
-        sender.send(tail.trim().lines().last().unwrap_or_default().to_owned())
+        sender.send(tail)
     })?;
-    Ok(last_line)
+    Ok(last_words)
 }
 
 #[cfg(unix)]

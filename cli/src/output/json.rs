@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use ackline::{Message, Pending};
+use ackline::{Message, Pending, Rate};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -31,10 +31,12 @@ pub fn time(time: SystemTime) -> String {
 
 pub fn message(message: &Message) -> Value {
     let text = message.text().ok();
+    // One that was read from the log has no subscription, and so no attempt.
+    let subscription = Some(message.subscription()).filter(|name| !name.is_empty());
     json!({
         "id": message.id().to_string(),
         "topic": message.topic(),
-        "subscription": message.subscription(),
+        "subscription": subscription,
         "partition": message.partition(),
         "offset": message.offset(),
         "key": message.key(),
@@ -42,7 +44,10 @@ pub fn message(message: &Message) -> Value {
         "payload": text,
         "payload_base64": text.is_none().then(|| BASE64_STANDARD.encode(message.payload())),
         "published_at": time(message.published_at()),
-        "attempt": message.attempt(),
+        "attempt": subscription.map(|_| message.attempt()),
+        "tenant": message.tenant(),
+        "priority": message.priority(),
+        "scheduled_at": message.scheduled_at().map(time),
     })
 }
 
@@ -54,7 +59,13 @@ pub fn pending(pending: &Pending) -> Value {
         "holder": pending.holder,
         "due_at": pending.due_at.map(time),
         "reason": pending.reason,
+        "detail": pending.detail,
+        "waits_for": pending.waits_for,
     })
+}
+
+pub fn rate(rate: Rate) -> Value {
+    json!({"count": rate.count, "per_seconds": rate.per.as_secs_f64(), "burst": rate.burst})
 }
 
 /// The fields of two objects.

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use ackline::PendingState;
+use ackline::{Limit, PendingState, Rate};
+use serde_json::{Value, json};
 
 /// Stands for what is absent or unknown.
 pub fn or_dash(value: Option<impl ToString>) -> String {
@@ -25,6 +26,19 @@ pub fn span(duration: Duration) -> String {
     if small == 0 { format!("{large}{unit}") } else { format!("{large}{unit}{small}{next}") }
 }
 
+/// As it can be typed again.
+pub fn exact_span(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string().replace(' ', "")
+}
+
+/// As it can be typed again.
+pub fn rate(rate: Rate) -> String {
+    let per = exact_span(rate.per);
+    let unit = per.strip_prefix('1').filter(|rest| rest.chars().all(char::is_alphabetic));
+    let burst = if rate.burst == 1 { String::new() } else { format!(",burst={}", rate.burst) };
+    format!("{}/{}{burst}", rate.count, unit.unwrap_or(&per))
+}
+
 pub fn when(time: SystemTime) -> String {
     match time.elapsed() {
         Ok(age) => format!("{} ago", span(age)),
@@ -32,7 +46,23 @@ pub fn when(time: SystemTime) -> String {
     }
 }
 
+pub fn yes_or_no(holds: bool) -> String {
+    if holds { "yes" } else { "no" }.to_owned()
+}
+
+pub fn tenant(name: &str) -> String {
+    or_dash(Some(name).filter(|name| !name.is_empty()))
+}
+
 pub fn state(state: PendingState) -> String {
-    let name = serde_json::to_value(state).unwrap_or_default();
-    name.as_str().unwrap_or_default().to_owned()
+    name(json!(state))
+}
+
+pub fn limit(limit: Limit) -> String {
+    name(json!(limit))
+}
+
+/// The word that JSON has for an enum's value.
+pub fn name(value: Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
 }

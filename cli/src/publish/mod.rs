@@ -5,6 +5,7 @@ mod line;
 mod source;
 
 use std::io::{self, IsTerminal, Read};
+use std::path::Path;
 use std::sync::mpsc::RecvTimeoutError;
 
 use ackline::Client;
@@ -49,13 +50,22 @@ pub fn run(context: &Context, arguments: Publish) -> Result {
 }
 
 fn publish_whole(client: &Client, arguments: &Publish, input: impl Read) -> Result<u64> {
+    client.publish(&arguments.topic, line::message(read_whole(input)?, arguments))?;
+    Ok(1)
+}
+
+/// A file as one payload. `-` is standard input.
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    read_whole(source::open(Some(path).filter(|path| *path != "-"))?.0)
+}
+
+fn read_whole(input: impl Read) -> Result<Vec<u8>> {
     let mut payload = Vec::new();
     let read = input.take(PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload);
     if read.map_err(|error| Failure::io("read the input", &error))? > PAYLOAD_BYTES {
         return Err(Failure::new(Kind::BadInput, too_long("the input")));
     }
-    client.publish(&arguments.topic, line::message(payload, arguments))?;
-    Ok(1)
+    Ok(payload)
 }
 
 fn too_long(what: &str) -> String {

@@ -131,23 +131,32 @@ fn unsettled(pending: &Pending, message: &Message) -> Entry {
         state: words::state(pending.state),
         when: or_dash(pending.due_at.map(words::when)),
         holder: shown(pending.holder.as_deref()),
-        ..entry(message, pending.reason.as_deref())
+        waits_for: pending.waits_for.map(words::limit),
+        ..entry(message, pending.reason.as_deref(), pending.detail.as_deref())
     }
 }
 
 fn dead(letter: &DeadLetter) -> Entry {
     let when = words::when(letter.dead_at);
-    Entry { state: "dead".into(), when, ..entry(letter, letter.reason.as_deref()) }
+    Entry {
+        state: "dead".into(),
+        when,
+        ..entry(letter, letter.reason.as_deref(), letter.detail.as_deref())
+    }
 }
 
-fn entry(message: &Message, reason: Option<&str>) -> Entry {
+fn entry(message: &Message, reason: Option<&str>, detail: Option<&str>) -> Entry {
+    let lines = detail.unwrap_or_default().lines();
     Entry {
         id: message.id().to_string(),
         offset: message.offset(),
         attempt: message.attempt(),
         key: shown(message.key()),
         holder: shown(None),
+        tenant: shown(Some(&words::tenant(message.tenant()))),
+        priority: message.priority(),
         reason: shown(reason),
+        detail: lines.map(|line| shown(Some(&line.replace('\t', "    ")))).collect(),
         payload: preview(message.payload(), SHOWN_CHARACTERS),
         ..Entry::default()
     }

@@ -47,7 +47,12 @@ pub struct Entry {
     pub when: String,
     pub holder: String,
     pub key: String,
+    pub tenant: String,
+    pub priority: i8,
+    pub waits_for: Option<String>,
     pub reason: String,
+    /// The lines of the last failure's stack trace.
+    pub detail: Vec<String>,
     pub payload: String,
 }
 

@@ -22,7 +22,7 @@ const TREND_WIDTH: usize = 10;
 type Figure = fn(&Line) -> String;
 
 /// Each with the least width of terminal, beside the names, at which it is shown.
-const FIGURES: [(&str, u16, Figure); 8] = [
+const FIGURES: [(&str, u16, Figure); 9] = [
     ("LAG", 0, |line| brief(line.standing.lag as f64)),
     ("READY", 70, |line| or_dash(line.standing.ready.map(|count| brief(count as f64)))),
     ("LEASED", 63, |line| or_dash(line.standing.leased.map(|count| brief(count as f64)))),
@@ -31,8 +31,11 @@ const FIGURES: [(&str, u16, Figure); 8] = [
     ("OLDEST", 31, oldest),
     ("IN/S", 45, |line| or_dash(line.history[0].published.map(brief))),
     ("OUT/S", 45, |line| or_dash(line.history[0].settled.map(brief))),
+    ("WORKERS", 85, |line| or_dash(line.standing.workers)),
 ];
 const ROOM_FOR_TREND: u16 = 56;
+const ROOM_FOR_LIMITS: u16 = 40;
+const WAITS_FOR: &str = "WAITS FOR";
 
 pub fn draw(frame: &mut Frame, state: &mut State, now: Instant) {
     let alarm = state.trouble.as_ref().map(|trouble| {
@@ -75,18 +78,29 @@ fn draw_overview(frame: &mut Frame, area: Rect, state: &mut State) {
         widest.max(headings[column].len()).min(most) as u16
     });
     let room = area.width.saturating_sub(name_widths[0] + name_widths[1] + 2);
+    // Why messages wait matters more than the figures that it pushes out.
+    let widest_limit = state.lines.iter().map(|line| limits(line).len() as u16).max().unwrap_or(0);
+    let limit_width = (widest_limit > 0 && room >= ROOM_FOR_LIMITS)
+        .then(|| widest_limit.clamp(WAITS_FOR.len() as u16, room / 2));
+    let room = room - limit_width.map_or(0, |width| width + 1);
     let figures: Vec<_> = FIGURES.iter().filter(|(_, least, _)| room >= *least).collect();
     let has_trend = room >= ROOM_FOR_TREND;
 
     let mut widths: Vec<Constraint> = name_widths.into_iter().chain([9]).map(Length).collect();
-    widths.extend(figures.iter().map(|_| Length(6)));
+    widths.extend(limit_width.map(Length));
+    widths.extend(figures.iter().map(|(heading, ..)| Length(heading.len().max(6) as u16)));
     widths.extend(has_trend.then_some(Length(TREND_WIDTH as u16)));
-    let header = (headings.into_iter().chain(["STATUS"]).map(Text::from))
-        .chain(figures.iter().map(|(heading, ..)| Text::from(*heading).right_aligned()))
-        .chain(has_trend.then(|| "LAG TREND".into()));
+    let header = (headings
+        .into_iter()
+        .chain(["STATUS"])
+        .chain(limit_width.map(|_| WAITS_FOR))
+        .map(Text::from))
+    .chain(figures.iter().map(|(heading, ..)| Text::from(*heading).right_aligned()))
+    .chain(has_trend.then(|| "LAG TREND".into()));
     let row = |line: &Line| {
         let cells =
             (names(line).into_iter().zip(name_widths).map(fit).chain([status(line).into()]))
+                .chain(limit_width.map(|width| fit((limits(line), width))))
                 .chain(figures.iter().map(|(.., read)| Text::from(read(line)).right_aligned()))
                 .chain(has_trend.then(|| Text::from(trend(line)).cyan().right_aligned()));
         Row::new(cells)
@@ -147,7 +161,12 @@ fn draw_opened(frame: &mut Frame, area: Rect, opened: &mut Opened, line: Option<
     let name = safe::escape(&format!("{} / {}  ", address.topic, address.subscription));
     let mut heading = Text::from(name.bold());
     if let Some(line) = line {
-        heading.extend([status(line), format!("  oldest {}", oldest(line)).into()]);
+        let workers = or_dash(line.standing.workers);
+        heading.extend([
+            status(line),
+            format!("  oldest {}  workers {workers}  ", oldest(line)).into(),
+        ]);
+        heading.push_span(limits(line).yellow());
         draw_charts(frame, charts, line);
     }
     frame.render_widget(heading, title);
@@ -175,25 +194,36 @@ fn draw_opened(frame: &mut Frame, area: Rect, opened: &mut Opened, line: Option<
 
 fn entry_table(entries: &[Entry], tab: Tab) -> Table<'_> {
     let row = |entry: &Entry| {
-        let Entry { offset, state, attempt, when, reason, payload, .. } = entry;
+        let Entry { offset, state, attempt, when, waits_for, reason, payload, .. } = entry;
+        // A message that a limit holds back has no due time.
+        let when = waits_for.as_ref().unwrap_or(when);
         let cells: [&dyn ToString; 6] = [offset, state, attempt, when, reason, payload];
         Row::new(cells.map(ToString::to_string))
     };
     let digits = entries.iter().map(|entry| entry.offset.to_string().len()).fold(6, usize::max);
     let when = if tab == Tab::Dead { "DIED" } else { "DUE" };
-    let widths = [Length(digits as u16), Length(7), Length(7), Length(10), Min(6), Min(7)];
+    let wait =
+        entries.iter().flat_map(|entry| &entry.waits_for).map(String::len).fold(10, usize::max);
+    let widths = [Length(digits as u16), Length(7), Length(7), Length(wait as u16), Min(6), Min(7)];
     Table::new(entries.iter().map(row), widths)
         .header(Row::new(["OFFSET", "STATE", "ATTEMPT", when, "REASON", "PAYLOAD"]).style(HEADING))
         .row_highlight_style(CHOSEN)
 }
 
 fn entry_detail(entry: &Entry) -> Paragraph<'_> {
-    let Entry { id, holder, key, reason, payload, .. } = entry;
-    let lines = vec![
-        Text::from(vec!["key ".dim(), key.into(), "  holder ".dim(), holder.into()]),
+    let Entry { id, holder, key, tenant, priority, reason, payload, detail, .. } = entry;
+    let labels = [
+        ("key ", key),
+        ("  tenant ", tenant),
+        ("  priority ", &priority.to_string()),
+        ("  holder ", holder),
+    ];
+    let mut lines = vec![
+        labels.into_iter().flat_map(|(name, text)| [name.dim(), text.clone().into()]).collect(),
         Text::from(vec!["reason ".dim(), reason.into()]),
         Text::from(vec!["payload ".dim(), payload.into()]),
     ];
+    lines.extend(detail.iter().map(|line| Text::from(line.as_str()).dim()));
     Paragraph::new(lines)
         .wrap(Wrap { trim: false })
         .block(Block::bordered().title(format!(" {id} ")))
@@ -204,14 +234,26 @@ fn status(line: &Line) -> Span<'static> {
     // Fast workers hold nothing at the moment of many a survey.
     let is_moving = line.history[0].settled.is_some_and(|rate| rate > 0.0);
     match standing.status() {
-        _ if standing.lag == 0 && !standing.paused => standing.status().green(),
-        _ if !standing.paused && (is_moving || standing.leased > Some(0)) => "working".into(),
+        status @ ("paused" | "limited") => status.yellow(),
+        _ if standing.is_unattended() && !is_moving => "no worker".yellow(),
+        status @ "caught up" => status.green(),
+        _ if is_moving || standing.leased > Some(0) => "working".into(),
+        // Nothing is due, as with a reminder for next week.
+        status if standing.seconds_due() == Some(0.0) => status.green(),
         status => status.yellow(),
     }
 }
 
+/// The subscription's limit, and each tenant's limit with how many tenants it holds back.
+fn limits(Line { standing, .. }: &Line) -> String {
+    let held = standing.held_tenants.iter().flatten();
+    let of_tenants = held.map(|(&limit, count)| format!("{} ({count})", words::limit(limit)));
+    let all: Vec<_> = standing.limit().map(words::limit).into_iter().chain(of_tenants).collect();
+    all.join(", ")
+}
+
 fn oldest(line: &Line) -> String {
-    or_dash(line.standing.oldest_age.filter(|_| line.standing.lag > 0).map(words::span))
+    or_dash(line.standing.oldest_due_age.map(words::span))
 }
 
 /// The latest lags, from left to right.
