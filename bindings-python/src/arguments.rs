@@ -1,5 +1,7 @@
 //! Python values as the core's arguments. The core judges all but their types.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use ackline::{Outgoing, Receipt, ToReceipt};
 use ackline_bridge as bridge;
 use pyo3::exceptions::{PyTypeError, PyUnicodeEncodeError};
@@ -54,6 +56,18 @@ pub fn seconds(name: &str, value: &Value) -> PyResult<f64> {
     value.extract().map_err(|_| wrong_type(name, "seconds or a timedelta", value))
 }
 
+/// A time before 1970 becomes 1970, which is as much in the past.
+fn time(name: &str, value: &Value) -> PyResult<SystemTime> {
+    let micros: i64 = host::MICROSECONDS.get(value.py())?.call1((name, value))?.extract()?;
+    Ok(UNIX_EPOCH + Duration::from_micros(micros.try_into().unwrap_or(0)))
+}
+
+/// Checks a duration that Python keeps or waits for itself.
+#[pyfunction]
+pub fn checked_seconds(name: &str, duration: &Value) -> PyResult<f64> {
+    Ok(bridge::duration(name, seconds(name, duration)?).map_err(exception)?.as_secs_f64())
+}
+
 fn is_binary(value: &Value) -> bool {
     value.is_instance_of::<PyBytes>()
         || value.is_instance_of::<PyByteArray>()
@@ -68,7 +82,9 @@ fn each<'py>(name: &str, value: &Value<'py>) -> PyResult<Bound<'py, PyIterator>>
     value.try_iter()
 }
 
-fn payload(value: &Value) -> PyResult<Vec<u8>> {
+/// The bytes that publishing this value stores.
+#[pyfunction]
+pub fn payload(value: &Value) -> PyResult<Vec<u8>> {
     let copy = |bytes: &[u8]| {
         bridge::check_payload(bytes.len()).map(|()| bytes.to_vec()).map_err(exception)
     };
@@ -83,13 +99,20 @@ fn payload(value: &Value) -> PyResult<Vec<u8>> {
     }
 }
 
-pub fn outgoing(
-    body: &Value,
-    key: &Value,
-    headers: &Value,
-    delay: &Value,
-    dedup_id: &Value,
-) -> PyResult<Outgoing> {
+/// The options of `publish`, in its order.
+#[derive(FromPyObject)]
+pub struct PublishOptions<'py>(
+    Value<'py>,
+    Value<'py>,
+    Value<'py>,
+    Value<'py>,
+    Value<'py>,
+    Value<'py>,
+    Value<'py>,
+);
+
+pub fn outgoing(body: &Value, options: &PublishOptions) -> PyResult<Outgoing> {
+    let PublishOptions(key, headers, delay, dedup_id, tenant, priority, at) = options;
     let mut item = Outgoing::new(payload(body)?);
     if let Some(key) = optional(text, "key", key)? {
         item = item.key(key);
@@ -107,6 +130,15 @@ pub fn outgoing(
     if let Some(id) = optional(text, "dedup_id", dedup_id)? {
         item = item.dedup_id(id);
     }
+    if let Some(tenant) = optional(text, "tenant", tenant)? {
+        item = item.tenant(tenant);
+    }
+    if let Some(priority) = optional(number, "priority", priority)? {
+        item = item.priority(bridge::priority(priority).map_err(exception)?);
+    }
+    if let Some(at) = optional(time, "at", at)? {
+        item = item.at(at);
+    }
     Ok(item)
 }
 
@@ -116,13 +148,16 @@ pub fn item(value: &Value) -> PyResult<Outgoing> {
     if value.is_instance_of::<PyBytes>() || !value.is_instance(host::OUTGOING.get(py)?)? {
         return payload(value).map(Outgoing::new);
     }
-    outgoing(
-        &value.getattr(intern!(py, "payload"))?,
-        &value.getattr(intern!(py, "key"))?,
-        &value.getattr(intern!(py, "headers"))?,
-        &value.getattr(intern!(py, "delay"))?,
-        &value.getattr(intern!(py, "dedup_id"))?,
-    )
+    let options = PublishOptions(
+        value.getattr(intern!(py, "key"))?,
+        value.getattr(intern!(py, "headers"))?,
+        value.getattr(intern!(py, "delay"))?,
+        value.getattr(intern!(py, "dedup_id"))?,
+        value.getattr(intern!(py, "tenant"))?,
+        value.getattr(intern!(py, "priority"))?,
+        value.getattr(intern!(py, "at"))?,
+    );
+    outgoing(&value.getattr(intern!(py, "payload"))?, &options)
 }
 
 pub fn items(values: &Value) -> PyResult<Vec<Outgoing>> {

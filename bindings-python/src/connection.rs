@@ -6,7 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::arguments::{self, Value, number, optional, seconds, text};
+use crate::arguments::{self, PublishOptions, Value, number, optional, seconds, text};
 use crate::host::{self, exception};
 use crate::message::{self, BaseMessage};
 use crate::queue::PendingCall;
@@ -48,12 +48,9 @@ impl Connection {
         this: &This<'py>,
         topic: &Value,
         payload: &Value,
-        key: &Value,
-        headers: &Value,
-        delay: &Value,
-        dedup_id: &Value,
+        options: PublishOptions,
     ) -> PyResult<Value<'py>> {
-        let items = vec![arguments::outgoing(payload, key, headers, delay, dedup_id)?];
+        let items = vec![arguments::outgoing(payload, &options)?];
         start(this, Call::Publish { topic: text("topic", topic)?, items }, ReplyShape::One)
     }
 
@@ -89,17 +86,19 @@ impl Connection {
         message: &Value,
         delay: Option<&Value>,
         reason: Option<&Value>,
+        detail: Option<&Value>,
     ) -> PyResult<Value<'py>> {
-        settle_one(this, message, nack(delay, reason)?, ReplyShape::One)
+        settle_one(this, message, nack(delay, reason, detail)?, ReplyShape::One)
     }
 
     pub fn reject<'py>(
         this: &This<'py>,
         message: &Value,
         reason: Option<&Value>,
+        detail: Option<&Value>,
     ) -> PyResult<Value<'py>> {
-        let reason = reason.map(|reason| text("reason", reason)).transpose()?;
-        settle_one(this, message, Settle::Reject { reason, detail: None }, ReplyShape::One)
+        let (reason, detail) = (given_text("reason", reason)?, given_text("detail", detail)?);
+        settle_one(this, message, Settle::Reject { reason, detail }, ReplyShape::One)
     }
 
     pub fn extend<'py>(
@@ -112,8 +111,15 @@ impl Connection {
         settle_one(this, message, how, extended.map_or(ReplyShape::One, ReplyShape::Extends))
     }
 
-    pub fn release<'py>(this: &This<'py>, message: &Value) -> PyResult<Value<'py>> {
-        settle_one(this, message, Settle::Release { delay: None, scope: None }, ReplyShape::One)
+    pub fn release<'py>(
+        this: &This<'py>,
+        message: &Value,
+        delay: Option<&Value>,
+        scope: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        let how =
+            Settle::Release { delay: given_delay(delay)?, scope: given_text("scope", scope)? };
+        settle_one(this, message, how, ReplyShape::One)
     }
 
     fn ack_all<'py>(this: &This<'py>, messages: &Value) -> PyResult<Value<'py>> {
@@ -126,9 +132,10 @@ impl Connection {
         messages: &Value,
         delay: Option<&Value>,
         reason: Option<&Value>,
+        detail: Option<&Value>,
     ) -> PyResult<Value<'py>> {
         let receipts = arguments::receipts(messages)?;
-        start(this, Call::Settle { how: nack(delay, reason)?, receipts }, ReplyShape::All)
+        start(this, Call::Settle { how: nack(delay, reason, detail)?, receipts }, ReplyShape::All)
     }
 
     fn ack_and_publish<'py>(
@@ -150,12 +157,20 @@ impl Connection {
     }
 }
 
-fn nack(delay: Option<&Value>, reason: Option<&Value>) -> PyResult<Settle> {
+fn nack(delay: Option<&Value>, reason: Option<&Value>, detail: Option<&Value>) -> PyResult<Settle> {
     Ok(Settle::Nack {
-        detail: None,
-        delay: delay.map(|delay| seconds("delay", delay)).transpose()?,
-        reason: reason.map(|reason| text("reason", reason)).transpose()?,
+        delay: given_delay(delay)?,
+        reason: given_text("reason", reason)?,
+        detail: given_text("detail", detail)?,
     })
+}
+
+fn given_delay(delay: Option<&Value>) -> PyResult<Option<f64>> {
+    delay.map(|delay| seconds("delay", delay)).transpose()
+}
+
+fn given_text(name: &str, value: Option<&Value>) -> PyResult<Option<String>> {
+    value.map(|value| text(name, value)).transpose()
 }
 
 fn settle_one<'py>(

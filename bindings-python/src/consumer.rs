@@ -191,15 +191,24 @@ impl Worker {
         self.turn(py, Outcome::Publish(records.iter().map(forward).collect::<PyResult<_>>()?))
     }
 
-    fn failed<'py>(&self, reason: &Bound<'py, PyString>, reject: bool) -> PyResult<Value<'py>> {
-        self.turn(
-            reason.py(),
-            Outcome::Failed {
-                reason: reason.to_string_lossy().into(),
-                detail: String::new(),
-                reject,
-            },
-        )
+    fn failed<'py>(
+        &self,
+        reason: &Bound<'py, PyString>,
+        detail: &Bound<'py, PyString>,
+        reject: bool,
+    ) -> PyResult<Value<'py>> {
+        let py = reason.py();
+        let (reason, detail) = (reason.to_string_lossy().into(), detail.to_string_lossy().into());
+        self.turn(py, Outcome::Failed { reason, detail, reject })
+    }
+
+    /// A subclass of `RetryLater` may hold anything. That must fail the message, not the worker,
+    /// so what cannot be converted goes as a value that the core refuses.
+    fn later<'py>(&self, error: &Value<'py>) -> PyResult<Value<'py>> {
+        let delay = error.getattr("delay").and_then(|delay| seconds("delay", &delay));
+        let scope = error.getattr("scope").and_then(|scope| text("scope", &scope));
+        let (delay, scope) = (delay.unwrap_or(f64::NAN), Some(scope.unwrap_or_default()));
+        self.turn(error.py(), Outcome::Later { delay, scope })
     }
 }
 
@@ -208,11 +217,4 @@ fn forward(record: &Value) -> PyResult<Outgoing> {
         Ok(message) => Ok(message.get().to_outgoing(record.py())),
         Err(_) => arguments::item(record),
     }
-}
-
-/// Checks a timeout that Python itself waits for.
-#[pyfunction]
-pub fn timeout_seconds(timeout: &Value) -> PyResult<f64> {
-    let timeout = bridge::duration("timeout", seconds("timeout", timeout)?);
-    Ok(timeout.map_err(exception)?.as_secs_f64())
 }

@@ -5,6 +5,7 @@ mod arguments;
 mod command;
 mod connection;
 mod consumer;
+mod found;
 mod host;
 mod logs;
 mod message;
@@ -17,11 +18,15 @@ mod _native {
     #[pymodule_export]
     use crate::ack::{Branch, OffsetTracker};
     #[pymodule_export]
+    use crate::arguments::{checked_seconds, payload};
+    #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]
     use crate::connection::{Connection, connect};
     #[pymodule_export]
-    use crate::consumer::{CoreConsumer, Worker, timeout_seconds};
+    use crate::consumer::{CoreConsumer, Worker};
+    #[pymodule_export]
+    use crate::found::{FoundMessage, PendingMessage};
     #[pymodule_export]
     use crate::logs::{prepare_logs_for_exit, relay_logs};
     #[pymodule_export]

@@ -11,7 +11,7 @@ use crate::arguments::Value;
 use crate::connection::Connection;
 use crate::host::{self, exception};
 
-/// The fields that messages and dead letters share.
+/// The fields that every kind of message has.
 #[pyclass(frozen, subclass, module = "ackline._native")]
 pub struct BaseMessage {
     pub core: ackline::Message,
@@ -22,7 +22,7 @@ pub struct BaseMessage {
 }
 
 impl BaseMessage {
-    fn initializer(
+    pub fn initializer(
         core: ackline::Message,
         payload: Option<Py<PyBytes>>,
     ) -> PyClassInitializer<Self> {
@@ -30,7 +30,7 @@ impl BaseMessage {
         Self { core, extended_to: AtomicU64::new(0), payload }.into()
     }
 
-    /// Its payload, key and headers.
+    /// Its payload, key, headers, tenant and priority.
     pub fn to_outgoing(&self, py: Python<'_>) -> ackline::Outgoing {
         let mut item = ackline::Outgoing::from(self.core.clone());
         if let Some(payload) = self.payload.get().filter(|_| item.payload.is_empty()) {
@@ -87,6 +87,24 @@ impl BaseMessage {
     #[getter]
     fn headers(&self) -> Headers {
         self.core.headers()
+    }
+
+    /// Whose message it is. Empty if it was published without a tenant.
+    #[getter]
+    fn tenant(&self) -> &str {
+        self.core.tenant()
+    }
+
+    /// From -4 to 4. A higher one is leased first.
+    #[getter]
+    fn priority(&self) -> i8 {
+        self.core.priority()
+    }
+
+    /// The due time for which a schedule published it. `None` for any other message.
+    #[getter]
+    fn scheduled_at(&self) -> Option<SystemTime> {
+        self.core.scheduled_at()
     }
 
     /// The key as bytes. Other Kafka clients may write keys that are not text.
@@ -192,19 +210,24 @@ impl Settleable {
     }
 
     /// Spends the attempt and makes it available again, at once or after `delay`.
-    #[pyo3(signature = (*, delay = None, reason = None))]
+    #[pyo3(signature = (*, delay = None, reason = None, detail = None))]
     fn nack<'py>(
         this: &This<'py>,
         delay: Option<&Value>,
         reason: Option<&Value>,
+        detail: Option<&Value>,
     ) -> PyResult<Value<'py>> {
-        Connection::nack(connection(this), this, delay, reason)
+        Connection::nack(connection(this), this, delay, reason, detail)
     }
 
     /// Makes it a dead letter now.
-    #[pyo3(signature = (*, reason = None))]
-    fn reject<'py>(this: &This<'py>, reason: Option<&Value>) -> PyResult<Value<'py>> {
-        Connection::reject(connection(this), this, reason)
+    #[pyo3(signature = (*, reason = None, detail = None))]
+    fn reject<'py>(
+        this: &This<'py>,
+        reason: Option<&Value>,
+        detail: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        Connection::reject(connection(this), this, reason, detail)
     }
 
     /// Makes the lease end `visibility` from now.
@@ -212,9 +235,14 @@ impl Settleable {
         Connection::extend(connection(this), this, visibility)
     }
 
-    /// Makes it available at once, and gives the attempt back.
-    fn release<'py>(this: &This<'py>) -> PyResult<Value<'py>> {
-        Connection::release(connection(this), this)
+    /// Makes it available, at once or after `delay`, and gives the attempt back.
+    #[pyo3(signature = (*, delay = None, scope = None))]
+    fn release<'py>(
+        this: &This<'py>,
+        delay: Option<&Value>,
+        scope: Option<&Value>,
+    ) -> PyResult<Value<'py>> {
+        Connection::release(connection(this), this, delay, scope)
     }
 }
 
@@ -232,6 +260,9 @@ pub struct DeadLetter {
     /// Why the last attempt failed.
     #[pyo3(get)]
     reason: Option<String>,
+    /// More about that failure: its stack trace, and the worker.
+    #[pyo3(get)]
+    detail: Option<String>,
     /// When it became a dead letter.
     #[pyo3(get)]
     dead_at: SystemTime,
@@ -251,9 +282,9 @@ pub fn wrap_dead(
     letters: Vec<ackline::DeadLetter>,
 ) -> PyResult<Vec<Bound<'_, DeadLetter>>> {
     ackline_bridge::letters::hand_over(letters, |letter, payload| {
-        let ackline::DeadLetter { message, reason, dead_at, .. } = letter;
+        let ackline::DeadLetter { message, reason, detail, dead_at, .. } = letter;
         let payload = payload.map(|payload| PyBytes::new(py, &payload).unbind());
         let base = BaseMessage::initializer(message, payload);
-        Bound::new(py, base.add_subclass(DeadLetter { reason, dead_at }))
+        Bound::new(py, base.add_subclass(DeadLetter { reason, detail, dead_at }))
     })
 }

@@ -12,13 +12,13 @@ import ackline.aio
 
 
 def public_methods(client):
-    return {name: method for name, method in vars(client).items() if not name.startswith("_")}
+    return {name: method for name, method in inspect.getmembers(client) if not name.startswith("_")}
 
 
 def test_the_blocking_client_is_up_to_date():
     tool = runpy.run_path(str(ROOT / "sdks/python/tools/generate_client.py"))
-    fresh = tool["generate"](tool["SOURCE"].read_text("utf-8"))
-    assert tool["TARGET"].read_text("utf-8") == fresh, "run sdks/python/tools/generate_client.py"
+    for file, fresh in tool["generate"]().items():
+        assert file.read_text("utf-8") == fresh, "run sdks/python/tools/generate_client.py"
 
 
 def test_both_clients_take_the_same_arguments():

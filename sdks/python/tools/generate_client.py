@@ -1,4 +1,4 @@
-"""Writes the blocking client from the asyncio one. Run it after editing `aio/_client.py`.
+"""Writes the blocking client from the asyncio one. Run it after editing one of `PARTS` in `aio`.
 
 One class cannot serve both. Editors, `inspect` and `mock.create_autospec` must find real
 coroutine functions on one client and plain functions on the other, each with its own types.
@@ -10,10 +10,9 @@ import sys
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "src" / "ackline"
-SOURCE = PACKAGE / "aio" / "_client.py"
-TARGET = PACKAGE / "_client.py"
+PARTS = ["_calls", "_client", "_finding", "_schedules", "_tenants"]
 
-HEADER = "# Generated from aio/_client.py by tools/generate_client.py. Edit that file, not this.\n"
+HEADER = "# Generated from aio/{}.py by tools/generate_client.py. Edit that file, not this.\n"
 
 # Every difference between the two clients, as patterns and their replacements, applied in order.
 DIFFERENCES = [
@@ -21,7 +20,8 @@ DIFFERENCES = [
     (r"\basync def ", "def "),
     (r"\bawait (?=[\w.]+\()", ""),
     (r"__a(enter|exit)__", r"__\1__"),
-    # Types
+    # Imports and types
+    (rf"from ackline\.aio\.({'|'.join(PARTS)}) ", r"from ackline.\1 "),
     (r"Awaitable\[([\w.]+)\]", r"\1"),
     (r"AsyncMessage as Message", "Message"),
     (r"AsyncConnection", "Connection"),
@@ -38,21 +38,25 @@ DIFFERENCES = [
 ]
 
 
-def generate(source: str) -> str:
-    """The text of the blocking client, given that of the asyncio client."""
+def generate() -> dict[Path, str]:
+    """The text of each file of the blocking client."""
+    texts = {part: (PACKAGE / "aio" / f"{part}.py").read_text("utf-8") for part in PARTS}
     for pattern, replacement in DIFFERENCES:
-        source, count = re.subn(pattern, replacement, source)
-        if count == 0:
-            raise ValueError(f"nothing in {SOURCE} matches {pattern!r}; update DIFFERENCES")
-    # This drops the imports that only asyncio needs, and sorts the rest.
-    source = _ruff(HEADER + source, "check", "--select=F401,I", "--fix")
-    return _ruff(source, "format")
+        if not any(re.search(pattern, text) for text in texts.values()):
+            raise ValueError(f"nothing in the client matches {pattern!r}; update DIFFERENCES")
+        texts = {part: re.sub(pattern, replacement, text) for part, text in texts.items()}
+    files = {PACKAGE / f"{part}.py": HEADER.format(part) + text for part, text in texts.items()}
+    return {file: _tidy(file, text) for file, text in files.items()}
 
 
-def _ruff(source: str, *arguments: str) -> str:
-    command = [sys.executable, "-m", "ruff", *arguments, "--quiet", f"--stdin-filename={TARGET}"]
-    return subprocess.check_output(command, input=source, encoding="utf-8", cwd=PACKAGE)
+def _tidy(file: Path, source: str) -> str:
+    """Drops the imports that only asyncio needs, sorts the rest, and formats."""
+    for arguments in (["check", "--select=F401,I", "--fix"], ["format"]):
+        command = [sys.executable, "-m", "ruff", *arguments, "--quiet", f"--stdin-filename={file}"]
+        source = subprocess.check_output(command, input=source, encoding="utf-8", cwd=PACKAGE)
+    return source
 
 
 if __name__ == "__main__":
-    TARGET.write_text(generate(SOURCE.read_text("utf-8")), "utf-8")
+    for target, generated in generate().items():
+        target.write_text(generated, "utf-8")

@@ -28,6 +28,7 @@ MESSAGE_FIELDS = (
     *("id", "topic", "subscription", "partition", "offset", "key", "headers", "payload"),
     *("raw_key", "raw_headers", "is_tombstone"),
     *("published_at", "attempt", "deadline", "receipt"),
+    *("tenant", "priority", "scheduled_at"),
 )
 
 numbers = itertools.count(1)
@@ -57,6 +58,8 @@ def decode(value: Any) -> Any:
             return EPOCH + milliseconds * MILLISECOND
         case {"outgoing": payload}:
             return ackline.Outgoing(decode(payload), **options_of(value))
+        case {"rate": fields}:
+            return ackline.Rate(**options_of({"options": fields}))
         case {"function": number}:
             return function(number)
         case {"listener": number}:
@@ -105,13 +108,17 @@ def obey(answer: dict[str, Any]) -> Any:
         raise RuntimeError(answer["fail"])
     if "reject" in answer:
         raise ackline.Reject(answer["reject"])
+    if "retry_later" in answer:
+        raise ackline.RetryLater(answer["retry_later"], answer.get("scope", "message"))
     return decode(answer.get("return"))
 
 
 def encode(value: Any) -> Any:
     match value:
-        case None | bool() | int() | float() | str() | dict():
+        case None | bool() | int() | float() | str():
             return value
+        case dict():
+            return {name: encode(item) for name, item in value.items()}
         case list() | tuple():
             return [encode(item) for item in value]
         case bytes():
@@ -125,7 +132,11 @@ def encode(value: Any) -> Any:
         case BaseException():
             return str(value)
         case ackline.DeadLetter():
-            return message(value, "reason", "dead_at")
+            return message(value, "reason", "detail", "dead_at")
+        case ackline.FoundMessage():
+            return message(value, "states")
+        case ackline.PendingMessage():
+            return message(value, "state", "holder", "due_at", "reason", "detail", "waits_for")
         case ackline.Message() | ackline.aio.Message():
             return message(value) | keep(value)
     if dataclasses.is_dataclass(value):

@@ -16,13 +16,14 @@ from ackline._errors import (
     InvalidArgumentError,
     NotFoundError,
     Reject,
+    RetryLater,
     StorageError,
     TooLargeError,
     UnauthorizedError,
     UnavailableError,
     UnsupportedError,
 )
-from ackline._native import DeadLetter, Message, OffsetTracker
+from ackline._native import DeadLetter, FoundMessage, Message, OffsetTracker, PendingMessage
 
 if TYPE_CHECKING:
     from ackline import aio as aio
@@ -31,12 +32,18 @@ if TYPE_CHECKING:
     from ackline._pipeline import Pipeline
     from ackline._values import (
         ConsumerStats,
+        MessageState,
         Outgoing,
+        Page,
         Pending,
+        Rate,
+        ScheduleInfo,
         Stats,
         StopReport,
         SubscriptionInfo,
+        TenantInfo,
         TopicInfo,
+        WorkerInfo,
     )
 else:
     # These load on first use. With asyncio, dataclasses and inspect, which they need, importing
@@ -47,12 +54,18 @@ else:
         "MessageIterator": "_consumer",
         "Pipeline": "_pipeline",
         "ConsumerStats": "_values",
+        "MessageState": "_values",
         "Outgoing": "_values",
+        "Page": "_values",
         "Pending": "_values",
+        "Rate": "_values",
+        "ScheduleInfo": "_values",
         "Stats": "_values",
         "StopReport": "_values",
         "SubscriptionInfo": "_values",
+        "TenantInfo": "_values",
         "TopicInfo": "_values",
+        "WorkerInfo": "_values",
     }
 
     def __getattr__(name: str) -> object:
@@ -79,25 +92,34 @@ __all__ = [
     "Consumer",
     "ConsumerStats",
     "DeadLetter",
+    "FoundMessage",
     "IncompatibleError",
     "InternalError",
     "InvalidArgumentError",
     "Message",
     "MessageIterator",
+    "MessageState",
     "NotFoundError",
     "OffsetTracker",
     "Outgoing",
+    "Page",
     "Pending",
+    "PendingMessage",
     "Pipeline",
+    "Rate",
     "Reject",
+    "RetryLater",
+    "ScheduleInfo",
     "Stats",
     "StopReport",
     "StorageError",
     "SubscriptionInfo",
+    "TenantInfo",
     "TooLargeError",
     "TopicInfo",
     "UnauthorizedError",
     "UnavailableError",
     "UnsupportedError",
+    "WorkerInfo",
     "connect",
 ]

@@ -5,14 +5,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from functools import partial
-from typing import Any
 
 import ackline
 from ackline import _convert, _native
-from ackline._convert import Omitted, encode_position, message_id, message_ids, report, seconds
-from ackline._native import DeadLetter, Message
-from ackline._types import AckMode, Durability, Duration, Position
+from ackline._convert import Omitted, by_header, encode_position, encode_rate, report, seconds
+from ackline._finding import FindingCalls
+from ackline._native import Message
+from ackline._schedules import ScheduleCalls
+from ackline._tenants import TenantCalls
+from ackline._types import AckMode, Durability, Duration, Patterns, Position, Scope
 from ackline._work import ErrorHandler, make_plan
 
 
@@ -36,7 +39,7 @@ def connect(
     return Client(_native.connect(request))
 
 
-class Client:
+class Client(FindingCalls, ScheduleCalls, TenantCalls):
     """A connection to one back end, made by `connect`. Threads and forked children may share it.
 
     An option that is left out or `None` takes its default.
@@ -104,13 +107,27 @@ class Client:
         start: Position | None = None,
         max_attempts: int | None = None,
         ordered: bool | None = None,
+        where: Patterns | None = None,
+        fair: bool | None = None,
+        max_leased: int | Omitted | None = Omitted.OMITTED,
+        rate: ackline.Rate | Omitted | None = Omitted.OMITTED,
+        tenant_max_leased: int | Omitted | None = Omitted.OMITTED,
+        tenant_rate: ackline.Rate | Omitted | None = Omitted.OMITTED,
     ) -> None:
         """Creates a subscription, or updates the options that are given.
+
+        Caps and rates hold over all workers, running ones too. `None` clears one.
 
         Args:
             start: Where a new subscription begins, `"earliest"` by default. An old one never moves.
             max_attempts: Attempts before a dead letter, or 0 for no limit. 10 on a new one.
             ordered: Whether one message per key is out at a time. Fixed at creation.
+            where: Takes only the messages whose headers match these patterns. Fixed at creation.
+            fair: Whether tenants take turns, in proportion to their weights. Fixed at creation.
+            max_leased: The most live leases.
+            rate: How often leases may begin, retries included.
+            tenant_max_leased: The cap of each tenant that has none of its own.
+            tenant_rate: The rate of each tenant that has none of its own.
         """
         self._call(
             "subscribe",
@@ -119,6 +136,12 @@ class Client:
             start=encode_position(start),
             max_attempts=max_attempts,
             ordered=ordered,
+            where=by_header("where", where),
+            fair=fair,
+            max_leased=max_leased,
+            rate=encode_rate("rate", rate),
+            tenant_max_leased=tenant_max_leased,
+            tenant_rate=encode_rate("tenant_rate", tenant_rate),
         )
 
     def unsubscribe(self, topic: str, subscription: str) -> bool:
@@ -149,6 +172,9 @@ class Client:
         headers: Mapping[str, str] | None = None,
         delay: Duration | None = None,
         dedup_id: str | None = None,
+        tenant: str | None = None,
+        priority: int | None = None,
+        at: datetime | None = None,
     ) -> str:
         """Stores one message and returns its id.
 
@@ -157,8 +183,12 @@ class Client:
             key: Messages with one key reach an ordered subscription one at a time.
             delay: How long until it can be leased.
             dedup_id: A repeat within the topic's window stores nothing and returns the first id.
+            tenant: Whose message it is, for a subscription's fairness and limits.
+            priority: From -4 to 4, and 0 by default. A higher one is leased first.
+            at: The aware time from which it can be leased, instead of `delay`.
         """
-        return self._connection.publish(topic, payload, key, headers, delay, dedup_id)
+        options = key, headers, delay, dedup_id, tenant, priority, at
+        return self._connection.publish(topic, payload, options)
 
     def publish_batch(self, topic: str, items: Iterable[object]) -> list[str]:
         """Stores payloads or `Outgoing`s and returns their ids. On a log store, all or none."""
@@ -192,22 +222,37 @@ class Client:
         return self._connection.ack(message)
 
     def nack_message(
-        self, message: Message | str, *, delay: Duration | None = None, reason: str | None = None
+        self,
+        message: Message | str,
+        *,
+        delay: Duration | None = None,
+        reason: str | None = None,
+        detail: str | None = None,
     ) -> bool:
-        """Spends the attempt and makes a message available again, at once or after `delay`."""
-        return self._connection.nack(message, delay, reason)
+        """Spends the attempt and makes a message available again, at once or after `delay`.
 
-    def reject_message(self, message: Message | str, *, reason: str | None = None) -> bool:
+        `reason` is a short text about the failure, and `detail` a long one, such as a stack trace.
+        """
+        return self._connection.nack(message, delay, reason, detail)
+
+    def reject_message(
+        self, message: Message | str, *, reason: str | None = None, detail: str | None = None
+    ) -> bool:
         """Makes a message a dead letter now."""
-        return self._connection.reject(message, reason)
+        return self._connection.reject(message, reason, detail)
 
     def extend_message(self, message: Message | str, visibility: Duration) -> bool:
         """Makes the lease end `visibility` from now."""
         return self._connection.extend(message, visibility)
 
-    def release_message(self, message: Message | str) -> bool:
-        """Makes a message available at once, and gives the attempt back."""
-        return self._connection.release(message)
+    def release_message(
+        self, message: Message | str, *, delay: Duration | None = None, scope: Scope | None = None
+    ) -> bool:
+        """Makes a message available, at once or after `delay`, and gives the attempt back.
+
+        With the scope `"tenant"` or `"subscription"`, no lease of that scope begins until then.
+        """
+        return self._connection.release(message, delay, scope)
 
     def ack_messages(self, messages: Iterable[Message | str]) -> list[bool]:
         """Acks any number of messages, with one result each."""
@@ -219,9 +264,10 @@ class Client:
         *,
         delay: Duration | None = None,
         reason: str | None = None,
+        detail: str | None = None,
     ) -> list[bool]:
         """Nacks any number of messages, with one result each."""
-        return self._connection.nack_all(messages, delay, reason)
+        return self._connection.nack_all(messages, delay, reason, detail)
 
     def ack_and_publish(
         self, messages: Message | str | Iterable[Message | str], topic: str, items: Iterable[object]
@@ -252,7 +298,8 @@ class Client:
     ) -> ackline.Consumer:
         """Starts calling `handler` on background threads, and renews leases while it works.
 
-        A handler that raises nacks its message. Raising `Reject` makes a dead letter.
+        A handler that raises nacks its message. Raising `Reject` makes a dead letter, and
+        `RetryLater` puts the message off with no attempt spent.
 
         Args:
             ack_mode: When a message is acked: `"on_success"` (the default) as the handler returns,
@@ -348,41 +395,6 @@ class Client:
         )
         return ackline.Pipeline._begin(plan, partial(ackline.Consumer, self._connection))
 
-    # Dead letters
-
-    def dead_letters(
-        self,
-        topic: str,
-        subscription: str,
-        limit: int | None = None,
-        after: DeadLetter | str | None = None,
-    ) -> list[DeadLetter]:
-        """Lists dead letters (100 by default), from the one after this letter or id."""
-        letters: list[DeadLetter] = self._call(
-            "dead_letters",
-            topic=topic,
-            subscription=subscription,
-            limit=limit,
-            after=message_id(after),
-        )
-        return letters
-
-    def redrive(
-        self, topic: str, subscription: str, ids: Iterable[DeadLetter | str] | None = None
-    ) -> int:
-        """Delivers these dead letters (or all) again from attempt 1, and returns how many."""
-        chosen = message_ids(ids)
-        return int(self._call("redrive", topic=topic, subscription=subscription, ids=chosen))
-
-    def discard_dead_letters(
-        self, topic: str, subscription: str, ids: Iterable[DeadLetter | str] | None = None
-    ) -> int:
-        """Deletes these dead letters (or all), and returns how many."""
-        chosen = message_ids(ids)
-        return int(
-            self._call("discard_dead_letters", topic=topic, subscription=subscription, ids=chosen)
-        )
-
     # Cursor reading
 
     def read_topic(self, topic: str, subscription: str, limit: int | None = None) -> list[Message]:
@@ -399,19 +411,3 @@ class Client:
     def seek(self, topic: str, subscription: str, to: Position) -> None:
         """Moves a subscription to either end, an offset or a time, and voids its leases."""
         self._call("seek", topic=topic, subscription=subscription, to=encode_position(to))
-
-    # Looking inside
-
-    def stats(self, topic: str, subscription: str) -> ackline.Stats:
-        """Counts a subscription's messages by state."""
-        return report(ackline.Stats, self._call("stats", topic=topic, subscription=subscription))
-
-    def pending(
-        self, topic: str, subscription: str, limit: int | None = None
-    ) -> list[ackline.Pending]:
-        """Says what the oldest unsettled messages (100 by default) are waiting for."""
-        rows = self._call("pending", topic=topic, subscription=subscription, limit=limit)
-        return [report(ackline.Pending, fields) for fields in rows]
-
-    def _call(self, call: str, **fields: object) -> Any:
-        return self._connection.admin(_convert.request(call=call, **fields))

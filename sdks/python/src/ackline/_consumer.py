@@ -12,23 +12,14 @@ from functools import partial
 from typing import Any
 
 from ackline import _native
-from ackline._errors import AcklineError
+from ackline._errors import AcklineError, RetryLater
+from ackline._failures import log_failure, report_failure
 from ackline._native import CoreConsumer, Message, Worker
 from ackline._signals import draining_on_signals
 from ackline._threads import start_consumer
 from ackline._types import Duration
 from ackline._values import ConsumerStats, StopReport, consumer_stats, stop_report
-from ackline._work import (
-    CONTINUE,
-    END,
-    IDLE,
-    REST,
-    Plan,
-    log_error,
-    log_failure,
-    report_failure,
-    report_result,
-)
+from ackline._work import CONTINUE, END, IDLE, REST, Plan, log_error, report_result
 
 # How long one blocking call lasts. Signal handlers run, and warnings are logged, between calls.
 _CALLER_SLICE = 0.1
@@ -57,7 +48,7 @@ class Consumer:
 
     def join(self, timeout: Duration | None = None) -> bool:
         """Waits for the end, and says whether it has come. Raises the error that caused it."""
-        seconds = math.inf if timeout is None else _native.timeout_seconds(timeout)
+        seconds = math.inf if timeout is None else _native.checked_seconds("timeout", timeout)
         return _join(self._core, seconds)
 
     def stop(self, timeout: Duration | None = None) -> StopReport:
@@ -160,6 +151,8 @@ def _work(plan: Plan, worker: Worker) -> None:
                 step = _stream(worker, result)
             else:
                 step = report_result(worker, kind, result)
+        except RetryLater as later:
+            step = worker.later(later)
         except BaseException as error:
             log_failure(plan, kind, error, step)
             _notify(plan, error, step)

@@ -5,13 +5,14 @@ import functools
 import json
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar, get_args, get_type_hints
 
+import ackline
 from ackline._errors import InvalidArgumentError
 from ackline._native import BaseMessage
-from ackline._types import Durability, Duration, Position
+from ackline._types import Durability, Duration, Patterns, Position
 
 _Report = TypeVar("_Report")
 
@@ -75,14 +76,43 @@ def seconds(duration: Duration | Omitted | None) -> float | Omitted | None:
     return duration.total_seconds() if isinstance(duration, timedelta) else duration
 
 
-def encode_position(position: Position | None) -> object:
+def encode_position(position: Position | str | None) -> object:
     if position is None or isinstance(position, str):
         return position
     if not isinstance(position, datetime):
         return {"offset": position}
-    if position.utcoffset() is None:
-        raise InvalidArgumentError("the time has no time zone; pass an aware datetime")
-    return {"time": (position - _EPOCH) // _MICROSECOND}
+    return {"time": microseconds("the time", position)}
+
+
+def microseconds(name: str, time: object) -> int:
+    if not isinstance(time, datetime):
+        raise TypeError(f"{name} must be a datetime, not {type(time).__name__}")
+    if time.utcoffset() is None:
+        raise InvalidArgumentError(f"{name} has no time zone; pass an aware datetime")
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def encode_rate(name: str, rate: "ackline.Rate | Omitted | None") -> object:
+    if rate is None or isinstance(rate, Omitted):
+        return rate
+    if not isinstance(rate, ackline.Rate):
+        raise TypeError(f"{name} must be an ackline.Rate, not {type(rate).__name__}")
+    return fields(count=rate.count, per=seconds(rate.per), burst=rate.burst)
+
+
+def by_header(name: str, mapping: Mapping[str, object] | None) -> dict[str, object] | None:
+    if mapping is None:
+        return None
+    # JSON would quietly turn a name such as 1 or None into text.
+    if not isinstance(mapping, Mapping) or not all(isinstance(key, str) for key in mapping):
+        raise TypeError(f"{name} must be a mapping whose keys are str")
+    return dict(mapping)
+
+
+def search(
+    key: str | None, tenant: str | None, contains: str | None, where: Patterns | None = None
+) -> dict[str, object]:
+    return fields(key=key, tenant=tenant, contains=contains, where=by_header("where", where))
 
 
 def message_id(letter: BaseMessage | str | None) -> str | None:
@@ -96,7 +126,7 @@ def message_ids(letters: Iterable[BaseMessage | str] | None) -> list[str | None]
 
 
 def report(kind: type[_Report], reply: dict[str, Any]) -> _Report:
-    """Builds a dataclass from the core's JSON. Its annotations say which numbers are times."""
+    """Builds a dataclass from the core's JSON. Its annotations say what to decode."""
     dataclass: type = kind
     for name, decode in _decoders(dataclass):
         if reply[name] is not None:
@@ -112,9 +142,11 @@ _DECODERS: dict[type, Callable[[Any], object]] = {
 
 @functools.cache
 def _decoders(kind: type) -> list[tuple[str, Callable[[Any], object]]]:
+    # `Rate` is named here because it loads on first use.
+    decoders = {**_DECODERS, ackline.Rate: lambda rate: ackline.Rate(**rate)}
     return [
         (name, decode)
         for name, hint in get_type_hints(kind).items()
-        for target, decode in _DECODERS.items()
+        for target, decode in decoders.items()
         if hint is target or target in get_args(hint)
     ]

@@ -1,6 +1,9 @@
 """One exception class for each error code."""
 
-from typing import ClassVar
+from typing import ClassVar, get_args
+
+from ackline._native import checked_seconds
+from ackline._types import Duration, Scope
 
 
 class AcklineError(Exception):
@@ -85,6 +88,22 @@ class Reject(Exception):
         self.reason = reason
 
 
+class RetryLater(Exception):
+    """Raised by a handler or a stage to put its message off, with no attempt spent.
+
+    With the scope `"tenant"` or `"subscription"`, no lease of that scope begins on any worker until
+    `delay` has passed. On a broker only the message waits.
+    """
+
+    def __init__(self, delay: Duration, scope: Scope = "message") -> None:
+        checked_seconds("delay", delay)
+        if scope not in get_args(Scope):
+            raise InvalidArgumentError(f"scope must be one of {get_args(Scope)}, got {scope!r}")
+        super().__init__(delay, scope)
+        self.delay = delay
+        self.scope = scope
+
+
 class DriverError(Exception):
     """The `__cause__` of an `AcklineError`: what the back end's driver reported."""
 
@@ -92,7 +111,7 @@ class DriverError(Exception):
 _BY_CODE = {error.code: error for error in AcklineError.__subclasses__()}
 
 # Tracebacks and pickles name the classes as users import them.
-for _error in (AcklineError, Reject, *_BY_CODE.values()):
+for _error in (AcklineError, Reject, RetryLater, *_BY_CODE.values()):
     _error.__module__ = "ackline"
 
 

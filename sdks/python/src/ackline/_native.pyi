@@ -2,7 +2,9 @@ from collections.abc import Awaitable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeAlias, TypeVar, final
 
-from ackline._types import Duration
+from ackline._errors import RetryLater
+from ackline._types import Duration, Limit, PendingState, Scope
+from ackline._values import MessageState, Pending
 
 VERSION: str
 
@@ -23,6 +25,14 @@ class BaseMessage:
     @property
     def headers(self) -> dict[str, str]:
         """The headers that are text. Of a repeated one, the last."""
+    @property
+    def tenant(self) -> str:
+        """Whose message it is. Empty if it was published without a tenant."""
+    @property
+    def priority(self) -> int: ...
+    @property
+    def scheduled_at(self) -> datetime | None:
+        """The due time for which a schedule published it. `None` for any other message."""
     @property
     def raw_key(self) -> bytes | None:
         """The key as bytes. Other Kafka clients may write keys that are not text."""
@@ -59,14 +69,16 @@ class Message(BaseMessage):
         """Whether the consumer that held it has lost its lease, so it may be delivered again."""
     def ack(self) -> bool:
         """Marks it done. False if the delivery is no longer the caller's."""
-    def nack(self, *, delay: Duration | None = None, reason: str | None = None) -> bool:
+    def nack(
+        self, *, delay: Duration | None = None, reason: str | None = None, detail: str | None = None
+    ) -> bool:
         """Spends the attempt and makes it available again, at once or after `delay`."""
-    def reject(self, *, reason: str | None = None) -> bool:
+    def reject(self, *, reason: str | None = None, detail: str | None = None) -> bool:
         """Makes it a dead letter now."""
     def extend(self, visibility: Duration) -> bool:
         """Makes the lease end `visibility` from now."""
-    def release(self) -> bool:
-        """Makes it available at once, and gives the attempt back."""
+    def release(self, *, delay: Duration | None = None, scope: Scope | None = None) -> bool:
+        """Makes it available, at once or after `delay`, and gives the attempt back."""
 
 @final
 class AsyncMessage(BaseMessage):
@@ -77,14 +89,16 @@ class AsyncMessage(BaseMessage):
         """Whether the consumer that held it has lost its lease, so it may be delivered again."""
     async def ack(self) -> bool:
         """Marks it done. False if the delivery is no longer the caller's."""
-    async def nack(self, *, delay: Duration | None = None, reason: str | None = None) -> bool:
+    async def nack(
+        self, *, delay: Duration | None = None, reason: str | None = None, detail: str | None = None
+    ) -> bool:
         """Spends the attempt and makes it available again, at once or after `delay`."""
-    async def reject(self, *, reason: str | None = None) -> bool:
+    async def reject(self, *, reason: str | None = None, detail: str | None = None) -> bool:
         """Makes it a dead letter now."""
     async def extend(self, visibility: Duration) -> bool:
         """Makes the lease end `visibility` from now."""
-    async def release(self) -> bool:
-        """Makes it available at once, and gives the attempt back."""
+    async def release(self, *, delay: Duration | None = None, scope: Scope | None = None) -> bool:
+        """Makes it available, at once or after `delay`, and gives the attempt back."""
 
 @final
 class DeadLetter(BaseMessage):
@@ -94,7 +108,43 @@ class DeadLetter(BaseMessage):
     def reason(self) -> str | None:
         """Why the last attempt failed."""
     @property
+    def detail(self) -> str | None:
+        """More about that failure: its stack trace, and the worker."""
+    @property
     def dead_at(self) -> datetime: ...
+
+@final
+class FoundMessage(BaseMessage):
+    """A message with what has become of it. It is not leased."""
+
+    def __init__(self, message: BaseMessage, states: dict[str, MessageState]) -> None: ...
+    @property
+    def states(self) -> dict[str, MessageState]:
+        """Its state on each of the topic's subscriptions, by name."""
+
+@final
+class PendingMessage(BaseMessage):
+    """An unsettled message with what it waits for. Its `attempt` counts the attempts so far."""
+
+    def __init__(self, message: BaseMessage, pending: Pending) -> None: ...
+    @property
+    def state(self) -> PendingState:
+        """`ready`, `leased`, `delayed` or `blocked`."""
+    @property
+    def holder(self) -> str | None:
+        """`host:pid` of the process that has it leased."""
+    @property
+    def due_at(self) -> datetime | None:
+        """When its lease or delay ends."""
+    @property
+    def reason(self) -> str | None:
+        """Why its last attempt failed."""
+    @property
+    def detail(self) -> str | None:
+        """More about that failure: its stack trace, and the worker."""
+    @property
+    def waits_for(self) -> Limit | None:
+        """The limit that holds it back, if it is ready and one does."""
 
 _Id = TypeVar("_Id")
 _Ids = TypeVar("_Ids")
@@ -102,18 +152,19 @@ _Messages = TypeVar("_Messages")
 _Bool = TypeVar("_Bool")
 _Bools = TypeVar("_Bools")
 _Leased: TypeAlias = BaseMessage | str
+_PublishOptions: TypeAlias = tuple[
+    str | None,  # key
+    Mapping[str, str] | None,  # headers
+    Duration | None,  # delay
+    str | None,  # dedup_id
+    str | None,  # tenant
+    int | None,  # priority
+    datetime | None,  # at
+]
 
 # One class at run time, whose calls give results or coroutines as it was opened.
 class _Calls(Generic[_Id, _Ids, _Messages, _Bool, _Bools]):
-    def publish(
-        self,
-        topic: str,
-        payload: object,
-        key: str | None,
-        headers: Mapping[str, str] | None,
-        delay: Duration | None,
-        dedup_id: str | None,
-    ) -> _Id: ...
+    def publish(self, topic: str, payload: object, options: _PublishOptions) -> _Id: ...
     def publish_batch(self, topic: str, items: Iterable[object]) -> _Ids: ...
     def lease(
         self,
@@ -124,13 +175,19 @@ class _Calls(Generic[_Id, _Ids, _Messages, _Bool, _Bools]):
         wait: Duration | None,
     ) -> _Messages: ...
     def ack(self, message: _Leased) -> _Bool: ...
-    def nack(self, message: _Leased, delay: Duration | None, reason: str | None) -> _Bool: ...
-    def reject(self, message: _Leased, reason: str | None) -> _Bool: ...
+    def nack(
+        self, message: _Leased, delay: Duration | None, reason: str | None, detail: str | None
+    ) -> _Bool: ...
+    def reject(self, message: _Leased, reason: str | None, detail: str | None) -> _Bool: ...
     def extend(self, message: _Leased, visibility: Duration) -> _Bool: ...
-    def release(self, message: _Leased) -> _Bool: ...
+    def release(self, message: _Leased, delay: Duration | None, scope: Scope | None) -> _Bool: ...
     def ack_all(self, messages: Iterable[_Leased]) -> _Bools: ...
     def nack_all(
-        self, messages: Iterable[_Leased], delay: Duration | None, reason: str | None
+        self,
+        messages: Iterable[_Leased],
+        delay: Duration | None,
+        reason: str | None,
+        detail: str | None,
     ) -> _Bools: ...
     def ack_and_publish(
         self, messages: _Leased | Iterable[_Leased], topic: str, items: Iterable[object]
@@ -208,9 +265,11 @@ class Worker:
     def value(self, record: object) -> Any: ...
     def emit(self, record: object) -> Any: ...
     def publish(self, records: list[object]) -> Any: ...
-    def failed(self, reason: str, reject: bool) -> Any: ...
+    def failed(self, reason: str, detail: str, reject: bool) -> Any: ...
+    def later(self, error: RetryLater) -> Any: ...
 
-def timeout_seconds(timeout: Duration) -> float: ...
+def checked_seconds(name: str, duration: Duration) -> float: ...
+def payload(value: object) -> bytes: ...
 
 _Ending: TypeAlias = tuple[bool, list[tuple[int, bool]]]
 

@@ -95,7 +95,8 @@ class Pipeline(Generic[_Record, _Started]):
     def publish_to(self, topic: str, *, concurrency: int | None = None) -> _Started:
         """Ends the pipeline by publishing each record, at least once.
 
-        A record is a payload, an `Outgoing`, or a `Message`, which keeps its key and headers.
+        A record is a payload, an `Outgoing`, or a `Message`, which keeps its key, headers, tenant
+        and priority.
         """
         options = fields(kind="publish", topic=topic, concurrency=concurrency)
         return self._then(_Stage(options, Call("publish_to", list))).start()

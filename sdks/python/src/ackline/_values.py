@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
-from ackline._native import CoreConsumer
-from ackline._types import Duration
+from ackline._errors import InvalidArgumentError
+from ackline._native import BaseMessage, CoreConsumer, checked_seconds
+from ackline._types import Duration, Limit, Missed, PendingState
+
+_Message = TypeVar("_Message", bound=BaseMessage)
 
 
 @dataclass(slots=True)
@@ -20,6 +23,28 @@ class Outgoing:
     headers: Mapping[str, str] | None = None
     delay: Duration | None = None
     dedup_id: str | None = None
+    tenant: str | None = None
+    priority: int | None = None
+    at: datetime | None = None
+
+
+@dataclass(frozen=True, init=False)
+class Rate:
+    """A limit on how often leases begin: in any span of time T, `burst + count * T / per`."""
+
+    count: int
+    per: timedelta
+    burst: int
+    """How many may begin at once after a lull. Raise it for more than a few hundred a second."""
+
+    def __init__(self, count: int, per: Duration = 1, burst: int = 1) -> None:
+        # One type for `per` makes a rate equal to the one that a report gives back.
+        if not isinstance(per, timedelta):
+            try:
+                per = timedelta(seconds=checked_seconds("per", per))
+            except OverflowError:
+                raise InvalidArgumentError(f"per is too long: {per} seconds") from None
+        vars(self).update(count=count, per=per, burst=burst)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +67,12 @@ class Stats:
     """The age of the oldest unsettled message."""
     committed_offset: int
     """The lowest unsettled offset, else the next to be published."""
+    oldest_due_age: timedelta | None = None
+    """How long the longest-due message has been due. Those in a delay or a backoff are left out."""
+    workers: int | None = None
+    """Live consumers, idle ones too. `None` on a broker, which cannot tell."""
+    waits_for: Limit | None = None
+    """The limit of the whole subscription that keeps its ready messages from being leased now."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +80,7 @@ class Pending:
     """One unsettled message, and what it waits for."""
 
     offset: int
-    state: Literal["ready", "leased", "delayed", "blocked"]
+    state: PendingState
     attempt: int
     """Attempts so far, a running one included."""
     holder: str | None
@@ -58,6 +89,34 @@ class Pending:
     """When its lease or delay ends."""
     reason: str | None
     """Why its last attempt failed."""
+    detail: str | None = None
+    """More about that failure: its stack trace, and the worker."""
+    waits_for: Limit | None = None
+    """The limit that holds it back, if it is ready and one does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MessageState:
+    """One message on one subscription. The fields mean what those of `Pending` do."""
+
+    state: PendingState | Literal["dead", "settled"]
+    """A message that was acked or skipped, or is not for this subscription, is `"settled"`."""
+    attempt: int
+    holder: str | None
+    due_at: datetime | None
+    dead_at: datetime | None
+    reason: str | None
+    detail: str | None
+    waits_for: Limit | None
+
+
+@dataclass(frozen=True)
+class Page(Generic[_Message]):
+    """What one call of `browse` read."""
+
+    messages: list[_Message]
+    next: str | None
+    """The `start` of the next page. `None` at the end of the log."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +139,76 @@ class SubscriptionInfo:
     max_attempts: int
     ordered: bool
     paused: bool
+    # A dict has no hash, and a report does.
+    where: dict[str, list[str]] = field(default_factory=dict, hash=False)
+    """The patterns that a message's headers must match. Empty if it takes every message."""
+    fair: bool = False
+    max_leased: int | None = None
+    rate: Rate | None = None
+    tenant_max_leased: int | None = None
+    tenant_rate: Rate | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TenantInfo:
+    """One tenant of a subscription."""
+
+    name: str
+    """Empty for the messages that have no tenant."""
+    lag: int
+    """Its unsettled messages."""
+    leased: int
+    oldest_age: timedelta | None
+    weight: int
+    max_leased: int | None
+    """The cap that holds for it: its own, or else the subscription's `tenant_max_leased`."""
+    rate: Rate | None
+    """The rate that holds for it, likewise."""
+    paused: bool
+    waits_for: Limit | None
+    """The limit that keeps its next message from being leased now."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleInfo:
+    """A schedule and its settings."""
+
+    name: str
+    cron: str | None
+    every: timedelta | None
+    tz: str
+    missed: Missed
+    key: str | None
+    headers: dict[str, str] = field(hash=False)
+    tenant: str
+    priority: int
+    last_at: datetime | None
+    """The due time of the last message that it published."""
+    next_at: datetime | None
+    """Its next due time. It is in the past while nobody leases on the topic."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerInfo:
+    """A live consumer. Its counters are those of `ConsumerStats`, as they were at `seen_at`."""
+
+    holder: str
+    """`host:pid` of its process."""
+    language: str
+    version: str
+    """Its version of Ackline."""
+    started_at: datetime
+    seen_at: datetime
+    concurrency: int
+    received: int
+    acked: int
+    failed: int
+    released: int
+    unconfirmed: int
+    lost: int
+    errors: int
+    in_flight: int
+    running: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ackline._convert import request
 from ackline._errors import Reject
-from ackline._native import BaseMessage, Worker
+from ackline._native import Worker
 
 
 class Step(enum.Enum):
@@ -43,7 +43,9 @@ class Plan(NamedTuple):
     on_error: ErrorHandler | None
 
     def request(self) -> str:
-        return request(topic=self.topic, subscription=self.subscription, **self.options)
+        return request(
+            language="python", topic=self.topic, subscription=self.subscription, **self.options
+        )
 
 
 def check_callable(name: str, function: object) -> None:
@@ -87,19 +89,6 @@ def log_error(text: str, error: BaseException) -> None:
     import logging
 
     logging.getLogger("ackline").error("%s", text, exc_info=error)
-
-
-def log_failure(plan: Plan, kind: Kind, error: BaseException, argument: object) -> None:
-    if isinstance(error, Reject):
-        return
-    # A record's own text could hold anything, so only messages are named.
-    which = f" on message {argument.id}" if isinstance(argument, BaseMessage) else ""
-    source = f"subscription {plan.subscription!r} of topic {plan.topic!r}"
-    log_error(f"the {kind} of {source} failed{which}", error)
-
-
-def report_failure(worker: Worker, error: BaseException) -> Any:
-    return worker.failed(describe(error), isinstance(error, Reject))
 
 
 def describe(error: BaseException) -> str:

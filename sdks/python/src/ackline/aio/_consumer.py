@@ -10,21 +10,13 @@ from typing import Any
 
 from ackline import _native
 from ackline._convert import request
+from ackline._errors import RetryLater
+from ackline._failures import log_failure, report_failure
 from ackline._native import AsyncMessage, CoreConsumer, Worker
 from ackline._signals import draining_on_signals
 from ackline._types import Duration
 from ackline._values import ConsumerStats, StopReport, consumer_stats, stop_report
-from ackline._work import (
-    CONTINUE,
-    END,
-    IDLE,
-    Plan,
-    describe,
-    log_error,
-    log_failure,
-    report_failure,
-    report_result,
-)
+from ackline._work import CONTINUE, END, IDLE, Plan, describe, log_error, report_result
 from ackline.aio._loop import Channel, Wakeups
 
 # A worker that always has something to do lets other tasks run after this many seconds.
@@ -83,7 +75,7 @@ class Consumer:
 
     async def join(self, timeout: Duration | None = None) -> bool:
         """Waits for the end, and says whether it has come. Raises the error that caused it."""
-        seconds = None if timeout is None else _native.timeout_seconds(timeout)
+        seconds = None if timeout is None else _native.checked_seconds("timeout", timeout)
         if not self._watcher.done():
             await asyncio.wait([self._watcher], timeout=seconds)
         return self._core.join(0)
@@ -165,6 +157,8 @@ class Consumer:
                     step = report_result(worker, kind, result)
             except (*_EXITS, GeneratorExit):
                 raise
+            except RetryLater as later:
+                step = worker.later(later)
             except BaseException as error:
                 # A handler that awaits a cancelled task gets this error too, and has only failed.
                 if isinstance(error, asyncio.CancelledError) and await self._is_giving_up():

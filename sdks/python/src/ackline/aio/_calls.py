@@ -1,0 +1,14 @@
+"""What every part of the client builds on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ackline import _convert, _native
+
+
+class Calls:
+    _connection: _native.AsyncConnection
+
+    async def _call(self, call: str, **fields: object) -> Any:
+        return await self._connection.admin(_convert.request(call=call, **fields))
