@@ -45,7 +45,7 @@ natives! {
         turn(consumer, worker, outcome, Duration::from_millis(wait_millis as u64))
     }
 
-    /// Reports a failure or items to publish, and takes a turn without waiting.
+    /// Reports a failure, a `RetryLater` or items to publish, and takes a turn without waiting.
     fn nextAfter(consumer: i64, worker: i32, request: Request) {
         turn(consumer, worker, request.outcome(), Duration::ZERO)
     }

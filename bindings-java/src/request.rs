@@ -40,11 +40,14 @@ impl Request {
             5 => Settle::Nack {
                 delay: self.number()?,
                 reason: self.optional_text("reason")?,
-                detail: None,
+                detail: self.optional_text("detail")?,
             },
-            6 => Settle::Reject { reason: self.optional_text("reason")?, detail: None },
+            6 => Settle::Reject {
+                reason: self.optional_text("reason")?,
+                detail: self.optional_text("detail")?,
+            },
             7 => Settle::Extend { visibility: self.number()?.ok_or_else(malformed)? },
-            8 => Settle::Release { delay: None, scope: None },
+            8 => Settle::Release { delay: self.number()?, scope: self.optional_text("scope")? },
             _ => return Err(malformed()),
         })
     }
@@ -52,13 +55,18 @@ impl Request {
     /// The first byte is the ordinal of `Scheduler.Detail`. Items that the core refuses, such as
     /// one with a negative delay, fail their records and not the worker.
     pub fn outcome(mut self) -> Outcome {
-        let outcome = self.byte().and_then(|detail| match detail {
+        let outcome = self.byte().and_then(|kind| match kind {
             0 | 1 => Ok(Outcome::Failed {
                 reason: self.text("reason")?,
-                detail: String::new(),
-                reject: detail == 1,
+                detail: self.text("detail")?,
+                reject: kind == 1,
             }),
-            _ => self.items().map(Outcome::Publish),
+            2 => self.items().map(Outcome::Publish),
+            3 => Ok(Outcome::Later {
+                delay: self.number()?.ok_or_else(malformed)?,
+                scope: self.optional_text("scope")?,
+            }),
+            _ => Err(malformed()),
         });
         outcome.unwrap_or_else(|error| Outcome::Failed {
             reason: error.to_string(),

@@ -1,21 +1,29 @@
 import io.ackline.Ack;
 import io.ackline.Ackline;
+import io.ackline.BrowseOptions;
 import io.ackline.Client;
 import io.ackline.ConnectOptions;
 import io.ackline.Consumer;
 import io.ackline.LeaseOptions;
+import io.ackline.LetterSearch;
 import io.ackline.Messages;
 import io.ackline.NackOptions;
 import io.ackline.OffsetTracker;
 import io.ackline.Outgoing;
 import io.ackline.Pipeline;
+import io.ackline.ScheduleOptions;
 import io.ackline.SubscribeOptions;
+import io.ackline.TenantOptions;
 import io.ackline.TopicOptions;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.time.Duration;
+import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Supplier;
 
@@ -23,17 +31,39 @@ import java.util.function.Supplier;
 final class Api {
   private static final Map<String, Supplier<Object>> BUILDERS =
       Map.of(
-          "connect", ConnectOptions::builder,
-          "create_topic", TopicOptions::builder,
-          "subscribe", SubscribeOptions::builder,
-          "lease_topic", LeaseOptions::builder,
-          "nack", NackOptions::builder,
-          "nack_message", NackOptions::builder,
-          "nack_messages", NackOptions::builder);
+          "connect",
+          ConnectOptions::builder,
+          "create_topic",
+          TopicOptions::builder,
+          "subscribe",
+          SubscribeOptions::builder,
+          "set_tenant",
+          TenantOptions::builder,
+          "schedule",
+          ScheduleOptions::builder,
+          "browse",
+          BrowseOptions::builder,
+          "lease_topic",
+          LeaseOptions::builder,
+          "nack",
+          NackOptions::builder,
+          "nack_message",
+          NackOptions::builder,
+          "nack_messages",
+          NackOptions::builder);
+
+  private static final Set<String> NEED_OPTIONS = Set.of("set_tenant", "schedule");
 
   /** The options that overloads take, in order. */
   private static final List<String> POSITIONAL =
-      List.of("limit", "after", "ids", "reason", "timeout", "partition");
+      List.of(
+          "limit", "after", "ids", "reason", "detail", "delay", "scope", "timeout", "partition");
+
+  private static final Set<String> LETTER_CALLS =
+      Set.of("dead_letters", "redrive", "discard_dead_letters");
+
+  private static final Set<String> SEARCH = Set.of("key", "tenant", "contains");
+  private static final Set<String> SCHEDULED = Set.of("key", "headers", "tenant", "priority");
 
   private final boolean async;
 
@@ -59,11 +89,20 @@ final class Api {
       consumer.join();
       return true;
     }
+    String method = javaName(name, options);
     adapt(target, name, args, options);
     if (async && target instanceof Client client) {
-      return ((CompletableFuture<?>) Reflection.invoke(client.async(), name, args)).join();
+      return ((CompletableFuture<?>) Reflection.invoke(client.async(), method, args)).join();
     }
-    return Reflection.invoke(target, name, args);
+    return Reflection.invoke(target, method, args);
+  }
+
+  /** A few options have methods of their own, where an overload would break released programs. */
+  private static String javaName(String name, Map<String, Object> options) {
+    if (LETTER_CALLS.contains(name) && !Collections.disjoint(SEARCH, options.keySet())) {
+      return name + "_matching";
+    }
+    return name.equals("release") && !options.isEmpty() ? "release_after" : name;
   }
 
   private Object global(String name, List<Object> args, Map<String, Object> options)
@@ -107,14 +146,42 @@ final class Api {
         && deliveries.stream().anyMatch(String.class::isInstance)) {
       args.set(0, onlyIterable(deliveries));
     }
-    if (name.equals("dead_letters") && options.get("after") != null) {
-      options.putIfAbsent("limit", 100L);
+    if (name.equals("schedule")) {
+      args.set(2, Values.outgoing(args.get(2), take(options, SCHEDULED)));
+    } else if (LETTER_CALLS.contains(name)) {
+      Map<String, Object> search = take(options, SEARCH);
+      if (!search.isEmpty()) {
+        args.add(Reflection.build(LetterSearch.builder(), search));
+      }
+    }
+    if (!BUILDERS.containsKey(name)) {
+      fillGaps(args, options);
     }
     addOptions(name, args, options);
   }
 
+  /** An overload that takes a later option also takes those before it. */
+  private static void fillGaps(List<Object> args, Map<String, Object> options) {
+    if (options.get("after") != null) {
+      options.putIfAbsent("limit", 100L);
+    }
+    if (options.get("scope") != null) {
+      options.putIfAbsent("delay", Duration.ZERO);
+    }
+    if (options.get("detail") != null) {
+      args.add(options.remove("reason"));
+    }
+  }
+
+  private static Map<String, Object> take(Map<String, Object> options, Set<String> names) {
+    Map<String, Object> taken = new HashMap<>(options);
+    taken.keySet().retainAll(names);
+    options.keySet().removeAll(taken.keySet());
+    return taken;
+  }
+
   private static void addOptions(String name, List<Object> args, Map<String, Object> options) {
-    if (BUILDERS.containsKey(name) && !options.isEmpty()) {
+    if (BUILDERS.containsKey(name) && (!options.isEmpty() || NEED_OPTIONS.contains(name))) {
       args.add(Reflection.build(BUILDERS.get(name).get(), options));
       return;
     }

@@ -4,11 +4,15 @@ import io.ackline.Handler;
 import io.ackline.Message;
 import io.ackline.Messages;
 import io.ackline.Reject;
+import io.ackline.RetryLater;
+import io.ackline.RetryScope;
 import io.ackline.Transform;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
@@ -117,6 +121,11 @@ final class Consuming {
         throw new IllegalStateException(text);
       } else if (answer.get("reject") instanceof String reason) {
         throw new Reject(reason);
+      } else if (answer.get("retry_later") instanceof Number seconds) {
+        Duration delay = Values.duration(seconds.doubleValue());
+        throw answer.get("scope") instanceof String scope
+            ? new RetryLater(delay, RetryScope.valueOf(scope.toUpperCase(Locale.ROOT)))
+            : new RetryLater(delay);
       }
       return Values.decode(answer.get("return"));
     };

@@ -5,10 +5,10 @@ import java.lang.reflect.Modifier;
 import java.time.Instant;
 import java.util.Arrays;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletionException;
 import java.util.regex.Pattern;
@@ -16,6 +16,11 @@ import java.util.stream.IntStream;
 
 /** Calls the SDK's public methods by their Python names, which also checks the naming rule. */
 final class Reflection {
+  private static final Set<String> CLEARABLE =
+      Set.of("max_age", "max_leased", "rate", "tenant_max_leased", "tenant_rate");
+  private static final Map<String, Position> ENDS =
+      Map.of("earliest", Position.EARLIEST, "latest", Position.LATEST);
+
   private Reflection() {}
 
   /** A class as {@code target} means a static method. */
@@ -25,8 +30,7 @@ final class Reflection {
     Method method =
         Arrays.stream(type.getMethods())
             .filter(candidate -> candidate.getName().equals(name) && fits(candidate, args))
-            // A list fits Iterable too, but that overload is for receipts.
-            .min(Comparator.comparing(m -> List.of(m.getParameterTypes()).contains(Iterable.class)))
+            .min(Comparator.comparing(Reflection::rank))
             .orElseThrow(() -> new IllegalArgumentException(type + " has no " + name + args));
     Object[] values = new Object[args.size()];
     Arrays.setAll(values, i -> convert(args.get(i), method.getParameterTypes()[i]));
@@ -44,9 +48,9 @@ final class Reflection {
     options.forEach(
         (name, value) -> {
           if (value != null) {
-            invoke(builder, name, List.of(value));
-          } else if (name.equals("max_age")) {
-            invoke(builder, "no_max_age", List.of());
+            invoke(builder, name, List.of(name.equals("where") ? asLists(value) : value));
+          } else if (CLEARABLE.contains(name)) {
+            invoke(builder, "no_" + name, List.of());
           }
         });
     return invoke(builder, "build", List.of());
@@ -64,6 +68,22 @@ final class Reflection {
     }
   }
 
+  /**
+   * A list fits Iterable too, but that overload is for receipts. "latest" fits String too, but that
+   * one is for a page's next.
+   */
+  private static int rank(Method method) {
+    List<Class<?>> types = List.of(method.getParameterTypes());
+    return types.contains(Iterable.class) ? 1 : types.contains(Position.class) ? -1 : 0;
+  }
+
+  private static Map<Object, Object> asLists(Object where) {
+    Map<Object, Object> lists = new HashMap<>((Map<?, ?>) where);
+    lists.replaceAll(
+        (name, patterns) -> patterns instanceof List<?> ? patterns : List.of(patterns));
+    return lists;
+  }
+
   private static boolean fits(Method method, List<?> args) {
     Class<?>[] types = method.getParameterTypes();
     return types.length == args.size()
@@ -76,7 +96,10 @@ final class Reflection {
           ? value instanceof Boolean
           : value instanceof Long || type == double.class && value instanceof Double;
     }
-    return value == null || type.isInstance(value) || type == Position.class || type.isEnum();
+    if (type == Position.class) {
+      return !(value instanceof String text) || ENDS.containsKey(text);
+    }
+    return value == null || type.isInstance(value) || type.isEnum();
   }
 
   private static Object convert(Object value, Class<?> type) {
@@ -94,8 +117,7 @@ final class Reflection {
     } else if (value instanceof Instant time) {
       return Position.time(time);
     }
-    return Objects.requireNonNull(
-        Map.of("earliest", Position.EARLIEST, "latest", Position.LATEST).get(value), "position");
+    return ENDS.get(value);
   }
 
   private static String camelCase(String name) {

@@ -1,6 +1,6 @@
-import io.ackline.DeadLetter;
 import io.ackline.Message;
 import io.ackline.Outgoing;
+import io.ackline.Rate;
 import io.ackline.RawHeader;
 import java.time.Duration;
 import java.time.Instant;
@@ -20,16 +20,32 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /** Converts between the protocol's values and Java's, and keeps the table of objects. */
 final class Values {
   private static final AtomicLong LAST_REF = new AtomicLong();
   private static final Map<Object, Object> TABLE = new ConcurrentHashMap<>();
   private static final Set<String> RESULT_TYPES =
-      Set.of("Stats", "Pending", "TopicInfo", "SubscriptionInfo", "StopReport", "ConsumerStats");
+      Set.of(
+          "Stats",
+          "Pending",
+          "TopicInfo",
+          "SubscriptionInfo",
+          "StopReport",
+          "ConsumerStats",
+          "Rate",
+          "TenantInfo",
+          "ScheduleInfo",
+          "WorkerInfo",
+          "MessageState",
+          "Page",
+          "DeadLetter",
+          "FoundMessage",
+          "PendingMessage");
   private static final String MESSAGE_FIELDS =
       "id topic subscription partition offset key headers payload published_at attempt deadline"
-          + " receipt raw_key raw_headers is_tombstone";
+          + " receipt raw_key raw_headers is_tombstone tenant priority scheduled_at";
 
   private Values() {}
 
@@ -76,8 +92,20 @@ final class Values {
       return Instant.EPOCH.plus(duration(millis.doubleValue() / 1000));
     } else if (form.containsKey("outgoing")) {
       return outgoing(decode(form.get("outgoing")), decodeOptions(form.get("options")));
+    } else if (form.containsKey("rate")) {
+      return rate(decodeOptions(form.get("rate")));
     }
     return form;
+  }
+
+  private static Object rate(Map<String, Object> fields) {
+    if (fields.containsKey("burst")) {
+      fields.putIfAbsent("per", Duration.ofSeconds(1));
+    }
+    return Reflection.invoke(
+        Rate.class,
+        "of",
+        Stream.of("count", "per", "burst").map(fields::get).filter(Objects::nonNull).toList());
   }
 
   private static Object repeat(Object part, int times) {
@@ -105,6 +133,10 @@ final class Values {
       return number.isPresent() ? number.getAsInt() : null;
     } else if (value instanceof Collection<?> items) {
       return items.stream().map(Values::encode).toList();
+    } else if (value instanceof Map<?, ?> map) {
+      Map<Object, Object> encoded = new HashMap<>(map);
+      encoded.replaceAll((name, field) -> encode(field));
+      return encoded;
     } else if (value instanceof byte[] bytes) {
       return HexFormat.of().formatHex(bytes);
     } else if (value instanceof RawHeader header) {
@@ -124,7 +156,7 @@ final class Values {
 
   private static Map<String, Object> encodeObject(Object value) {
     Map<String, Object> fields = new HashMap<>();
-    if (value instanceof DeadLetter || RESULT_TYPES.contains(value.getClass().getSimpleName())) {
+    if (RESULT_TYPES.contains(value.getClass().getSimpleName())) {
       Reflection.readFields(value, value.getClass(), fields);
       if (!(value instanceof Message)) {
         return fields;
@@ -141,7 +173,7 @@ final class Values {
     return fields;
   }
 
-  private static Duration duration(double seconds) {
+  static Duration duration(double seconds) {
     double whole = Math.floor(seconds);
     return Duration.ofSeconds((long) whole, Math.round((seconds - whole) * 1e6) * 1000);
   }

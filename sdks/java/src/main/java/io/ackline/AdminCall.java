@@ -10,6 +10,13 @@ import java.util.function.Function;
 
 /** Builds one of the calls that core/bridge/src/admin.rs describes. */
 final class AdminCall {
+  /** A reply of messages that are not leased, and JSON about them. */
+  record Described(Client client, Object about, Reply reply) {
+    <M> List<M> messages(Batch.View<M> view) {
+      return Batch.read(client, reply, view);
+    }
+  }
+
   private final Fields fields = new Fields();
 
   private AdminCall() {}
@@ -72,6 +79,11 @@ final class AdminCall {
 
   Call<List<DeadLetter>> deadLetters() {
     return returning(DeadLetter::readAll);
+  }
+
+  <T> Call<T> described(Function<Described, T> read) {
+    return returning(
+        (client, reply) -> read.apply(new Described(client, Json.read(reply.text()), reply)));
   }
 
   private <T> Call<T> json(Function<Object, T> convert) {

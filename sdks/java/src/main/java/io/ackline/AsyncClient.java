@@ -5,7 +5,6 @@ import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.Optional;
-import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 
 /**
@@ -15,72 +14,11 @@ import java.util.concurrent.CompletableFuture;
  * <p>Cancelling the future of a lease, or letting it time out with {@code orTimeout}, ends the wait
  * and releases whatever was claimed. Other calls run on when their futures are cancelled.
  */
-public final class AsyncClient {
+public final class AsyncClient extends AsyncAdministration {
   private final Client client;
 
   AsyncClient(Client client) {
     this.client = client;
-  }
-
-  /** See {@link Client#createTopic(String)}. */
-  public CompletableFuture<Void> createTopic(String topic) {
-    return submit(AdminCall.of("create_topic", topic).nothing());
-  }
-
-  /** See {@link Client#createTopic(String, TopicOptions)}. */
-  public CompletableFuture<Void> createTopic(String topic, TopicOptions options) {
-    return submit(AdminCall.of("create_topic", topic).with(options.fields).nothing());
-  }
-
-  /** See {@link Client#deleteTopic(String)}. */
-  public CompletableFuture<Boolean> deleteTopic(String topic) {
-    return submit(AdminCall.of("delete_topic", topic).flag());
-  }
-
-  /** See {@link Client#subscribe(String, String)}. */
-  public CompletableFuture<Void> subscribe(String topic, String subscription) {
-    return submit(AdminCall.of("subscribe", topic, subscription).nothing());
-  }
-
-  /** See {@link Client#subscribe(String, String, SubscribeOptions)}. */
-  public CompletableFuture<Void> subscribe(
-      String topic, String subscription, SubscribeOptions options) {
-    return submit(AdminCall.of("subscribe", topic, subscription).with(options.fields).nothing());
-  }
-
-  /** See {@link Client#unsubscribe(String, String)}. */
-  public CompletableFuture<Boolean> unsubscribe(String topic, String subscription) {
-    return submit(AdminCall.of("unsubscribe", topic, subscription).flag());
-  }
-
-  /** See {@link Client#pause(String, String)}. */
-  public CompletableFuture<Void> pause(String topic, String subscription) {
-    return submit(AdminCall.of("pause", topic, subscription).nothing());
-  }
-
-  /** See {@link Client#resume(String, String)}. */
-  public CompletableFuture<Void> resume(String topic, String subscription) {
-    return submit(AdminCall.of("resume", topic, subscription).nothing());
-  }
-
-  /** See {@link Client#listTopics()}. */
-  public CompletableFuture<List<TopicInfo>> listTopics() {
-    return submit(AdminCall.of("list_topics").reports(TopicInfo::new));
-  }
-
-  /** See {@link Client#listSubscriptions(String)}. */
-  public CompletableFuture<List<SubscriptionInfo>> listSubscriptions(String topic) {
-    return submit(AdminCall.of("list_subscriptions", topic).reports(SubscriptionInfo::new));
-  }
-
-  /** See {@link Client#capabilities()}. */
-  public CompletableFuture<Set<Capability>> capabilities() {
-    return submit(AdminCall.of("capabilities").capabilities());
-  }
-
-  /** See {@link Client#cleanUp(String)}. */
-  public CompletableFuture<Long> cleanUp(String topic) {
-    return submit(AdminCall.of("clean_up", topic).count());
   }
 
   /** See {@link Client#publish(String, byte[])}. */
@@ -185,22 +123,32 @@ public final class AsyncClient {
 
   /** See {@link Client#rejectMessage(Message)}. */
   public CompletableFuture<Boolean> rejectMessage(Message message) {
-    return submit(MessageCalls.reject(Receipts.of(message), null));
+    return submit(MessageCalls.reject(Receipts.of(message), null, null));
   }
 
   /** See {@link Client#rejectMessage(String)}. */
   public CompletableFuture<Boolean> rejectMessage(String receipt) {
-    return submit(MessageCalls.reject(Receipts.of(receipt), null));
+    return submit(MessageCalls.reject(Receipts.of(receipt), null, null));
   }
 
   /** See {@link Client#rejectMessage(Message, String)}. */
   public CompletableFuture<Boolean> rejectMessage(Message message, String reason) {
-    return submit(MessageCalls.reject(Receipts.of(message), reason));
+    return submit(MessageCalls.reject(Receipts.of(message), reason, null));
   }
 
   /** See {@link Client#rejectMessage(String, String)}. */
   public CompletableFuture<Boolean> rejectMessage(String receipt, String reason) {
-    return submit(MessageCalls.reject(Receipts.of(receipt), reason));
+    return submit(MessageCalls.reject(Receipts.of(receipt), reason, null));
+  }
+
+  /** See {@link Client#rejectMessage(Message, String, String)}. */
+  public CompletableFuture<Boolean> rejectMessage(Message message, String reason, String detail) {
+    return submit(MessageCalls.reject(Receipts.of(message), reason, detail));
+  }
+
+  /** See {@link Client#rejectMessage(String, String, String)}. */
+  public CompletableFuture<Boolean> rejectMessage(String receipt, String reason, String detail) {
+    return submit(MessageCalls.reject(Receipts.of(receipt), reason, detail));
   }
 
   /** See {@link Client#extendMessage(Message, Duration)}. */
@@ -221,6 +169,28 @@ public final class AsyncClient {
   /** See {@link Client#releaseMessage(String)}. */
   public CompletableFuture<Boolean> releaseMessage(String receipt) {
     return submit(MessageCalls.release(Receipts.of(receipt)));
+  }
+
+  /** See {@link Client#releaseMessage(Message, Duration)}. */
+  public CompletableFuture<Boolean> releaseMessage(Message message, Duration delay) {
+    return submit(MessageCalls.release(Receipts.of(message), delay, RetryScope.MESSAGE));
+  }
+
+  /** See {@link Client#releaseMessage(String, Duration)}. */
+  public CompletableFuture<Boolean> releaseMessage(String receipt, Duration delay) {
+    return submit(MessageCalls.release(Receipts.of(receipt), delay, RetryScope.MESSAGE));
+  }
+
+  /** See {@link Client#releaseMessage(Message, Duration, RetryScope)}. */
+  public CompletableFuture<Boolean> releaseMessage(
+      Message message, Duration delay, RetryScope scope) {
+    return submit(MessageCalls.release(Receipts.of(message), delay, scope));
+  }
+
+  /** See {@link Client#releaseMessage(String, Duration, RetryScope)}. */
+  public CompletableFuture<Boolean> releaseMessage(
+      String receipt, Duration delay, RetryScope scope) {
+    return submit(MessageCalls.release(Receipts.of(receipt), delay, scope));
   }
 
   /** See {@link Client#ackMessages(Collection)}. */
@@ -279,87 +249,6 @@ public final class AsyncClient {
     return submit(MessageCalls.ackAndPublish(Receipts.ofTexts(receipts), topic, items));
   }
 
-  /** See {@link Client#deadLetters(String, String)}. */
-  public CompletableFuture<List<DeadLetter>> deadLetters(String topic, String subscription) {
-    return submit(AdminCall.of("dead_letters", topic, subscription).deadLetters());
-  }
-
-  /** See {@link Client#deadLetters(String, String, int)}. */
-  public CompletableFuture<List<DeadLetter>> deadLetters(
-      String topic, String subscription, int limit) {
-    return submit(
-        AdminCall.of("dead_letters", topic, subscription).with("limit", limit).deadLetters());
-  }
-
-  /** See {@link Client#deadLetters(String, String, int, String)}. */
-  public CompletableFuture<List<DeadLetter>> deadLetters(
-      String topic, String subscription, int limit, String after) {
-    return submit(
-        AdminCall.of("dead_letters", topic, subscription)
-            .with("limit", limit)
-            .with("after", after)
-            .deadLetters());
-  }
-
-  /** See {@link Client#redrive(String, String)}. */
-  public CompletableFuture<Long> redrive(String topic, String subscription) {
-    return submit(AdminCall.of("redrive", topic, subscription).count());
-  }
-
-  /** See {@link Client#redrive(String, String, Collection)}. */
-  public CompletableFuture<Long> redrive(
-      String topic, String subscription, Collection<String> ids) {
-    return submit(AdminCall.of("redrive", topic, subscription).with("ids", ids).count());
-  }
-
-  /** See {@link Client#discardDeadLetters(String, String)}. */
-  public CompletableFuture<Long> discardDeadLetters(String topic, String subscription) {
-    return submit(AdminCall.of("discard_dead_letters", topic, subscription).count());
-  }
-
-  /** See {@link Client#discardDeadLetters(String, String, Collection)}. */
-  public CompletableFuture<Long> discardDeadLetters(
-      String topic, String subscription, Collection<String> ids) {
-    return submit(
-        AdminCall.of("discard_dead_letters", topic, subscription).with("ids", ids).count());
-  }
-
-  /** See {@link Client#readTopic(String, String)}. */
-  public CompletableFuture<List<Message>> readTopic(String topic, String subscription) {
-    return submit(AdminCall.of("read_topic", topic, subscription).messages());
-  }
-
-  /** See {@link Client#readTopic(String, String, int)}. */
-  public CompletableFuture<List<Message>> readTopic(String topic, String subscription, int limit) {
-    return submit(AdminCall.of("read_topic", topic, subscription).with("limit", limit).messages());
-  }
-
-  /** See {@link Client#ackTopic(String, String, long)}. */
-  public CompletableFuture<Boolean> ackTopic(String topic, String subscription, long offset) {
-    return submit(AdminCall.of("ack_topic", topic, subscription).with("offset", offset).flag());
-  }
-
-  /** See {@link Client#seek(String, String, Position)}. */
-  public CompletableFuture<Void> seek(String topic, String subscription, Position to) {
-    return submit(AdminCall.of("seek", topic, subscription).with("to", to.json).nothing());
-  }
-
-  /** See {@link Client#stats(String, String)}. */
-  public CompletableFuture<Stats> stats(String topic, String subscription) {
-    return submit(AdminCall.of("stats", topic, subscription).report(Stats::new));
-  }
-
-  /** See {@link Client#pending(String, String)}. */
-  public CompletableFuture<List<Pending>> pending(String topic, String subscription) {
-    return submit(AdminCall.of("pending", topic, subscription).reports(Pending::new));
-  }
-
-  /** See {@link Client#pending(String, String, int)}. */
-  public CompletableFuture<List<Pending>> pending(String topic, String subscription, int limit) {
-    return submit(
-        AdminCall.of("pending", topic, subscription).with("limit", limit).reports(Pending::new));
-  }
-
   /**
    * See {@link Client#close()}. In one of this client's own handlers, which the drain waits for,
    * the future is complete once closing has begun.
@@ -373,7 +262,8 @@ public final class AsyncClient {
     return caller.isPresent() ? CompletableFuture.completedFuture(null) : closed;
   }
 
-  private <T> CompletableFuture<T> submit(Call<T> call) {
+  @Override
+  <T> CompletableFuture<T> submit(Call<T> call) {
     return Events.submit(client, call);
   }
 }

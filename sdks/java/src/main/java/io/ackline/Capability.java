@@ -14,7 +14,7 @@ public enum Capability {
   CURSOR,
   /** Publishing with a {@code dedupId}. */
   DEDUP,
-  /** Publishing with a {@code delay}. */
+  /** Publishing with a {@code delay}, or {@code at} a later time. */
   DELAY,
   /**
    * Leases and delays are finer than a second, a stale receipt is always refused, a late call
@@ -31,7 +31,7 @@ public enum Capability {
   ORDERED,
   /** {@code pause} and {@code resume}. */
   PAUSE,
-  /** {@code pending}. */
+  /** {@code pending} and {@code peek}. */
   PENDING,
   /** {@code redrive} and {@code discardDeadLetters}. */
   REDRIVE,
@@ -44,5 +44,22 @@ public enum Capability {
   /** {@code unsubscribe}. */
   UNSUBSCRIBE,
   /** Any number of clients lease side by side, and not just one for each partition. */
-  WORK_SHARING
+  WORK_SHARING,
+  // Later ones go last, because a program can see their ordinals.
+  /** A subscription's {@code where}. */
+  FILTER,
+  /** {@code fair}, caps, rates, {@code setTenant}, {@code tenants} and the wider retry scopes. */
+  FLOW_CONTROL,
+  /** Publishing with a {@code priority}. */
+  PRIORITY,
+  /** {@code browse}. */
+  BROWSE,
+  /** A {@link LetterSearch}, and a failure's {@code detail}. */
+  LETTER_SEARCH,
+  /** {@code schedule}, {@code unschedule} and {@code listSchedules}. */
+  SCHEDULE,
+  /** {@code getMessage}, {@code cancel}, {@code retryNow} and {@code skip}. */
+  SINGLE_MESSAGES,
+  /** {@code workers}, and their count in {@code stats}. */
+  WORKERS
 }

@@ -6,7 +6,6 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
-import java.util.Set;
 import java.util.concurrent.CancellationException;
 
 /**
@@ -17,7 +16,7 @@ import java.util.concurrent.CancellationException;
  * false, and change nothing, when the delivery is no longer the caller's. If the outcome is unknown
  * they throw {@link UnavailableException}.
  */
-public final class Client implements AutoCloseable {
+public final class Client extends Administration implements AutoCloseable {
   final long handle;
   private final AsyncClient async = new AsyncClient(this);
 
@@ -29,66 +28,6 @@ public final class Client implements AutoCloseable {
   /** The same connection, with calls that return futures. */
   public AsyncClient async() {
     return async;
-  }
-
-  /** Creates a topic unless it exists. Publishing and subscribing do that too. */
-  public void createTopic(String topic) {
-    run(AdminCall.of("create_topic", topic).nothing());
-  }
-
-  /** Creates a topic, or updates the settings that are given. */
-  public void createTopic(String topic, TopicOptions options) {
-    run(AdminCall.of("create_topic", topic).with(options.fields).nothing());
-  }
-
-  /** Deletes a topic with its messages and subscriptions. False if there was none. */
-  public boolean deleteTopic(String topic) {
-    return run(AdminCall.of("delete_topic", topic).flag());
-  }
-
-  /** Creates a subscription unless it exists. It gets every message; its workers compete. */
-  public void subscribe(String topic, String subscription) {
-    run(AdminCall.of("subscribe", topic, subscription).nothing());
-  }
-
-  /** Creates a subscription, or updates the settings that are given. */
-  public void subscribe(String topic, String subscription, SubscribeOptions options) {
-    run(AdminCall.of("subscribe", topic, subscription).with(options.fields).nothing());
-  }
-
-  /** Removes all of a subscription's state. False if there was none. */
-  public boolean unsubscribe(String topic, String subscription) {
-    return run(AdminCall.of("unsubscribe", topic, subscription).flag());
-  }
-
-  /** Makes leases empty until {@link #resume}. Messages accumulate. */
-  public void pause(String topic, String subscription) {
-    run(AdminCall.of("pause", topic, subscription).nothing());
-  }
-
-  /** Ends a {@link #pause}. */
-  public void resume(String topic, String subscription) {
-    run(AdminCall.of("resume", topic, subscription).nothing());
-  }
-
-  /** Every topic. */
-  public List<TopicInfo> listTopics() {
-    return run(AdminCall.of("list_topics").reports(TopicInfo::new));
-  }
-
-  /** Every subscription of a topic. */
-  public List<SubscriptionInfo> listSubscriptions(String topic) {
-    return run(AdminCall.of("list_subscriptions", topic).reports(SubscriptionInfo::new));
-  }
-
-  /** What this back end can do. */
-  public Set<Capability> capabilities() {
-    return run(AdminCall.of("capabilities").capabilities());
-  }
-
-  /** Deletes now what retention allows, and returns how many messages went. */
-  public long cleanUp(String topic) {
-    return run(AdminCall.of("clean_up", topic).count());
   }
 
   /** Stores bytes, and returns the id of the message. */
@@ -207,22 +146,32 @@ public final class Client implements AutoCloseable {
 
   /** Makes a message a dead letter now. */
   public boolean rejectMessage(Message message) {
-    return run(MessageCalls.reject(Receipts.of(message), null));
+    return run(MessageCalls.reject(Receipts.of(message), null, null));
   }
 
   /** Like {@link #rejectMessage(Message)}, by receipt. */
   public boolean rejectMessage(String receipt) {
-    return run(MessageCalls.reject(Receipts.of(receipt), null));
+    return run(MessageCalls.reject(Receipts.of(receipt), null, null));
   }
 
   /** Makes a message a dead letter now. A null reason means none. */
   public boolean rejectMessage(Message message, String reason) {
-    return run(MessageCalls.reject(Receipts.of(message), reason));
+    return run(MessageCalls.reject(Receipts.of(message), reason, null));
   }
 
   /** Like {@link #rejectMessage(Message, String)}, by receipt. */
   public boolean rejectMessage(String receipt, String reason) {
-    return run(MessageCalls.reject(Receipts.of(receipt), reason));
+    return run(MessageCalls.reject(Receipts.of(receipt), reason, null));
+  }
+
+  /** Makes a message a dead letter now, with a detail such as a stack trace. Null means none. */
+  public boolean rejectMessage(Message message, String reason, String detail) {
+    return run(MessageCalls.reject(Receipts.of(message), reason, detail));
+  }
+
+  /** Like {@link #rejectMessage(Message, String, String)}, by receipt. */
+  public boolean rejectMessage(String receipt, String reason, String detail) {
+    return run(MessageCalls.reject(Receipts.of(receipt), reason, detail));
   }
 
   /** Makes the lease end {@code visibility} from now. */
@@ -243,6 +192,26 @@ public final class Client implements AutoCloseable {
   /** Like {@link #releaseMessage(Message)}, by receipt. */
   public boolean releaseMessage(String receipt) {
     return run(MessageCalls.release(Receipts.of(receipt)));
+  }
+
+  /** Makes a message available again after {@code delay}, and gives the attempt back. */
+  public boolean releaseMessage(Message message, Duration delay) {
+    return run(MessageCalls.release(Receipts.of(message), delay, RetryScope.MESSAGE));
+  }
+
+  /** Like {@link #releaseMessage(Message, Duration)}, by receipt. */
+  public boolean releaseMessage(String receipt, Duration delay) {
+    return run(MessageCalls.release(Receipts.of(receipt), delay, RetryScope.MESSAGE));
+  }
+
+  /** Gives a message and its attempt back. No lease of {@code scope} begins for {@code delay}. */
+  public boolean releaseMessage(Message message, Duration delay, RetryScope scope) {
+    return run(MessageCalls.release(Receipts.of(message), delay, scope));
+  }
+
+  /** Like {@link #releaseMessage(Message, Duration, RetryScope)}, by receipt. */
+  public boolean releaseMessage(String receipt, Duration delay, RetryScope scope) {
+    return run(MessageCalls.release(Receipts.of(receipt), delay, scope));
   }
 
   /** Acks any number of messages, with one result each. */
@@ -295,82 +264,6 @@ public final class Client implements AutoCloseable {
   public boolean ackAndPublish(
       Iterable<String> receipts, String topic, Collection<Outgoing> items) {
     return run(MessageCalls.ackAndPublish(Receipts.ofTexts(receipts), topic, items));
-  }
-
-  /** The first 100 dead letters. */
-  public List<DeadLetter> deadLetters(String topic, String subscription) {
-    return run(AdminCall.of("dead_letters", topic, subscription).deadLetters());
-  }
-
-  /** The first {@code limit} dead letters. */
-  public List<DeadLetter> deadLetters(String topic, String subscription, int limit) {
-    return run(
-        AdminCall.of("dead_letters", topic, subscription).with("limit", limit).deadLetters());
-  }
-
-  /** The {@code limit} dead letters that follow the one whose id is {@code after}. */
-  public List<DeadLetter> deadLetters(String topic, String subscription, int limit, String after) {
-    return run(
-        AdminCall.of("dead_letters", topic, subscription)
-            .with("limit", limit)
-            .with("after", after)
-            .deadLetters());
-  }
-
-  /** Delivers every dead letter again, from the first attempt, and returns how many. */
-  public long redrive(String topic, String subscription) {
-    return run(AdminCall.of("redrive", topic, subscription).count());
-  }
-
-  /** Delivers these dead letters again, from the first attempt, and returns how many. */
-  public long redrive(String topic, String subscription, Collection<String> ids) {
-    return run(AdminCall.of("redrive", topic, subscription).with("ids", ids).count());
-  }
-
-  /** Deletes every dead letter, and returns how many. */
-  public long discardDeadLetters(String topic, String subscription) {
-    return run(AdminCall.of("discard_dead_letters", topic, subscription).count());
-  }
-
-  /** Deletes these dead letters, and returns how many. */
-  public long discardDeadLetters(String topic, String subscription, Collection<String> ids) {
-    return run(AdminCall.of("discard_dead_letters", topic, subscription).with("ids", ids).count());
-  }
-
-  /** The oldest 100 unsettled messages, without leasing them. */
-  public List<Message> readTopic(String topic, String subscription) {
-    return run(AdminCall.of("read_topic", topic, subscription).messages());
-  }
-
-  /** The oldest unsettled messages, up to the first delayed one, without leasing them. */
-  public List<Message> readTopic(String topic, String subscription, int limit) {
-    return run(AdminCall.of("read_topic", topic, subscription).with("limit", limit).messages());
-  }
-
-  /** Settles everything up to and including {@code offset}. It never moves back. */
-  public boolean ackTopic(String topic, String subscription, long offset) {
-    return run(AdminCall.of("ack_topic", topic, subscription).with("offset", offset).flag());
-  }
-
-  /** Moves a subscription, and voids its open leases. */
-  public void seek(String topic, String subscription, Position to) {
-    run(AdminCall.of("seek", topic, subscription).with("to", to.json).nothing());
-  }
-
-  /** Counts the messages in each state. */
-  public Stats stats(String topic, String subscription) {
-    return run(AdminCall.of("stats", topic, subscription).report(Stats::new));
-  }
-
-  /** Says what the first 100 unsettled messages wait for. */
-  public List<Pending> pending(String topic, String subscription) {
-    return run(AdminCall.of("pending", topic, subscription).reports(Pending::new));
-  }
-
-  /** Says what the first {@code limit} unsettled messages wait for. */
-  public List<Pending> pending(String topic, String subscription, int limit) {
-    return run(
-        AdminCall.of("pending", topic, subscription).with("limit", limit).reports(Pending::new));
   }
 
   /** Like {@link #consume(String, String, Handler, ConsumeOptions)} with the default options. */
@@ -447,7 +340,11 @@ public final class Client implements AutoCloseable {
   }
 
   private static Fields consuming(String kind, String topic, String subscription) {
-    return new Fields().set("kind", kind).set("topic", topic).set("subscription", subscription);
+    return new Fields()
+        .set("kind", kind)
+        .set("language", "java")
+        .set("topic", topic)
+        .set("subscription", subscription);
   }
 
   /** Lets tests show that a panic in the core becomes an error. */
@@ -460,6 +357,7 @@ public final class Client implements AutoCloseable {
     }
   }
 
+  @Override
   <T> T run(Call<T> call) {
     Request request = call.request();
     byte[] reply = Native.call(handle, request.finish());

@@ -8,7 +8,8 @@ import java.util.Optional;
 
 /**
  * A message that one subscription gave up on. Its {@link #attempt} is the last one made. It is not
- * leased: use {@link Client#redrive} or {@link Client#discardDeadLetters} in place of settling it.
+ * leased: use {@link Client#redrive Client.redrive} or {@link Client#discardDeadLetters
+ * Client.discardDeadLetters} in place of settling it.
  */
 public final class DeadLetter extends Message {
   DeadLetter(Batch batch, int start) {
@@ -40,6 +41,11 @@ public final class DeadLetter extends Message {
   /** Why the last attempt failed. */
   public Optional<String> reason() {
     return Optional.ofNullable(blob(REASON).text());
+  }
+
+  /** More about that failure: its stack trace with its causes, and the worker. */
+  public Optional<String> detail() {
+    return extra(TENANT).map(cursor -> cursor.skipBlob().text());
   }
 
   /** When it became a dead letter. */

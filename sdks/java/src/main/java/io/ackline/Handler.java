@@ -11,7 +11,8 @@ public interface Handler<T> {
   /**
    * Handles one input.
    *
-   * @throws Exception to nack the message, or a {@link Reject} to make it a dead letter
+   * @throws Exception to nack the message, a {@link Reject} to make it a dead letter, or a {@link
+   *     RetryLater} to put it off
    */
   void handle(T input) throws Exception;
 }

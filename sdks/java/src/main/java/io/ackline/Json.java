@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
+import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -11,6 +12,8 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.StringJoiner;
+import java.util.function.Function;
+import java.util.function.Supplier;
 
 /**
  * Just enough JSON to talk to the core, because the jar has no dependencies. The reader sees only
@@ -36,6 +39,9 @@ final class Json {
       return Double.toString(Times.seconds(duration));
     } else if (value instanceof Enum<?> constant) {
       return quote(constant.name().toLowerCase(Locale.ROOT));
+    } else if (value instanceof Supplier<?> late) {
+      // It is made only now, so that its error fails a future like any other.
+      return write(late.get());
     } else if (value instanceof Map<?, ?> map) {
       StringJoiner out = new StringJoiner(",", "{", "}");
       map.forEach((name, field) -> out.add(write(name) + ":" + write(field)));
@@ -71,6 +77,13 @@ final class Json {
     return Arrays.stream(type.getEnumConstants())
         .filter(constant -> constant.name().equalsIgnoreCase((String) name))
         .findAny();
+  }
+
+  /** An unmodifiable copy of an object that was read, in the same order. */
+  static <V> Map<String, V> convertValues(Object object, Function<Object, V> convert) {
+    Map<String, V> copy = new LinkedHashMap<>();
+    ((Map<?, ?>) object).forEach((name, value) -> copy.put((String) name, convert.apply(value)));
+    return Collections.unmodifiableMap(copy);
   }
 
   private Object value() {

@@ -18,7 +18,7 @@ import java.util.Optional;
  * <p>It is a view of the buffer that its call returned, and decodes each field when asked. Keeping
  * one message keeps that whole buffer.
  */
-public sealed class Message permits DeadLetter {
+public sealed class Message permits DeadLetter, FoundMessage, PendingMessage {
   // Where the fixed fields start.
   private static final int OFFSET = 0;
   private static final int PUBLISHED_AT = 8;
@@ -39,6 +39,12 @@ public sealed class Message permits DeadLetter {
   private static final int HEADERS = 2;
   static final int REASON = 3;
   private static final int NATIVE = 4;
+  private static final int EXTRAS = 5;
+
+  // Where the fields of the extras start.
+  private static final int PRIORITY = 0;
+  private static final int SCHEDULED_AT = 4;
+  static final int TENANT = 12;
 
   private final Batch batch;
   private final int start;
@@ -77,6 +83,21 @@ public sealed class Message permits DeadLetter {
   /** The key it was published with, if that is text. */
   public Optional<String> key() {
     return Optional.ofNullable(blob(KEY).text());
+  }
+
+  /** The tenant it was published for, or empty text. */
+  public String tenant() {
+    return extra(TENANT).map(Reply::text).orElse("");
+  }
+
+  /** From -4 to 4, and 0 unless it was published with another. */
+  public int priority() {
+    return extra(PRIORITY).map(Reply::int32).orElse(0);
+  }
+
+  /** Its due time, if a schedule published it. */
+  public Optional<Instant> scheduledAt() {
+    return extra(SCHEDULED_AT).map(Reply::whole).filter(micros -> micros != 0).map(Times::instant);
   }
 
   /** The headers that are text. Of a repeated one, the last. */
@@ -197,6 +218,11 @@ public sealed class Message permits DeadLetter {
     return batch.client().rejectMessage(this, reason);
   }
 
+  /** See {@link Client#rejectMessage(Message, String, String)}. */
+  public boolean reject(String reason, String detail) {
+    return batch.client().rejectMessage(this, reason, detail);
+  }
+
   /** See {@link Client#extendMessage(Message, Duration)}. */
   public boolean extend(Duration visibility) {
     return batch.client().extendMessage(this, visibility);
@@ -205,6 +231,18 @@ public sealed class Message permits DeadLetter {
   /** See {@link Client#releaseMessage(Message)}. */
   public boolean release() {
     return batch.client().releaseMessage(this);
+  }
+
+  // No overload of release, which would make executor.submit(message::release) ambiguous.
+
+  /** See {@link Client#releaseMessage(Message, Duration)}. */
+  public boolean releaseAfter(Duration delay) {
+    return batch.client().releaseMessage(this, delay);
+  }
+
+  /** See {@link Client#releaseMessage(Message, Duration, RetryScope)}. */
+  public boolean releaseAfter(Duration delay, RetryScope scope) {
+    return batch.client().releaseMessage(this, delay, scope);
   }
 
   /** Shows where the message is from, and none of its content. */
@@ -260,6 +298,12 @@ public sealed class Message permits DeadLetter {
   private Reply atRawKey() {
     Reply cursor = blob(NATIVE);
     return cursor.int32() == Request.NONE ? blob(KEY) : cursor.skip(Byte.BYTES);
+  }
+
+  /** Empty for a message that has no extras. */
+  Optional<Reply> extra(int distance) {
+    Reply cursor = blob(EXTRAS);
+    return cursor.int32() == Request.NONE ? Optional.empty() : Optional.of(cursor.skip(distance));
   }
 
   Reply field(int distance) {

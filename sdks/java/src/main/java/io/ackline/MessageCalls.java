@@ -49,10 +49,11 @@ final class MessageCalls {
         Kind.NACK, request -> many.writeTo(options.writeTo(request)), MessageCalls::outcomes);
   }
 
-  static Call<Boolean> reject(Receipts one, String reason) {
+  static Call<Boolean> reject(Receipts one, String reason, String detail) {
     return new Call<>(
         Kind.REJECT,
-        request -> one.writeTo(request.optionalText("reason", reason)),
+        request ->
+            one.writeTo(request.optionalText("reason", reason).optionalText("detail", detail)),
         MessageCalls::outcome);
   }
 
@@ -65,7 +66,16 @@ final class MessageCalls {
   }
 
   static Call<Boolean> release(Receipts one) {
-    return new Call<>(Kind.RELEASE, one::writeTo, MessageCalls::outcome);
+    return release(one, Duration.ZERO, RetryScope.MESSAGE);
+  }
+
+  static Call<Boolean> release(Receipts one, Duration delay, RetryScope scope) {
+    Objects.requireNonNull(delay, "delay");
+    Objects.requireNonNull(scope, "scope");
+    return new Call<>(
+        Kind.RELEASE,
+        request -> one.writeTo(scope.writeTo(request.duration(delay))),
+        MessageCalls::outcome);
   }
 
   static Call<Boolean> ackAndPublish(Receipts many, String topic, Collection<Outgoing> items) {

@@ -9,10 +9,12 @@ public final class NackOptions {
 
   private final Duration delay;
   private final String reason;
+  private final String detail;
 
   private NackOptions(Builder builder) {
     delay = builder.delay;
     reason = builder.reason;
+    detail = builder.detail;
   }
 
   /** Starts with nothing set. */
@@ -25,13 +27,14 @@ public final class NackOptions {
   }
 
   Request writeTo(Request request) {
-    return request.duration(delay).optionalText("reason", reason);
+    return request.duration(delay).optionalText("reason", reason).optionalText("detail", detail);
   }
 
   /** Builds {@link NackOptions}. */
   public static final class Builder {
     private Duration delay;
     private String reason;
+    private String detail;
 
     private Builder() {}
 
@@ -44,6 +47,12 @@ public final class NackOptions {
     /** Why it failed, as {@code pending} and its dead letter will show. Null means no reason. */
     public Builder reason(String reason) {
       this.reason = reason;
+      return this;
+    }
+
+    /** More about the failure, such as a stack trace. Null means none. */
+    public Builder detail(String detail) {
+      this.detail = detail;
       return this;
     }
 

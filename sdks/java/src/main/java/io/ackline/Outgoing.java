@@ -1,8 +1,10 @@
 package io.ackline;
 
 import java.time.Duration;
+import java.time.Instant;
 import java.util.Collection;
 import java.util.HashMap;
+import java.util.HexFormat;
 import java.util.Map;
 import java.util.Objects;
 
@@ -14,6 +16,12 @@ public final class Outgoing {
   /** A delay and the sizes of four blobs. */
   private static final int FIXED_SIZE = 24;
 
+  /** Set in the count of a batch whose items each go on with a priority, a time and a tenant. */
+  private static final int HAS_EXTRAS = 1 << 31;
+
+  /** Two numbers and the size of a blob. */
+  private static final int EXTRAS_SIZE = 20;
+
   // Exactly one of these two is set.
   private final byte[] bytes;
   private final String text;
@@ -22,6 +30,9 @@ public final class Outgoing {
   private final Map<String, String> headers;
   private final Duration delay;
   private final String dedupId;
+  private final String tenant;
+  private final int priority;
+  private final Instant at;
 
   private Outgoing(Builder builder) {
     bytes = builder.bytes;
@@ -30,6 +41,9 @@ public final class Outgoing {
     headers = builder.headers == null ? Map.of() : Map.copyOf(builder.headers);
     delay = builder.delay;
     dedupId = builder.dedupId;
+    tenant = builder.tenant;
+    priority = builder.priority;
+    at = builder.at;
   }
 
   /** These bytes, with no options. */
@@ -52,17 +66,52 @@ public final class Outgoing {
     return new Builder(null, Objects.requireNonNull(payload, "payload"));
   }
 
+  /** A message's payload, key, headers, tenant and priority, to publish them again. */
+  static Outgoing from(Message message) {
+    Builder item = builder(message.payload()).headers(message.headers());
+    message.key().ifPresent(item::key);
+    message
+        .extra(Message.TENANT)
+        .ifPresent(
+            cursor -> {
+              item.tenant = cursor.text();
+              item.priority = message.priority();
+            });
+    return item.build();
+  }
+
   static void writeAll(Collection<Outgoing> items, Request request) {
     Outgoing[] all = items.toArray(new Outgoing[0]);
     long size = Integer.BYTES;
+    boolean hasExtras = false;
     for (Outgoing item : all) {
       Objects.requireNonNull(item, "item");
       size += FIXED_SIZE + (item.text == null ? item.bytes.length : item.text.length());
+      hasExtras |= item.tenant != null || item.priority != 0 || item.at != null;
     }
-    request.reserve(size).size(all.length);
+    request.reserve(hasExtras ? size + (long) EXTRAS_SIZE * all.length : size);
+    request.size(hasExtras ? all.length | HAS_EXTRAS : all.length);
     for (Outgoing item : all) {
       item.writeTo(request);
+      if (hasExtras) {
+        item.writeExtrasTo(request);
+      }
     }
+  }
+
+  /** As the message of a schedule, in core/bridge/src/find.rs. */
+  Map<String, Object> toScheduled() {
+    if (!delay.isZero() || at != null || dedupId != null) {
+      throw new InvalidArgumentException(
+          "a schedule's message takes no delay, at or dedupId", false);
+    }
+    return new Fields()
+        .set("payload", HexFormat.of().formatHex(payload()))
+        .setIfGiven("key", key)
+        .set("headers", headers)
+        .setIfGiven("tenant", tenant)
+        .set("priority", priority)
+        .toMap();
   }
 
   private void writeTo(Request request) {
@@ -70,7 +119,16 @@ public final class Outgoing {
     int start = request.startBlob();
     headers.forEach((name, value) -> request.text("a header", name).text("a header", value));
     request.endBlob(start);
-    request.blob(text == null ? bytes : Utf8.encode("the payload", text));
+    request.blob(payload());
+  }
+
+  private void writeExtrasTo(Request request) {
+    request.number(priority).number(at == null ? null : Times.micros(at));
+    request.optionalText("tenant", tenant);
+  }
+
+  private byte[] payload() {
+    return text == null ? bytes : Utf8.encode("the payload", text);
   }
 
   /** Builds an {@link Outgoing}. */
@@ -81,6 +139,9 @@ public final class Outgoing {
     private Map<String, String> headers;
     private Duration delay = Duration.ZERO;
     private String dedupId;
+    private String tenant;
+    private int priority;
+    private Instant at;
 
     private Builder(byte[] bytes, String text) {
       this.bytes = bytes;
@@ -111,6 +172,24 @@ public final class Outgoing {
     /** How long until it can be leased. */
     public Builder delay(Duration delay) {
       this.delay = Objects.requireNonNull(delay, "delay");
+      return this;
+    }
+
+    /** When it can be leased, in place of a {@link #delay}. A past time means now. */
+    public Builder at(Instant at) {
+      this.at = Objects.requireNonNull(at, "at");
+      return this;
+    }
+
+    /** Whose message it is. Fair turns and the tenants' limits go by this. */
+    public Builder tenant(String tenant) {
+      this.tenant = Objects.requireNonNull(tenant, "tenant");
+      return this;
+    }
+
+    /** From -4 to 4, and 0 by default. It is leased before any message of lower priority. */
+    public Builder priority(int priority) {
+      this.priority = priority;
       return this;
     }
 

@@ -6,9 +6,6 @@ import java.util.Optional;
 
 /** One unsettled message. */
 public final class Pending extends Report {
-  private static final String UNKNOWN_STATE =
-      "this jar does not know the state %s; use it with the native library of its own release";
-
   Pending(Map<?, ?> fields) {
     super(fields);
   }
@@ -20,9 +17,7 @@ public final class Pending extends Report {
 
   /** What it waits for. */
   public PendingState state() {
-    String state = optional("state", String.class).orElseThrow();
-    return Json.constant(PendingState.class, state)
-        .orElseThrow(() -> new IncompatibleException(UNKNOWN_STATE.formatted(state), false));
+    return constant("state", PendingState.class).orElseThrow();
   }
 
   /** Attempts so far, a running one included. */
@@ -37,11 +32,21 @@ public final class Pending extends Report {
 
   /** When its lease or delay ends. */
   public Optional<Instant> dueAt() {
-    return optional("due_at", Long.class).map(Times::instant);
+    return time("due_at");
   }
 
   /** Why its last attempt failed. */
   public Optional<String> reason() {
     return optional("reason", String.class);
+  }
+
+  /** More about that failure: its stack trace with its causes, and the worker. */
+  public Optional<String> detail() {
+    return optional("detail", String.class);
+  }
+
+  /** The limit that holds it back, if it is ready and one does. */
+  public Optional<Limit> waitsFor() {
+    return constant("waits_for", Limit.class);
   }
 }

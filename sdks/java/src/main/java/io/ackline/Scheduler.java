@@ -35,7 +35,8 @@ final class Scheduler {
   enum Detail {
     FAILED,
     REJECTED,
-    PUBLISH
+    PUBLISH,
+    LATER
   }
 
   /** {@code input} is set only for {@link Step#RUN}. */
@@ -92,6 +93,11 @@ final class Scheduler {
 
   Client client() {
     return header.client();
+  }
+
+  /** Its topic and subscription, for the log. */
+  String address() {
+    return header.topic() + "/" + header.subscription();
   }
 
   /** Reports an outcome, then waits for the next step. */

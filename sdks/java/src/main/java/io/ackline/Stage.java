@@ -59,9 +59,7 @@ record Stage(Map<String, Object> fields, Task<?> task, List<List<Stage>> branche
     } else if (record instanceof byte[] bytes) {
       return Outgoing.of(bytes);
     } else if (record instanceof Message message) {
-      Outgoing.Builder item = Outgoing.builder(message.payload()).headers(message.headers());
-      message.key().ifPresent(item::key);
-      return item.build();
+      return Outgoing.from(message);
     }
     throw new InvalidArgumentException(
         "cannot publish %s; map it to a String, a byte[] or an Outgoing first"

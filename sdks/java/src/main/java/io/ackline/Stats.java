@@ -3,6 +3,7 @@ package io.ackline;
 import java.time.Duration;
 import java.util.Map;
 import java.util.Optional;
+import java.util.OptionalLong;
 
 /** The state of one subscription. */
 public final class Stats extends Report {
@@ -48,5 +49,20 @@ public final class Stats extends Report {
   /** The lowest unsettled offset, else the next to be published. */
   public long committedOffset() {
     return whole("committed_offset");
+  }
+
+  /** How long the message that has been due for longest has been. Delayed ones do not count. */
+  public Optional<Duration> oldestDueAge() {
+    return duration("oldest_due_age");
+  }
+
+  /** Live consumers, idle ones too. Empty on a broker, which cannot tell. */
+  public OptionalLong workers() {
+    return optional("workers", Long.class).map(OptionalLong::of).orElse(OptionalLong.empty());
+  }
+
+  /** The limit of the whole subscription that keeps its ready messages from being leased now. */
+  public Optional<Limit> waitsFor() {
+    return constant("waits_for", Limit.class);
   }
 }

@@ -2,7 +2,10 @@ package io.ackline;
 
 import java.time.Duration;
 
-/** For {@link Client#createTopic(String, TopicOptions)}. What is not set stays as it is. */
+/**
+ * For {@link Client#createTopic(String, TopicOptions) Client.createTopic}. What is not set stays as
+ * it is.
+ */
 public final class TopicOptions extends Options {
   private TopicOptions(Builder builder) {
     super(builder);

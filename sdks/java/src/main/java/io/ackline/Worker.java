@@ -97,6 +97,8 @@ final class Worker implements Runnable {
     outcome = Outcome.DONE;
     try {
       task.runUnchecked(turn.input(), this);
+    } catch (RetryLater later) {
+      detail = later.writeTo(new Request().kind(Detail.LATER));
     } catch (Throwable error) {
       failed(error, turn.input());
     }
@@ -132,12 +134,12 @@ final class Worker implements Runnable {
     boolean rejected = error instanceof Reject;
     String reason = rejected ? String.valueOf(error.getMessage()) : error.toString();
     // Not the strict encoding: a lone surrogate in an error's text must not lose the outcome.
-    detail =
-        new Request().kind(rejected ? Detail.REJECTED : Detail.FAILED).blob(reason.getBytes(UTF_8));
+    detail = new Request().kind(rejected ? Detail.REJECTED : Detail.FAILED);
+    detail.blob(reason.getBytes(UTF_8)).blob(FailureText.trace(error).getBytes(UTF_8));
     if (!rejected) {
       Log.write(
           Level.ERROR,
-          "a handler failed" + (input instanceof Message ? " on " + input : ""),
+          "a handler of " + scheduler.address() + " failed" + FailureText.subject(input),
           error);
     }
     try {

@@ -6,7 +6,6 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.lang.reflect.Method;
-import java.lang.reflect.Modifier;
 import java.time.Duration;
 import java.util.List;
 import java.util.Random;
@@ -119,8 +118,8 @@ class AsyncTest extends ClientFixture {
   @Test
   void everyCallHasAnAsyncForm() throws NoSuchMethodException {
     Set<String> blockingOnly = Set.of("async", "consume", "messages", "pipeline");
-    for (Method call : Client.class.getDeclaredMethods()) {
-      if (Modifier.isPublic(call.getModifiers()) && !blockingOnly.contains(call.getName())) {
+    for (Method call : Client.class.getMethods()) {
+      if (call.getDeclaringClass() != Object.class && !blockingOnly.contains(call.getName())) {
         Method twin = AsyncClient.class.getMethod(call.getName(), call.getParameterTypes());
         assertEquals(CompletableFuture.class, twin.getReturnType());
       }

@@ -1,0 +1,64 @@
+package io.ackline;
+
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.util.ArrayList;
+
+/** What is stored and logged about a handler's failure. */
+final class FailureText {
+  private FailureText() {}
+
+  /** The stack trace, with causes and suppressed exceptions. */
+  static String trace(Throwable error) {
+    StringWriter text = new StringWriter(2048);
+    try {
+      error.printStackTrace(new PrintWriter(text));
+    } catch (Throwable unprintable) {
+      // A cause's toString is user code. What came before it is still worth keeping.
+      text.write("[the rest could not be printed]");
+    }
+    return text.toString();
+  }
+
+  /** Names the message, or the first of a batch. Empty for a pipeline's own records. */
+  static String subject(Object input) {
+    // A copy, because another branch of a pipeline may be changing the list.
+    Object[] all = input instanceof ArrayList<?> batch ? batch.toArray() : new Object[] {input};
+    if (all.length == 0 || !(all[0] instanceof Message first)) {
+      return "";
+    }
+    String key = first.key().map(text -> "key \"" + escape(text) + "\", ").orElse("");
+    String others = all.length == 1 ? "" : " and " + (all.length - 1) + " more";
+    return " on message " + first.id() + " (" + key + "attempt " + first.attempt() + ")" + others;
+  }
+
+  /** So that a key can neither forge a line of the log nor steer a terminal. */
+  private static String escape(String text) {
+    StringBuilder out = new StringBuilder();
+    for (int point : text.codePoints().toArray()) {
+      switch (point) {
+        case '"', '\\' -> out.append('\\').append((char) point);
+        case '\n' -> out.append("\\n");
+        case '\r' -> out.append("\\r");
+        case '\t' -> out.append("\\t");
+        default ->
+            out.append(
+                isUnseen(point)
+                    ? "\\u{" + Integer.toHexString(point) + "}"
+                    : Character.toString(point));
+      }
+    }
+    return out.toString();
+  }
+
+  private static boolean isUnseen(int point) {
+    return switch (Character.getType(point)) {
+      case Character.CONTROL,
+          Character.FORMAT,
+          Character.LINE_SEPARATOR,
+          Character.PARAGRAPH_SEPARATOR ->
+          true;
+      default -> false;
+    };
+  }
+}
