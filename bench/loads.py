@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from statistics import median
@@ -47,6 +47,9 @@ class Consuming:
     key_batch: int = 1
     # Seconds that are left out, while many processes open connections and start threads.
     warm_up: float = 0
+    # More options for each message, by its number, and for the subscription.
+    options: Callable[[int], dict[str, Any]] | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 @contextmanager
@@ -63,15 +66,16 @@ def in_processes(processes: int, work: Callable[[], Any]) -> list[Any]:
         return [future.result() for future in [pool.submit(work) for _ in range(processes)]]
 
 
-def fill(target: Target, messages: int, keys: int = 0) -> None:
+def fill(target: Target, shape: Consuming) -> None:
+    def item(number: int) -> ackline.Outgoing:
+        options = shape.options(number) if shape.options else {}
+        key = str(number % shape.keys) if shape.keys else None
+        return ackline.Outgoing(PAYLOAD, key=key, **options)
+
     with target.connect() as client:
-        client.subscribe(TOPIC, GROUP, ordered=keys > 0)
-        for first in range(0, messages, 1000):
-            offsets = range(first, min(first + 1000, messages))
-            items = [
-                ackline.Outgoing(PAYLOAD, key=str(n % keys) if keys else None) for n in offsets
-            ]
-            client.publish_batch(TOPIC, items)
+        client.subscribe(TOPIC, GROUP, ordered=shape.keys > 0, **shape.settings)
+        for numbers in chunks(range(shape.backlog), 1000):
+            client.publish_batch(TOPIC, [item(number) for number in numbers])
 
 
 def consume_for_a_while(target: Target, shape: Consuming) -> tuple[float, Finished]:
@@ -102,7 +106,7 @@ def consume_for_a_while(target: Target, shape: Consuming) -> tuple[float, Finish
 
 
 def consume_rate(shape: Consuming, target: Target) -> float:
-    fill(target, shape.backlog, shape.keys)
+    fill(target, shape)
     starts, parts = zip(
         *in_processes(shape.processes, partial(consume_for_a_while, target, shape)), strict=True
     )
@@ -138,7 +142,7 @@ def streams_reader_rate(target: Target) -> float:
 
 
 def single_ack_rate(target: Target) -> float:
-    fill(target, 50_000)
+    fill(target, Consuming(50_000))
     with target.connect() as client:
         acked, began = 0, time.monotonic()
         while time.monotonic() - began < target.seconds and (
@@ -164,7 +168,7 @@ def publish_for_a_while(target: Target, size: int, option: str | None) -> tuple[
 
 
 def publish_rate(size: int, option: str | None, processes: int, target: Target) -> float:
-    fill(target, 0)
+    fill(target, Consuming(0))
     results = in_processes(processes, partial(publish_for_a_while, target, size, option))
     with target.connect() as client:
         stored, sent = client.stats(TOPIC, GROUP).lag, sum(sent for sent, _ in results)

@@ -18,6 +18,8 @@ SECTIONS = (
     "job_queues.compare",
     "traffic",
     "scaling",
+    "flow_control",
+    "finding",
     "across_languages",
     "growth",
     "lapse",

@@ -3,11 +3,15 @@
 import argparse
 import math
 import random
+import shutil
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 from harness import release
 from harness.crew import LANGUAGES
+from harness.limits import LimitedRun
 from harness.outcome import run_and_judge
 from harness.trial import Size
 
@@ -22,6 +26,8 @@ FULL = {
 # Each begins with a backlog that the release wrote, and goes on as a shorter run of the above.
 MIGRATIONS = [f"{name}-migration" for name in ("sqlite", "postgres", "redis")]
 BACKLOG, AFTERWARDS, SECONDS_AFTERWARDS = 150_000, (50_000, 30), 90
+LIMITED = [f"{name}-limits" for name in ("sqlite", "postgres", "redis")]
+SECONDS_LIMITED = 180
 COLUMNS = (
     *("messages", "faults", "deliveries", "redeliveries", "dead letters"),
     *("relays", "unknown publishes", "kill-opener", "seconds"),
@@ -65,8 +71,31 @@ def run_together(sizes, seed):
         return [run.result() for run in runs]
 
 
+def run_limited(name, seconds, seed):
+    folder = Path(tempfile.mkdtemp(prefix=f"ackline-chaos-{name}-"))
+    run = LimitedRun(name.removesuffix("-limits"), seconds, seed, folder)
+    problems = [f"{problem}; see {folder}" for problem in run.problems()]
+    if not problems:
+        shutil.rmtree(folder)
+    return run.figures, problems
+
+
+def report_limited(names, seconds, seed):
+    """Returns whether any failed."""
+    with ProcessPoolExecutor(len(names)) as pool:
+        runs = [pool.submit(run_limited, name, seconds, seed) for name in names]
+        results = [run.result() for run in runs]
+    columns = ["faults", "leases", "most live", "due times"]
+    rows = [
+        [name, *(f"{figures[column]:,}" for column in columns), "; ".join(problems) or "passed"]
+        for name, (figures, problems) in zip(names, results, strict=True)
+    ]
+    print_table(["Run", *map(str.capitalize, columns), "Result"], rows)
+    return any(problems for _, problems in results)
+
+
 def main():
-    choices = [*FULL, *MIGRATIONS]
+    choices = [*FULL, *MIGRATIONS, *LIMITED]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="RUN", help=", ".join(choices))
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
@@ -86,11 +115,15 @@ def main():
         former = {"release": release.find(options.release), "backlog": math.ceil(BACKLOG * scale)}
         size = scaled(scale, AFTERWARDS, SECONDS_AFTERWARDS, **former)
         migrated[name.removesuffix("-migration")] = size
+    limited = [name for name in names if name in LIMITED]
     seconds = (SECONDS * bool(fresh) + SECONDS_AFTERWARDS * bool(migrated)) * scale
+    seconds += SECONDS_LIMITED * bool(limited) * scale
     print(f"Seed {options.seed}, for {seconds / 60 + 1:.0f} minutes or more.", flush=True)
     outcomes = run_together(fresh, options.seed) + run_together(migrated, options.seed)
-    report(outcomes)
-    return any(outcome.problems for outcome in outcomes)
+    if outcomes:
+        report(outcomes)
+    has_failed = bool(limited) and report_limited(limited, SECONDS_LIMITED * scale, options.seed)
+    return has_failed or any(outcome.problems for outcome in outcomes)
 
 
 if __name__ == "__main__":

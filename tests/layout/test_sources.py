@@ -11,7 +11,10 @@ CORE = Path(__file__).resolve().parents[2] / "core"
 IMPURE_PATH = re.compile(
     r"std::(env|fs|io|net|os|process|thread|time::Instant|time::SystemTime::now|\*|time::\*)(::|$)"
 )
-IMPURE_CALL = re.compile(r"\b(?:thread_local!|e?print(?:ln)?!|dbg!|elapsed\(|extern\b)")
+IMPURE_CALL = re.compile(
+    r"\b(?:thread_local!|e?print(?:ln)?!|dbg!|elapsed\(|extern\b"
+    r"|(?:Timestamp|Zoned)::now|TimeZone::(?:system|try_system|get)\b|tz::db\b)"
+)
 
 
 def impurities(code):

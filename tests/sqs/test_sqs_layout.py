@@ -30,6 +30,14 @@ def test_boto3_reads_keys_as_fifo_groups(fifo):
     assert not any(message.get("MessageAttributes") for message in received)
 
 
+def test_a_tenant_is_the_group_on_a_standard_queue(client, queue):
+    client.publish(queue.name, "tea", tenant="acme", key="order-7")
+    [message] = queue.receive(VisibilityTimeout=0)
+    assert message["Attributes"]["MessageGroupId"] == "acme"
+    [message] = queue.lease_exactly(1)
+    assert (message.tenant, message.key) == ("acme", "order-7")
+
+
 def test_boto3_reads_the_envelope(client, queue):
     client.publish(queue.name, b"\xff\x00", key="k", headers={"two words": "v"})
     [message] = queue.receive()

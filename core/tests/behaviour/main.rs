@@ -19,6 +19,7 @@ mod connecting;
 mod cursor;
 mod damage;
 mod dead_letters;
+mod finding;
 mod flow_control;
 mod inspecting;
 mod leases;
@@ -31,6 +32,7 @@ mod publishing;
 mod real_time;
 mod retention;
 mod round_trips;
+mod schedules;
 mod settling;
 mod sqlite;
 mod table;
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
             connecting::cases(),
             cursor::cases(),
             dead_letters::cases(),
+            finding::cases(),
             flow_control::cases(),
             inspecting::cases(),
             leases::cases(),
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
             publishing::cases(),
             real_time::cases(),
             retention::cases(),
+            schedules::cases(),
             settling::cases(),
             topics::cases(),
             waiting::cases(),

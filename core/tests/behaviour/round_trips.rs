@@ -8,6 +8,7 @@ cases![
     any_settling_call_takes_one,
     a_plain_lease_takes_one,
     a_lease_by_the_rules_takes_two,
+    a_fair_lease_under_limits_takes_two,
     stats_takes_two,
     scattered_messages_are_read_without_their_neighbours,
 ];
@@ -48,8 +49,9 @@ fn any_publish_takes_one(w: &World) {
     let (meter, mut serial) = (Meter::new(w), 0..);
     let mut unique = || serial.next().unwrap().to_string();
     type Item = fn(String) -> Outgoing;
-    let kinds: [(&str, Item); 4] = [
+    let kinds: [(&str, Item); 5] = [
         ("a plain publish", |text| Outgoing::new(text).key("k")),
+        ("a tenant's urgent publish", |text| Outgoing::new("x").tenant(text).priority(1)),
         ("a delayed publish", |text| Outgoing::new(text).delay(secs(60))),
         ("a publish with a dedup_id", |text| Outgoing::new("x").dedup_id(text)),
         ("a repeated publish", |_| Outgoing::new("x").dedup_id("same")),
@@ -105,6 +107,14 @@ fn a_plain_lease_takes_one(w: &World) {
     let meter = Meter::new(w);
     meter.check("a lease", 1, || w.fill(numbers(10)), leasing(S, 10));
     meter.check("an empty lease", 1, || (), leasing(S, 0));
+}
+
+fn a_fair_lease_under_limits_takes_two(w: &World) {
+    let options = SubscribeOptions::new().fair(true).max_leased(1000).tenant_max_leased(100);
+    w.subscribe(T, S, options).unwrap();
+    let backlog = (0..500).map(|number| Outgoing::new("x").tenant((number % 10).to_string()));
+    w.publish_batch(T, backlog).unwrap();
+    Meter::new(w).check("a fair lease", 2, || (), leasing(S, 10));
 }
 
 fn a_lease_by_the_rules_takes_two(w: &World) {

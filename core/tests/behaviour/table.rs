@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ackline::{
-    Ack, Client, ConsumeOptions, Consumer, ErrorCode, LeaseOptions, Message, NackOptions, Outgoing,
-    Position, Rate, Result, RetryScope, Stats, SubscribeOptions, TenantOptions, TopicOptions,
+    Ack, BrowseOptions, Client, ConsumeOptions, Consumer, ErrorCode, LeaseOptions, Message,
+    MessageId, NackOptions, Outgoing, Position, Rate, Result, RetryScope, ScheduleOptions, Search,
+    Stats, SubscribeOptions, TenantOptions, TopicOptions,
 };
 
 const PAGE: &str = include_str!("../../../docs/back-ends.md");
@@ -57,6 +58,31 @@ const PROBES: &[(&str, Probe)] = &[
             && p.client.dead_letters(p.topic, p.name, 10, None)?.len() == 1
             && p.client.stats(p.topic, p.name)?.dead == 1)
     }),
+    ("Dead letters by `key`, `tenant` and `contains`; `detail`", |p| {
+        Ok(p.client
+            .dead_letters_matching(p.topic, p.name, Search::new().contains("x"), 10, None)?
+            .len()
+            == 1)
+    }),
+    ("`browse`", |p| {
+        Ok(p.client.browse(p.topic, BrowseOptions::new().limit(1))?.messages.len() == 1)
+    }),
+    ("`get_message`, `cancel`, `retry_now`, `skip`", |p| {
+        let (client, unknown) = (p.client, "0".repeat(32).parse::<MessageId>()?);
+        let outcomes = [
+            client.get_message(p.topic, unknown).map(|found| found.is_some()),
+            client.cancel(p.topic, unknown),
+            client.retry_now(p.topic, p.name, unknown),
+            client.skip(p.topic, p.name, unknown),
+        ];
+        assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]));
+        Ok(!outcomes[0].clone()?)
+    }),
+    ("`schedule`, `unschedule`, `list_schedules`", |p| {
+        p.client.schedule(p.topic, "job", "x", ScheduleOptions::new().every(LONG))?;
+        Ok(p.client.list_schedules(p.topic)?.len() == 1 && p.client.unschedule(p.topic, "job")?)
+    }),
+    ("`workers`", |p| Ok(p.client.workers(p.topic, p.name)?.is_empty())),
     (
         "`redrive`",
         |p| Ok(p.client.redrive(p.topic, p.name, None)? == 1 && p.lease()?.reject(None)?),
@@ -104,7 +130,7 @@ const PROBES: &[(&str, Probe)] = &[
         assert_eq!(held.ack()?, outcome.is_err(), "a refusal leaves the lease as it was");
         outcome
     }),
-    ("`publish` with `delay`", |p| {
+    ("`publish` with `delay` or `at`", |p| {
         p.client.publish(p.topic, Outgoing::new("x").delay(LONG))?;
         Ok(p.client.stats(p.topic, p.name)?.delayed == 1)
     }),
@@ -112,7 +138,10 @@ const PROBES: &[(&str, Probe)] = &[
         let publish = || p.client.publish(p.topic, Outgoing::new("x").dedup_id("once"));
         Ok(publish()? == publish()?)
     }),
-    ("`pending`", |p| Ok(p.client.pending(p.topic, p.name, 1)?.len() == 1)),
+    ("`pending`, `peek`", |p| {
+        Ok(p.client.pending(p.topic, p.name, 1)?.len() == 1
+            && p.client.peek(p.topic, p.name, 1, None)?.len() == 1)
+    }),
     ("`pause`", |p| p.client.pause(p.topic, p.name).and_then(|()| p.is_paused())),
     ("`resume`", |p| p.client.resume(p.topic, p.name).and_then(|()| Ok(!p.is_paused()?))),
     ("`seek`", |p| {

@@ -10,6 +10,7 @@ mod harness;
 mod acks;
 mod aio;
 mod bridge;
+mod flow_control;
 mod handlers;
 mod keys;
 mod outages;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
             acks::cases(),
             aio::cases(),
             bridge::cases(),
+            flow_control::cases(),
             handlers::cases(),
             keys::cases(),
             outages::cases(),

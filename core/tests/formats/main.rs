@@ -4,6 +4,7 @@
 //! see README.md.
 
 mod expectations;
+mod flow_and_time;
 mod postgres;
 mod redis;
 mod scenario;

@@ -42,6 +42,7 @@ fn publish_dedup_batch(client: &Client) -> Vec<String> {
 }
 
 pub fn fill(url: &str, notes: &mut Notes) {
+    crate::flow_and_time::fill(url, notes);
     let (client, _) = connect(url);
     notes.ids.insert(BATCH.to_owned(), publish_dedup_batch(&client));
     for (topic, ordered) in [(NOTED, false), (PARKED, false), (LONG_LINE, true), (FOLLOWED, true)] {
@@ -114,6 +115,7 @@ fn lease_with_followers(url: &str) -> Vec<Receipt> {
 /// A message is written `offset:text#attempt`.
 pub fn drain(url: &str, notes: &Notes) {
     let Some(first_uses) = notes.ids.get(BATCH) else { return };
+    crate::flow_and_time::drain(url, notes);
     let (client, clock) = connect(url);
     let take = |topic| {
         let messages = lease(&client, topic);

@@ -3,6 +3,9 @@
 
 mod calls;
 mod exercise;
+#[allow(dead_code, reason = "it is shared with another test program")]
+#[path = "../formats/flow_and_time.rs"]
+mod flow_and_time;
 mod receipts;
 mod redis_replies;
 #[path = "../formats/scenario.rs"]

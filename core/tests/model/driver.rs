@@ -14,10 +14,10 @@ use crate::harness::*;
 const ALL: u32 = 10_000;
 
 pub struct Driver<'a> {
-    w: &'a World,
+    pub w: &'a World,
     start: SystemTime,
-    now: Seconds,
-    topic: Topic,
+    pub now: Seconds,
+    pub topic: Topic,
     /// Every receipt handed out, stale or not.
     receipts: Vec<(Name, u64, Receipt)>,
     payloads_made: u64,
@@ -58,6 +58,8 @@ impl<'a> Driver<'a> {
             Operation::Settle(pick, how) => self.settle(pick, how),
             Operation::SettleMany(ref picks, nack) => self.settle_many(&self.pick(picks), nack),
             Operation::AckAndPublish(ref picks, ref items) => self.ack_and_publish(picks, items),
+            Operation::Cancel(back) => self.cancel(back),
+            Operation::Get(back) => self.get(back),
             Operation::Pass(seconds) => self.pass(seconds),
             Operation::CleanUp => self.clean_up(),
             Operation::DeleteTopic => self.recreate_topic(),
@@ -94,7 +96,7 @@ impl<'a> Driver<'a> {
         self.clean_up();
     }
 
-    fn model(&mut self, name: Name) -> &mut Subscription {
+    pub fn model(&mut self, name: Name) -> &mut Subscription {
         self.topic.subscriptions.get_mut(name).unwrap()
     }
 
@@ -153,7 +155,7 @@ impl<'a> Driver<'a> {
         assert_eq!(*self.topic.published[offset as usize].0.get_or_insert(id), id);
     }
 
-    fn check_message(&mut self, message: &Message, record: Record) {
+    pub fn check_message(&mut self, message: &Message, record: Record) {
         assert_eq!(message.offset(), record.offset);
         self.check_id(record.offset, message.id());
         assert_eq!(message.text().unwrap(), self.topic.published[record.offset as usize].1);
@@ -184,7 +186,7 @@ impl<'a> Driver<'a> {
         let (position, is_ahead) = self.locate(start);
         let options = max_attempts(model.max_attempts).ordered(model.ordered).start(position);
         self.w.subscribe(T, name, model.flow.fixed.add_to(options)).unwrap();
-        model.seek(&self.topic.log, is_ahead);
+        model.seek(&self.topic.log, is_ahead, self.now);
         self.topic.subscriptions.insert(name, model);
         self.observe_log();
     }
@@ -216,7 +218,11 @@ impl<'a> Driver<'a> {
             Call::Seek(place) => {
                 let (position, is_ahead) = self.locate(place);
                 self.w.seek(T, name, position).unwrap();
-                self.topic.subscriptions.get_mut(name).unwrap().seek(&self.topic.log, is_ahead);
+                self.topic.subscriptions.get_mut(name).unwrap().seek(
+                    &self.topic.log,
+                    is_ahead,
+                    self.now,
+                );
                 self.observe_log();
             }
             Call::Pause(paused) => {
@@ -239,6 +245,8 @@ impl<'a> Driver<'a> {
                 assert_eq!(discarded, offsets.len() as u64);
                 self.model(name).dead.retain(|offset, _| !offsets.contains(offset));
             }
+            Call::Skip(back) => self.skip(name, back),
+            Call::RetryNow(back) => self.retry_now(name, back),
             Call::Inspect => self.inspect(name),
             Call::Unsubscribe => {
                 assert!(self.w.unsubscribe(T, name).unwrap());
@@ -310,7 +318,8 @@ impl<'a> Driver<'a> {
         assert_eq!(self.w.redrive(T, name, ids.as_deref()).unwrap(), offsets.len() as u64);
         for offset in offsets {
             let is_in_log = self.topic.log.contains_key(&offset);
-            self.model(name).redrive(offset, is_in_log);
+            let now = self.now;
+            self.model(name).redrive(offset, is_in_log, now);
         }
     }
 
@@ -352,6 +361,15 @@ impl<'a> Driver<'a> {
         } else if has_ready || stats.waits_for.is_some() {
             expected.waits_for = model.binding_limit(None, self.now);
         }
+        let due = model.open.values().filter(|o| model.state(o, self.now) != PendingState::Delayed);
+        expected.oldest_due_age = due.map(|open| secs(self.now - open.due_since)).max();
+        // Messages whose delays ended before any call saw them are taken to be due in log order.
+        if model.open.values().any(|it| it.record.available_at > it.record.published_at) {
+            assert!(stats.oldest_due_age <= expected.oldest_due_age);
+            expected.oldest_due_age =
+                expected.oldest_due_age.and(stats.oldest_due_age.or(Some(TICK)));
+        }
+        expected.workers = Some(0);
         assert_eq!(stats, expected);
     }
 

@@ -6,6 +6,7 @@ mod driver;
 mod flow;
 mod followers;
 mod operation;
+mod single;
 mod subscription;
 mod topic;
 

@@ -12,13 +12,25 @@ pub type Name = &'static str;
 
 #[derive(Debug, Clone)]
 pub enum Operation {
-    Configure { retention: Seconds, max_age: Option<Seconds> },
+    Configure {
+        retention: Seconds,
+        max_age: Option<Seconds>,
+    },
     Publish(Vec<Item>),
-    Subscribe { name: Name, start: Place, max_attempts: u32, ordered: bool, fixed: Fixed },
+    Subscribe {
+        name: Name,
+        start: Place,
+        max_attempts: u32,
+        ordered: bool,
+        fixed: Fixed,
+    },
     On(Name, Call),
     Settle(Pick, How),
     SettleMany(Vec<Pick>, Option<Seconds>),
     AckAndPublish(Vec<Pick>, Vec<Item>),
+    /// These and the like name a message by how many were published after it.
+    Cancel(usize),
+    Get(usize),
     Pass(Seconds),
     CleanUp,
     DeleteTopic,
@@ -52,6 +64,8 @@ pub enum Call {
     /// For the whole subscription, and for each tenant.
     SetLimits(Limits, Limits),
     SetTenant(u8, TenantSettings),
+    Skip(usize),
+    RetryNow(usize),
     Inspect,
     Unsubscribe,
 }
@@ -106,7 +120,10 @@ fn plain(mut operation: Operation) -> Option<Operation> {
         }
         Operation::Subscribe { fixed, .. } => *fixed = Fixed::default(),
         Operation::Settle(_, How::Postpone(_, scope)) => *scope = RetryScope::Message,
-        Operation::On(_, Call::SetLimits(..) | Call::SetTenant(..)) => return None,
+        Operation::On(
+            _,
+            Call::SetLimits(..) | Call::SetTenant(..) | Call::Skip(_) | Call::RetryNow(_),
+        ) => return None,
         _ => {}
     }
     Some(operation)
@@ -124,6 +141,8 @@ fn operation() -> impl Strategy<Value = Operation> {
         6 => (vec(pick(), 1..3), items())
             .prop_map(|(picks, items)| Operation::AckAndPublish(picks, items)),
         28 => (1..8u64).prop_map(Operation::Pass),
+        10 => recent().prop_map(Operation::Cancel),
+        6 => recent().prop_map(Operation::Get),
         8 => Just(Operation::CleanUp),
         1 => Just(Operation::DeleteTopic),
     ]
@@ -141,6 +160,8 @@ fn call() -> impl Strategy<Value = Call> {
         2 => any::<bool>().prop_map(|all| Call::Discard { all }),
         5 => (flow::limits(), flow::limits()).prop_map(|(all, each)| Call::SetLimits(all, each)),
         5 => (0..flow::TENANTS, flow::tenant_settings()).prop_map(|(id, it)| Call::SetTenant(id, it)),
+        3 => recent().prop_map(Call::Skip),
+        3 => recent().prop_map(Call::RetryNow),
         10 => Just(Call::Inspect),
         1 => Just(Call::Unsubscribe),
     ]
@@ -187,6 +208,10 @@ fn items() -> impl Strategy<Value = Vec<Item>> {
         1 => (vec(plain(), 1..3), 100..140usize)
             .prop_map(|(items, count)| items.into_iter().cycle().take(count).collect()),
     ]
+}
+
+fn recent() -> impl Strategy<Value = usize> {
+    prop_oneof![5 => 0..8usize, 1 => 0..200usize]
 }
 
 fn limit() -> impl Strategy<Value = u32> {

@@ -30,6 +30,8 @@ pub struct Open {
     pub receipt: Option<usize>,
     /// When its lease or delay ends.
     pub due: Seconds,
+    /// When its last wait ended, or will.
+    pub due_since: Seconds,
     pub is_leased: bool,
     was_alone: bool,
     pub is_redelivery: bool,
@@ -44,6 +46,7 @@ impl Open {
             attempt: 0,
             receipt: None,
             due: record.available_at,
+            due_since: record.available_at,
             is_leased: false,
             was_alone: false,
             is_redelivery: false,
@@ -63,9 +66,10 @@ impl Subscription {
         }
     }
 
-    fn add_redriven(&mut self, record: Record, is_copy: bool) {
+    fn add_redriven(&mut self, record: Record, is_copy: bool, now: Seconds) {
         self.shuffled_keys.extend(record.key.filter(|_| self.ordered));
-        let open = Open { is_redelivery: true, is_copy, ..Open::new(record) };
+        let due_since = now.max(record.available_at);
+        let open = Open { is_redelivery: true, is_copy, due_since, ..Open::new(record) };
         self.open.entry(record.offset).or_insert(open);
     }
 
@@ -78,19 +82,24 @@ impl Subscription {
         self.needs_log_at(offset) && self.open.remove(&offset).is_some()
     }
 
-    pub fn seek(&mut self, log: &BTreeMap<u64, Record>, is_ahead: impl Fn(&Record) -> bool) {
+    pub fn seek(
+        &mut self,
+        log: &BTreeMap<u64, Record>,
+        is_ahead: impl Fn(&Record) -> bool,
+        now: Seconds,
+    ) {
         let before = std::mem::take(&mut self.open);
         self.shuffled_keys.clear();
         self.flow.forget_turns();
         log.values().filter(|record| is_ahead(record)).for_each(|&record| self.add(record));
         for copy in before.into_values().filter(|open| open.is_copy && is_ahead(&open.record)) {
-            self.add_redriven(copy.record, true);
+            self.add_redriven(copy.record, true, now);
         }
     }
 
-    pub fn redrive(&mut self, offset: u64, is_in_log: bool) {
+    pub fn redrive(&mut self, offset: u64, is_in_log: bool, now: Seconds) {
         let (record, _) = self.dead.remove(&offset).unwrap();
-        self.add_redriven(record, !is_in_log);
+        self.add_redriven(record, !is_in_log, now);
     }
 
     pub fn is_spent(&self, open: &Open) -> bool {
@@ -194,6 +203,9 @@ impl Subscription {
     pub fn settle(&mut self, offset: u64, how: How, now: Seconds) {
         let is_spent = self.is_spent(&self.open[&offset]);
         let open = self.open.get_mut(&offset).unwrap();
+        if let How::Nack(delay @ 1..) | How::Postpone(delay, _) = how {
+            open.due_since = now + delay;
+        }
         match how {
             How::Ack => drop(self.open.remove(&offset)),
             How::Reject => self.bury(offset),

@@ -28,7 +28,7 @@ pub struct Topic {
     pub published: Vec<(Option<MessageId>, String)>,
     pub subscriptions: BTreeMap<Name, Subscription>,
     /// Messages that a client's own clean-up was at some moment free to delete.
-    maybe_gone: BTreeSet<u64>,
+    pub maybe_gone: BTreeSet<u64>,
     dedup: BTreeMap<u8, Record>,
 }
 

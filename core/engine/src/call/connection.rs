@@ -30,7 +30,7 @@ const LEASE_GRACE: Duration = Duration::from_millis(250);
 pub struct Connection {
     pub entrance: Arc<Entrance>,
     pub consumers: Consumers,
-    pub(super) presence: Presence,
+    pub presence: Presence,
     pub fetch_threads: Share,
     pub settle_threads: Share,
     queues: PerProcess<(Publishes, Settlements)>,
@@ -38,10 +38,11 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(backend: Arc<dyn Backend>, timeout: Duration) -> Arc<Self> {
+        let entrance = Entrance::new(backend, timeout);
         Arc::new(Self {
-            entrance: Entrance::new(backend, timeout),
+            presence: Presence::new(entrance.clone()),
+            entrance,
             consumers: Consumers::default(),
-            presence: Presence::default(),
             fetch_threads: Share::new(CONSUMER_THREADS),
             settle_threads: Share::new(CONSUMER_THREADS),
             queues: PerProcess::new(),

@@ -69,7 +69,7 @@ impl<D> Client<D> {
         let (address, permit) = (Address::new(topic, subscription)?, self.enter()?);
         let mut own = self.connection.consumers.all();
         own.retain(|consumer| **consumer.address() == address);
-        self.connection.report_presence(own);
+        self.connection.presence.report(own);
         permit.read(|backend, by| backend.workers(&address, by))
     }
 

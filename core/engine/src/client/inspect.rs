@@ -26,7 +26,7 @@ impl<D> Client<D> {
     /// Counts the subscription's messages by state.
     pub fn stats(&self, topic: &str, subscription: &str) -> Result<Stats> {
         let address = Address::new(topic, subscription)?;
-        self.connection.report_presence(Vec::new());
+        self.connection.presence.report(Vec::new());
         self.enter()?.read(|backend, by| backend.stats(&address, by))
     }
 

@@ -24,22 +24,52 @@ pub type HandlerResult<T = ()> = std::result::Result<T, HandlerError>;
 
 /// The error by which a handler says that retrying is pointless.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Reject(String);
+pub struct Reject {
+    reason: String,
+    cause: Option<Cause>,
+}
+
+/// Only its text is kept, so that a `Reject` can be cloned and compared.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Cause(String);
 
 impl Reject {
     /// The dead letter shows `reason`.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self(reason.into())
+        Self { reason: reason.into(), cause: None }
+    }
+
+    /// The dead letter's detail shows `cause`, and the causes of that.
+    #[must_use]
+    pub fn caused_by(self, cause: &dyn std::error::Error) -> Self {
+        Self { cause: Some(Cause(with_causes(cause))), ..self }
     }
 }
 
 impl fmt::Display for Reject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Reject {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_ref().map(|cause| cause as _)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Reject {}
+impl std::error::Error for Cause {}
+
+fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.take(64).fold(error.to_string(), |text, cause| format!("{text}\nCaused by: {cause}"))
+}
 
 /// The error by which a handler says that the message is good, and it is too soon for it. No
 /// attempt is spent, and `on_error` is not called.
@@ -123,11 +153,7 @@ impl<'a> Invocation<'a> {
         if !reject {
             tracing::warn!("a handler of {runner} failed{}: {error}", self.subject());
         }
-        let reason = error.to_string();
-        let causes = std::iter::successors(error.source(), |cause| cause.source());
-        let trace = causes
-            .take(64)
-            .fold(reason.clone(), |text, cause| format!("{text}\nCaused by: {cause}"));
+        let (reason, trace) = (error.to_string(), with_causes(&*error));
         Report::Failed(Failure { reject, ..Failure::because(&reason).with_trace(&trace) })
     }
 }

@@ -461,7 +461,7 @@ impl Runner {
         let Deferred { wakers, threads_to_start, ended, has_begun_to_stop, lost, garbage } =
             deferred;
         if has_begun_to_stop && let Some(this) = self.this.upgrade() {
-            self.connection.note_presence(this);
+            self.connection.presence.note(this);
         }
         wakers.into_iter().for_each(Waker::wake);
         if let Workers::OnDemand(listener) = &self.workers {

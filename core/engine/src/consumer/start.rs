@@ -99,7 +99,7 @@ impl<F: Clone> Blueprint<F> {
             workers
         });
         if is_listed {
-            connection.note_presence(runner.clone());
+            connection.presence.note(runner.clone());
         }
         Ok(Unlaunched { runner, subscription, publishers, on_demand, messages_may_block: true })
     }

@@ -23,6 +23,9 @@ pub(super) enum Timetable {
 
 impl Timetable {
     pub fn new(cron: Option<&str>, every: Option<Duration>, zone: &str) -> Result<Self> {
+        if cron.is_none() && every.is_some() && zone != "UTC" {
+            return Err(Error::invalid("tz goes with cron; an interval is the same in every zone"));
+        }
         // The zones are built in, so that all workers agree, whatever files their hosts have.
         let zone = TimeZoneDatabase::bundled().get(zone).map_err(|_| {
             Error::invalid(format!(

@@ -11,6 +11,7 @@ cases![
     a_drained_file_shrinks_while_clients_are_open,
     a_file_from_format_1_shrinks_too,
     a_deleted_topics_space_is_given_back,
+    tenants_without_messages_or_settings_leave_nothing,
     dedup_ids_last_for_their_window_and_are_gone_after_two,
 ];
 
@@ -58,6 +59,26 @@ fn a_deleted_topics_space_is_used_again(w: &World) {
         let has_rows = sql.prepare(&format!("SELECT 1 FROM {table}")).unwrap().exists([]).unwrap();
         assert!(!has_rows, "{table} still has rows");
     }
+}
+
+fn tenants_without_messages_or_settings_leave_nothing(w: &World) {
+    let stored_after = |tenants: usize| {
+        let item = |number: String| Outgoing::new("x").tenant(number).priority(1);
+        let ids = w.publish_batch(T, numbers(tenants).into_iter().map(item)).unwrap();
+        assert!(w.cancel(T, ids[0]).unwrap());
+        // A miss builds the index of ids.
+        assert!(w.get_message(T, ids[0]).unwrap().is_none());
+        assert_eq!(w.ack_messages(w.take(10_000)).unwrap().len(), tenants - 1);
+        w.pass(secs(3600));
+        assert!(w.take(1).is_empty());
+        w.clean_up(T).unwrap();
+        ["open_pair", "kept_pair", "topic_pair"]
+            .map(|table| number(w, &format!("SELECT count(*) FROM {table}")))
+    };
+    w.create_topic(T, retention(0)).unwrap();
+    let limits = SubscribeOptions::new().tenant_max_leased(3).tenant_rate(ackline::Rate::new(5));
+    w.subscribe(T, S, limits.fair(true)).unwrap();
+    assert_eq!(stored_after(5000), [0; 3]);
 }
 
 /// Publishes 40 MB.
