@@ -4,6 +4,7 @@ mod complaint;
 mod printer;
 mod program;
 
+use std::error::Error;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -106,7 +107,8 @@ impl Worker {
                 self.output.warn(&format!(
                     "message {id} ({key}attempt {attempt}) is a dead letter: {complaint}"
                 ));
-                Err(Reject::new(complaint.to_string()).into())
+                let reject = Reject::new(complaint.to_string());
+                Err(complaint.source().into_iter().fold(reject, Reject::caused_by).into())
             }
             Verdict::Later(later) => Err(later.into()),
             Verdict::CannotGoOn(failure) => {

@@ -8,7 +8,7 @@ use crate::flow::Limit;
 use crate::time::since_epoch;
 
 /// The state of one subscription.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Stats {
     /// Messages that can be leased, or that wait only for their key.
@@ -36,6 +36,18 @@ pub struct Stats {
     pub workers: Option<u64>,
     /// The limit of the whole subscription that keeps its ready messages from being leased now.
     pub waits_for: Option<Limit>,
+}
+
+/// Unknown workers equal none, so that an empty subscription's are the default on every back end.
+impl PartialEq for Stats {
+    fn eq(&self, other: &Self) -> bool {
+        let parts = |it: &Self| {
+            let counts = [it.ready, it.leased, it.delayed, it.lag, it.dead, it.expired];
+            let ages = (it.oldest_age, it.oldest_due_age);
+            (counts, ages, it.committed_offset, it.workers.unwrap_or(0), it.waits_for)
+        };
+        parts(self) == parts(other)
+    }
 }
 
 /// Why an unsettled message is where it is.

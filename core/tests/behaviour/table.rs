@@ -101,15 +101,9 @@ const PROBES: &[(&str, Probe)] = &[
         let done: Result<Vec<_>> = messages.map(|message| Ok(Ack::of(&message?)?.done())).collect();
         Ok(consumed? && piped && done? == [true])
     }),
-    ("`release_message` with `delay`", |p| {
-        Ok(p.hold()?.release_after(Duration::from_millis(1), RetryScope::Message)?
-            && p.lease()?.ack()?)
-    }),
+    ("`release_message` with `delay`", |p| p.postpone("later", RetryScope::Message)),
     ("`release_message` and `RetryLater` with `scope`", |p| {
-        let held = p.hold()?;
-        let outcome = held.release_after(Duration::from_millis(1), RetryScope::Subscription);
-        assert!(if outcome.is_ok() { p.lease()? } else { held }.ack()?);
-        outcome
+        p.postpone("scope", RetryScope::Subscription)
     }),
     ("`publish` with `tenant`", |p| {
         p.client.publish(p.topic, Outgoing::new("x").tenant("acme"))?;
@@ -218,6 +212,13 @@ impl Place<'_> {
         let before: Result<_> = own();
         self.client.create_topic(self.topic, options)?;
         Ok(own()? != before?)
+    }
+
+    /// On a topic of its own, because the message stays there.
+    fn postpone(&self, stem: &str, scope: RetryScope) -> Result<bool> {
+        self.beside(stem, SubscribeOptions::new(), 1)?;
+        let [topic, name] = [self.topic, self.name].map(|own| format!("{stem}-{own}"));
+        Place { topic: &topic, name: &name, ..*self }.lease()?.release_after(LONG, scope)
     }
 
     /// Subscribes to a new topic that has `count` messages.

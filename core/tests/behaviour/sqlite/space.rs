@@ -62,13 +62,13 @@ fn a_deleted_topics_space_is_used_again(w: &World) {
 }
 
 fn tenants_without_messages_or_settings_leave_nothing(w: &World) {
-    let stored_after = |tenants: usize| {
+    let stored_after = |tenants: u64| {
         let item = |number: String| Outgoing::new("x").tenant(number).priority(1);
         let ids = w.publish_batch(T, numbers(tenants).into_iter().map(item)).unwrap();
         assert!(w.cancel(T, ids[0]).unwrap());
         // A miss builds the index of ids.
         assert!(w.get_message(T, ids[0]).unwrap().is_none());
-        assert_eq!(w.ack_messages(w.take(10_000)).unwrap().len(), tenants - 1);
+        assert_eq!(w.ack_messages(w.take(10_000)).unwrap().len() as u64, tenants - 1);
         w.pass(secs(3600));
         assert!(w.take(1).is_empty());
         w.clean_up(T).unwrap();
