@@ -8,7 +8,7 @@ cases![
     any_settling_call_takes_one,
     a_plain_lease_takes_one,
     a_lease_by_the_rules_takes_two,
-    a_fair_lease_under_limits_takes_two,
+    a_fair_lease_takes_two_and_three_with_tenants_caps,
     stats_takes_two,
     scattered_messages_are_read_without_their_neighbours,
 ];
@@ -109,12 +109,15 @@ fn a_plain_lease_takes_one(w: &World) {
     meter.check("an empty lease", 1, || (), leasing(S, 0));
 }
 
-fn a_fair_lease_under_limits_takes_two(w: &World) {
-    let options = SubscribeOptions::new().fair(true).max_leased(1000).tenant_max_leased(100);
+fn a_fair_lease_takes_two_and_three_with_tenants_caps(w: &World) {
+    let options = SubscribeOptions::new().fair(true).max_leased(1000);
     w.subscribe(T, S, options).unwrap();
     let backlog = (0..500).map(|number| Outgoing::new("x").tenant((number % 10).to_string()));
     w.publish_batch(T, backlog).unwrap();
-    Meter::new(w).check("a fair lease", 2, || (), leasing(S, 10));
+    let meter = Meter::new(w);
+    meter.check("a fair lease", 2, || (), leasing(S, 10));
+    w.subscribe(T, S, SubscribeOptions::new().tenant_max_leased(100)).unwrap();
+    meter.check("a lease under tenants' caps", 3, || (), leasing(S, 10));
 }
 
 fn a_lease_by_the_rules_takes_two(w: &World) {
