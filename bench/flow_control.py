@@ -112,7 +112,7 @@ def use_of(settings: Settings, store: str, cap: int | None, rate: ackline.Rate |
     start = spans[0][0] + WARM_UP
     end = start + target.seconds
     if rate:
-        allowed = rate.burst + rate.count * target.seconds / rate.per
+        allowed = rate.burst + rate.count * target.seconds / rate.per.total_seconds()
         use = sum(start <= began < end for began, _ in spans) / allowed
     else:
         busy = sum(max(min(ended, end) - max(began, start), 0) for began, ended in spans)

@@ -19,6 +19,7 @@ PACKAGES = (
     Package("postgresql", "postgresql", ("initdb", "pg_ctl", "postgres", "psql")),
     Package("pgbouncer", "pgbouncer", ("pgbouncer",)),
     Package("redis-server", "redis-server", ("redis-server", "redis-cli")),
+    Package("mariadb-server-core", "mariadb", ("mariadbd",)),
     Package("openssl", "openssl", ("openssl",)),
 )
 IS_ROOT = os.geteuid() == 0

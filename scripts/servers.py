@@ -1,4 +1,4 @@
-"""Runs PostgreSQL, Redis, Kafka and an SQS server on free loopback ports, for tests.
+"""Runs PostgreSQL, Redis, Kafka, an SQS server and MariaDB on free loopback ports, for tests.
 
     servers.py start            start them unless they are running, and write .servers/urls
     servers.py stop             stop them and delete their data
@@ -7,7 +7,7 @@
     servers.py install-kafka    only fetch Kafka's jars
 
 The programs are linked into .servers/bin and Kafka's jars are in .servers/kafka, for tests that
-start special servers of their own.
+start special servers of their own. MariaDB is no back end, so its URL is in .servers/mysql-url.
 """
 
 import json
@@ -33,6 +33,7 @@ from server_programs import IS_ROOT, link_programs
 HOME = Path(__file__).resolve().parent.parent / ".servers"
 BIN = HOME / "bin"
 URLS = HOME / "urls"
+MYSQL_URL = HOME / "mysql-url"
 STATE = HOME / "state.json"
 TIMEOUT = 120
 
@@ -87,6 +88,8 @@ def start() -> bool:
         servers.save()
         hand_over(Path(servers.scratch))
         urls = [each(servers) for each in (start_postgres, start_redis, start_kafka, start_sqs)]
+        MYSQL_URL.touch(mode=0o600)
+        MYSQL_URL.write_text(start_mariadb(servers))
         URLS.touch(mode=0o600)
         URLS.write_text("".join(f"{url}\n" for url in urls))
     except BaseException:
@@ -161,6 +164,19 @@ def start_sqs(servers: Servers) -> str:
     return f"sqs://us-east-1?endpoint=http://127.0.0.1:{port}"
 
 
+def start_mariadb(servers: Servers) -> str:
+    data, port = Path(servers.scratch, "mariadb"), free_port()
+    (data / "test").mkdir(parents=True)
+    for folder in (data, data / "test"):
+        hand_over(folder)
+    place = [f"--datadir={data}", f"--socket={data}/socket", "--bind-address=127.0.0.1"]
+    # With no accounts it needs no system tables, which would take many seconds to make.
+    settings = [f"--port={port}", "--skip-grant-tables", "--character-set-server=utf8mb4"]
+    command = [program("mariadbd"), "--no-defaults", *place, *settings, "--max-allowed-packet=64M"]
+    servers.launch("mariadb", command, listens(port), **unprivileged())
+    return f"mysql://root@127.0.0.1:{port}/test"
+
+
 def succeeds(command: list[str]) -> Callable[[], bool]:
     return lambda: subprocess.run(command, capture_output=True, check=False).returncode == 0
 
@@ -175,6 +191,7 @@ def listens(port: int) -> Callable[[], bool]:
 
 def stop() -> None:
     URLS.unlink(missing_ok=True)
+    MYSQL_URL.unlink(missing_ok=True)
     servers = load()
     if servers is None:
         return
@@ -266,7 +283,7 @@ def main() -> None:
     match sys.argv[1:]:
         case ["start"]:
             state = "Started" if start() else "Already running:"
-            print(f"{state} PostgreSQL, Redis, Kafka and SQS. Their URLs are in .servers/urls.")
+            print(f"{state} PostgreSQL, Redis, Kafka, SQS and MariaDB. Their URLs are in .servers/urls.")
         case ["install-kafka"]:
             broker_servers.install_kafka(HOME / "kafka")
         case ["stop"]:

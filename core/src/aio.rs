@@ -27,7 +27,10 @@
 //! call, except that a lease gives back what it claimed.
 
 #[doc(inline)]
-pub use ackline_engine::aio::{Consumer, Message, Messages, Pipeline};
+pub use ackline_engine::aio::{
+    Answer, Consumer, Database, Dialect, Message, Messages, OutboxOptions, OutboxStats, Pipeline,
+    Placeholders, Statement,
+};
 use ackline_engine::{ConnectOptions, Result};
 
 use crate::bundled::Bundled;

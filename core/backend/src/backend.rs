@@ -11,6 +11,8 @@ use ackline_rules::delivery::{single, subscription};
 use ackline_rules::receipt::Address;
 use ackline_rules::search::Matcher;
 use ackline_rules::time::Micros;
+use ackline_rules::transaction::Commit;
+use ackline_rules::transaction::native::Home;
 use ackline_rules::{
     Bookmark, BrowseOptions, Capabilities, Capability, Durability, Error, MessageId, Outgoing,
     Pending, Position, Receipt, Result, ScheduleInfo, ScheduleOptions, Stats, SubscribeOptions,
@@ -62,6 +64,26 @@ pub trait Backend: Send + Sync {
     /// The older format that the store was in, if this client upgraded it when it connected.
     fn migrated_from(&self) -> Option<u32> {
         None
+    }
+
+    /// Where an application's own transactions can reach it, if they can.
+    fn home(&self) -> Option<&Home> {
+        None
+    }
+
+    /// What has become of each delivery's ack in such a transaction.
+    fn commits(&self, _: &Address, _: &[Delivery], _: &Deadline) -> Result<Vec<Commit>> {
+        Err(not_offered(self.name()))
+    }
+
+    /// Whether the topic takes a `dedup_id`.
+    fn deduplicates(&self, _topic: &str) -> bool {
+        false
+    }
+
+    /// Whether a publish stores a key's message only if it stores those before it.
+    fn publishes_in_order(&self) -> bool {
+        true
     }
 
     fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()>;

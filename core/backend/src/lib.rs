@@ -34,7 +34,7 @@ pub use backoff::Backoff;
 pub use contention::{Contention, Keeps};
 pub use deadline::Deadline;
 pub use interrupt::{Interrupt, POLL_INTERVAL, is_inside_a_call};
-pub use log::LogBackend;
+pub use log::{LogBackend, new_ids};
 pub use notifier::{LocalNotifier, Notifier, Wait};
 pub use panic::{guard, panic_text};
 pub use received::{Dead, Lease, Leased, Native, Provenance, RawHeader, Received};

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::rows::{
     Append, Chunk, Keyspace, Members, Offset, Pair, RunSettlement, Token,
 };
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::delivery::workers;
+use ackline_rules::receipt::Address;
 use ackline_rules::report::log_store_capabilities;
 use ackline_rules::time::Micros;
+use ackline_rules::transaction::Commit;
+use ackline_rules::transaction::native::Home;
 use ackline_rules::{Capabilities, Durability, MessageId, Result};
 use bytes::Bytes;
 
@@ -35,6 +39,16 @@ pub trait Store: Send + Sync + 'static {
     /// The older format that the store was in, if this client upgraded it when it connected.
     fn migrated_from(&self) -> Option<u32> {
         None
+    }
+
+    /// As [`Backend::home`](crate::Backend::home).
+    fn home(&self) -> Option<&Home> {
+        None
+    }
+
+    /// As [`Backend::commits`](crate::Backend::commits).
+    fn commits(&self, _: &Address, deliveries: &[Delivery], _: &Deadline) -> Result<Vec<Commit>> {
+        Ok(vec![Commit::Absent; deliveries.len()])
     }
 
     /// Adds the messages at the head, all or none, and notifies the topic's waiting leases. It

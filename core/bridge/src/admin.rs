@@ -3,11 +3,14 @@
 
 use std::time::Duration;
 
+use ackline_engine::hooks;
+use futures_lite::future::block_on;
 use serde::{Deserialize, Serialize};
 
 use super::find::{Place, ScheduledMessage, SearchRequest, described, search, whole_offset};
 use super::flow::{Clearable, Patterns, RateRequest, limit_changes, whole};
 use super::json::{self, Number};
+use super::transaction::{OutboxRequest, outbox};
 use super::{Reply, count, duration};
 use ackline::{
     BrowseOptions, Client, Error, MessageId, Missed, Result, ScheduleOptions, Search,
@@ -174,6 +177,10 @@ pub enum Request {
     ListSchedules {
         topic: String,
     },
+    /// Such as `{"call": "outbox", "request": {"step": "stats"}}`.
+    Outbox {
+        request: OutboxRequest,
+    },
     Close {},
     /// Lets each SDK's tests show that a panic becomes an error.
     Panic {},
@@ -312,6 +319,9 @@ pub fn run(client: &Client, request: Request) -> Result<Reply> {
         }
         Request::Unschedule { topic, name } => reply(client.unschedule(&topic, &name)?),
         Request::ListSchedules { topic } => reply(client.list_schedules(&topic)?),
+        Request::Outbox { request } => {
+            block_on(outbox(hooks::connection(client), request)).map(Reply::Json)
+        }
         Request::Close {} => {
             client.close();
             reply(())

@@ -13,6 +13,7 @@ use ackline_rules::receipt::Address;
 use ackline_rules::time::{micros, system_time};
 
 use crate::admin::{self, Request};
+use crate::transaction::outbox;
 use crate::{count, duration, json, set};
 
 /// One call on a client. Durations are seconds, and `None` asks for the default.
@@ -126,6 +127,12 @@ pub fn start(
         }
         Call::Admin(request) => match json::parse(&request) {
             Ok(Request::Close {}) => connection.close_later(|| done(admin::reply(()))),
+            Ok(Request::Outbox { request }) => {
+                let connection = connection.clone();
+                connection.entrance.threads.spawn_task(async move {
+                    done(outbox(&connection, request).await.map(Reply::Json));
+                });
+            }
             Ok(request) => hooks::run_later(client, |client| admin::run(client, request), done),
             Err(error) => done(Err(error)),
         },

@@ -38,6 +38,8 @@ pub enum Outcome {
     },
     /// It raised `RetryLater`. A bad argument makes that a failure.
     Later { delay: f64, scope: Option<String> },
+    /// It raised the error `stale`, or one that this caused. That is no failure.
+    Stale,
 }
 
 /// `Idle` means: ask again, after [`Event::Ready`] if there is a queue.
@@ -265,6 +267,7 @@ impl Consumer {
                     Err(error) => Failure::because(&format!("RetryLater is not valid: {error}")),
                 })
             }
+            Outcome::Stale => Report::Failed(Failure::stale()),
             Outcome::Keep | Outcome::Publish(_) => return Err(misuse()),
         })
     }

@@ -17,6 +17,7 @@ pub mod log;
 mod offsets;
 mod queue;
 pub mod tooling;
+mod transaction;
 pub mod wire;
 
 use std::time::Duration;
@@ -30,11 +31,12 @@ pub use ackline_rules::limits::{BatchSize, check_payload};
 use ackline_rules::time::CENTURY;
 
 pub use self::ack::Ack;
-pub use self::call::{Call, Reply, Settle, abandon, run};
+pub use self::call::{Call, Reply, Settle, abandon, postponement, run};
 pub use self::connect::{close_in_background_on_drop, connect, connect_interruptibly};
 pub use self::consumer::{Consumer, Input, Outcome, Step, Turn, lease_lost};
 pub use self::offsets::Offsets;
 pub use self::queue::{Event, Queue};
+pub use self::transaction::Work;
 
 /// The text of the driver's error underneath, with those underneath that.
 pub fn cause(error: &Error) -> Option<String> {

@@ -34,6 +34,7 @@ pub use crate::scheduler::ack_tree::Failure;
 pub use crate::scheduler::plan::Spec;
 pub use crate::scheduler::protocol::{Report, Step};
 pub use crate::scheduler::record::Value;
+pub use crate::transaction::{INBOX_RETENTION, Work};
 
 pub trait ConnectHooks {
     /// Replaces the store's clock.

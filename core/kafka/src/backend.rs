@@ -218,8 +218,10 @@ impl Backend for KafkaBackend {
         items: &[Outgoing],
         deadline: &Deadline,
     ) -> Result<Vec<Result<MessageId>>> {
-        let places =
-            self.cluster()?.publish(topic, items.iter().map(record::outgoing), deadline)?;
+        let ids: Vec<_> = items.iter().map(record::id_header).collect();
+        let records =
+            items.iter().zip(&ids).map(|(item, id)| record::outgoing(item, id.as_deref()));
+        let places = self.cluster()?.publish(topic, records, deadline)?;
         let id = |(partition, offset)| record::id(topic, partition, offset);
         Ok(places.into_iter().map(|place| place.map(id)).collect())
     }

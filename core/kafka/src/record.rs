@@ -21,6 +21,8 @@ const LONGEST_KEY: usize = 60_000;
 
 /// Holds a message's tenant, and is left out of its headers.
 const TENANT_HEADER: &str = "ackline-tenant";
+/// Holds the id that a message got in an outbox, and is left out of its headers too.
+const ID_HEADER: &str = "ackline-id";
 
 /// A record as Kafka holds it.
 pub struct KafkaRecord<'a> {
@@ -56,13 +58,25 @@ pub fn id(topic: &str, partition: i32, offset: Offset) -> MessageId {
     MessageId((topic << 96 | u128::from(partition as u32) << 64 | u128::from(offset)).to_be_bytes())
 }
 
-pub fn outgoing(item: &Outgoing) -> KafkaRecord<'_> {
+/// Stream processors copy headers to the records that they derive, which must not share an id. So
+/// the header also has a hash of the value.
+pub fn id_header(item: &Outgoing) -> Option<String> {
+    item.id.map(|id| format!("{id}-{:x}", xxh3_64(&item.payload)))
+}
+
+fn id_in_header(header: &str, value: &[u8]) -> Option<MessageId> {
+    let (id, hash) = header.split_once('-')?;
+    id.parse().ok().filter(|_| u64::from_str_radix(hash, 16) == Ok(xxh3_64(value)))
+}
+
+pub fn outgoing<'a>(item: &'a Outgoing, id_header: Option<&'a str>) -> KafkaRecord<'a> {
+    let id = id_header.map(|value| (ID_HEADER.as_bytes(), Some(value.as_bytes())));
     let headers =
         item.headers.iter().map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
     KafkaRecord {
         key: item.key.as_deref().map(str::as_bytes),
         value: Some(&item.payload),
-        headers: headers.chain(tenant_header(item.tenant.as_deref())).collect(),
+        headers: headers.chain(tenant_header(item.tenant.as_deref())).chain(id).collect(),
     }
 }
 
@@ -117,7 +131,10 @@ impl<'a> KafkaRecord<'a> {
             Some(key) => Cow::Borrowed(key),
             None => Cow::Owned(format!("\0{:x}", xxh3_64(key))),
         });
+        let own_id = headers.clone().rfind(|&(name, _)| name == ID_HEADER);
+        let own_id = own_id.and_then(|(_, header)| id_in_header(header, self.value?));
         let is_whole = self.value.is_some()
+            && own_id.is_none()
             && !matches!(key, Some(Cow::Owned(_)))
             && headers.clone().count() == self.headers.len();
         let copy = Bytes::copy_from_slice;
@@ -131,6 +148,7 @@ impl<'a> KafkaRecord<'a> {
             is_tombstone: self.value.is_none(),
         });
         let mut headers: Vec<_> = headers.collect();
+        headers.retain(|&(name, _)| own_id.is_none() || name != ID_HEADER);
         let is_tenant = |&(name, value): &(&str, &str)| {
             name == TENANT_HEADER && !value.is_empty() && check_tenant(value).is_ok()
         };
@@ -141,6 +159,6 @@ impl<'a> KafkaRecord<'a> {
             headers: headers.iter().copied(),
             payload: self.value.unwrap_or_default(),
         };
-        (parts.into_body(id), native.map(Arc::new))
+        (parts.into_body(own_id.unwrap_or(id)), native.map(Arc::new))
     }
 }

@@ -40,8 +40,11 @@ use ackline_backend::{
 };
 use ackline_rules::Result;
 use ackline_rules::delivery::format;
-use ackline_rules::delivery::rows::{Append, Pair};
+use ackline_rules::delivery::rows::{Append, Delivery, Pair};
+use ackline_rules::receipt::Address;
 use ackline_rules::time::Micros;
+use ackline_rules::transaction::Commit;
+use ackline_rules::transaction::native::Home;
 use tokio_postgres::Row;
 
 use self::chunk_cache::ChunkCache;
@@ -71,6 +74,7 @@ impl Driver for Postgres {
             target: Arc::new(Target::new(&parameters)?),
             settings: settings.clone(),
             migrated_from: None,
+            home: None,
             local: PerProcess::new(),
         };
         // A wrong address is reported at once. A server that is full is worth waiting for.
@@ -83,6 +87,8 @@ impl Driver for Postgres {
                 |connection: &mut _| schema.set_up(connection).map_err(PgFailure::harmless);
             store.migrated_from = store.run(deadline, set_up)?;
         }
+        let home = |connection: &mut _| schema.home(connection).map_err(PgFailure::harmless);
+        store.home = Some(store.run(deadline, home)?);
         Ok(LogBackend::over(store, settings))
     }
 }
@@ -91,6 +97,7 @@ struct PostgresStore {
     target: Arc<Target>,
     settings: Settings,
     migrated_from: Option<u32>,
+    home: Option<Home>,
     local: PerProcess<Local>,
 }
 
@@ -201,6 +208,14 @@ impl Store for PostgresStore {
 
     fn migrated_from(&self) -> Option<u32> {
         self.migrated_from
+    }
+
+    fn home(&self) -> Option<&Home> {
+        self.home.as_ref()
+    }
+
+    fn commits(&self, address: &Address, of: &[Delivery], by: &Deadline) -> Result<Vec<Commit>> {
+        self.look_for_commits(address, of, by)
     }
 
     fn append(&self, topic: &str, append: &Append, deadline: &Deadline) -> Result<Appended> {

@@ -11,7 +11,8 @@ use ackline_backend::Settings;
 use ackline_backend::read_ahead::{FEW_BYTES, FEW_PAIRS, FEW_RUNS, LOG_AHEAD_BYTES};
 use ackline_rules::delivery::format::{self, too_new};
 use ackline_rules::delivery::rows::{Delays, TopicRow};
-use ackline_rules::time::NEVER;
+use ackline_rules::time::{CENTURY, NEVER, micros};
+use ackline_rules::transaction::native::Home;
 use ackline_rules::{Durability, Error, ErrorCode, Result};
 
 const FORMAT: i32 = format::VERSION as i32;
@@ -22,7 +23,7 @@ const OLDEST_SERVER: i32 = 150_000;
 /// PostgreSQL cuts longer names short, and two schemas would become one.
 const LONGEST_NAME: usize = 63;
 
-const FUNCTIONS: [&str; 11] = [
+const FUNCTIONS: [&str; 12] = [
     include_str!("sql/rows.sql"),
     include_str!("sql/locks.sql"),
     include_str!("sql/dedup.sql"),
@@ -31,6 +32,7 @@ const FUNCTIONS: [&str; 11] = [
     include_str!("sql/claim.sql"),
     include_str!("sql/settle.sql"),
     include_str!("sql/read.sql"),
+    include_str!("sql/commits.sql"),
     include_str!("sql/write.sql"),
     include_str!("sql/workers.sql"),
     include_str!("sql/application.sql"),
@@ -66,6 +68,11 @@ impl Schema {
 
     pub fn table(&self, name: &str) -> String {
         format!("{}.{name}", self.quoted)
+    }
+
+    pub fn home(&self, connection: &mut Connection) -> Attempt<Home> {
+        let rows = connection.query(Statement::new(self.expand("SELECT ackline.home()")))?;
+        Ok(Home { schema: self.name.clone(), mark: column(only(&rows)?, 0)? })
     }
 
     /// Checks the server and the stored format. False calls for [`set_up`](Self::set_up).
@@ -171,6 +178,7 @@ impl Schema {
             (":format_version", FORMAT.into()),
             (":lock_seed", self.seed()),
             (":never", NEVER),
+            (":century", micros(CENTURY)),
             (":default_dedup_window", TopicRow::initial().dedup_window),
             (":spare_offsets", bigint(Delays::SPARE.end)),
             (":spare_time", Delays::SPARE.until),

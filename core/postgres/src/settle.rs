@@ -1,12 +1,14 @@
-//! The client's half of `sql/settle.sql`.
+//! The client's half of `sql/settle.sql` and `sql/commits.sql`.
 
 use crate::PostgresStore;
 use crate::snapshot::Packed;
-use crate::statement::{bigint, bytes, only};
+use crate::statement::{bigint, bytes, column, only};
 use crate::values::Bits;
 use ackline_backend::{Deadline, Found, Settle, Write};
 use ackline_rules::Result;
-use ackline_rules::delivery::rows::{Members, RunSettlement};
+use ackline_rules::delivery::rows::{Delivery, Members, RunSettlement};
+use ackline_rules::receipt::Address;
+use ackline_rules::transaction::Commit;
 
 impl PostgresStore {
     pub(super) fn settle_runs(&self, call: &Settle, deadline: &Deadline) -> Result<Found> {
@@ -39,6 +41,28 @@ impl PostgresStore {
         let now = answer.signed()?;
         let runs = masks.iter().map(|mask| mask.as_ref().map(|_| answer.members()).transpose());
         Ok(Found { now, runs: runs.collect::<Result<_>>()? })
+    }
+
+    pub(super) fn look_for_commits(
+        &self,
+        address: &Address,
+        deliveries: &[Delivery],
+        deadline: &Deadline,
+    ) -> Result<Vec<Commit>> {
+        let rows = self.commit_repeatably(deadline, |connection| {
+            let statement = self.target.schema.scalar_call("commits");
+            Ok((self.with_settings(connection, statement, Write::Repeatable)?)
+                .arg(&*address.topic)
+                .arg(&*address.subscription)
+                .each(deliveries, |delivery| bigint(delivery.token.bits()))
+                .each(deliveries, |delivery| bigint(delivery.offset)))
+        })?;
+        let commit = |found| match found {
+            Some(true) => Commit::Committed,
+            Some(false) => Commit::Open,
+            None => Commit::Absent,
+        };
+        Ok(column::<Vec<Option<bool>>>(only(&rows)?, 0)?.into_iter().map(commit).collect())
     }
 }
 

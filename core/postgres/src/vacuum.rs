@@ -50,8 +50,9 @@ impl Vacuum {
 }
 
 fn serve(target: &Target, further: &Receiver<()>) -> Attempt<()> {
-    let tables = ["chunks", "runs", "notes", "pairs", "dedup_ids", "staged", "acks"]
-        .map(|name| target.schema.table(name));
+    let tables =
+        ["chunks", "runs", "notes", "pairs", "dedup_ids", "staged", "acks", "applied_acks"]
+            .map(|name| target.schema.table(name));
     // Truncating would lock every other call out, and the space is about to be filled again.
     let text = format!("VACUUM (SKIP_LOCKED, TRUNCATE false, PARALLEL 0) {}", tables.join(", "));
     let mut connection = Connection::open(target, &Deadline::after(CONNECT_TIMEOUT), None)?;

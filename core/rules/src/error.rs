@@ -32,6 +32,8 @@ pub enum ErrorCode {
     Closed,
     /// A fault in Ackline itself.
     Internal,
+    /// An ack in a transaction came too late, so that transaction must not commit.
+    Stale,
 }
 
 impl ErrorCode {
@@ -48,6 +50,7 @@ impl ErrorCode {
             Self::Incompatible => "incompatible",
             Self::Closed => "closed",
             Self::Internal => "internal",
+            Self::Stale => "stale",
         }
     }
 }

@@ -16,6 +16,7 @@ pub mod report;
 pub mod schedule;
 pub mod search;
 pub mod time;
+pub mod transaction;
 
 pub use delivery::record::MessageId;
 pub use delivery::subscription::{SubscribeOptions, SubscriptionInfo};

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
+use crate::MessageId;
 use crate::time::{Micros, duration, since_epoch};
 
 /// A message's headers.
@@ -33,6 +34,9 @@ pub struct Outgoing {
     pub at: Option<SystemTime>,
     #[doc(hidden)]
     pub scheduled_at: Option<Micros>,
+    /// The id that it got in an outbox.
+    #[doc(hidden)]
+    pub id: Option<MessageId>,
 }
 
 impl Outgoing {

@@ -242,6 +242,14 @@ impl Backend for SqsBackend {
         Ok(self.subscriptions.list(topic))
     }
 
+    fn deduplicates(&self, topic: &str) -> bool {
+        queue::is_fifo(topic)
+    }
+
+    fn publishes_in_order(&self) -> bool {
+        false
+    }
+
     fn check(&self, topic: &str, items: &[Outgoing]) -> Result<()> {
         queue::check_name(topic)?;
         items

@@ -90,7 +90,8 @@ impl Encoded {
             tenant: item.tenant.clone().filter(|tenant| !tenant.is_empty()),
             attributes: headers.collect(),
         };
-        let mut encoded = Self::new(&content, Envelope::default(), is_fifo);
+        let origin = item.id.map(|id| Origin { id: id.to_string(), published_at_us: clock::now() });
+        let mut encoded = Self::new(&content, Envelope { origin, ..Envelope::default() }, is_fifo);
         encoded.delay = (!delay.is_zero()).then(|| delay.as_secs_f64().ceil() as i32);
         encoded.dedup_id = item.dedup_id.as_deref().map(fifo_name).or(encoded.dedup_id);
         if encoded.size() > MESSAGE_BYTES {

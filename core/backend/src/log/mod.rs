@@ -12,10 +12,12 @@ mod single;
 mod transaction;
 mod upkeep;
 
+pub use self::publish::new_ids;
 use std::sync::Arc;
 
 use ackline_rules::delivery::clean_up::Sweep;
 use ackline_rules::delivery::ledger::Ledger;
+use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::schedules::{put as put_schedule, remove as remove_schedule};
 use ackline_rules::delivery::single::{Found, Mend};
 use ackline_rules::delivery::subscription::{self, SubscriptionState};
@@ -25,6 +27,8 @@ use ackline_rules::delivery::view::{Changes, SubscriptionChanges, TopicChanges, 
 use ackline_rules::delivery::{browse, workers};
 use ackline_rules::receipt::Address;
 use ackline_rules::search::Matcher;
+use ackline_rules::transaction::Commit;
+use ackline_rules::transaction::native::Home;
 use ackline_rules::{
     Bookmark, BrowseOptions, Capabilities, Capability, MessageId, Outgoing, Pending, Position,
     Receipt, Result, ScheduleInfo, ScheduleOptions, Stats, SubscribeOptions, SubscriptionInfo,
@@ -78,6 +82,18 @@ impl Backend for LogBackend {
 
     fn migrated_from(&self) -> Option<u32> {
         self.store.migrated_from()
+    }
+
+    fn deduplicates(&self, _topic: &str) -> bool {
+        true
+    }
+
+    fn home(&self) -> Option<&Home> {
+        self.store.home()
+    }
+
+    fn commits(&self, address: &Address, of: &[Delivery], by: &Deadline) -> Result<Vec<Commit>> {
+        self.store.commits(address, of, by)
     }
 
     fn create_topic(&self, topic: &str, options: &TopicOptions, deadline: &Deadline) -> Result<()> {

@@ -32,7 +32,8 @@ pub fn append(
     items: &[Outgoing],
     deadline: &Deadline,
 ) -> Result<Vec<MessageId>> {
-    let ids = new_ids(items.len());
+    let mut ids = new_ids(items.len());
+    ids.iter_mut().zip(items).for_each(|(id, item)| *id = item.id.unwrap_or(*id));
     let mut publication = Publication::new(items, &ids);
     // A batch that is partly new is sent again without its repeats.
     while let append = publication.append()

@@ -37,6 +37,7 @@ impl<D: Driver> Client<D> {
         let connection = &self.0.connection;
         // Awaited in the caller's own task, where a consumer can tell if that is its handler.
         drained(connection.consumers.drain_all()).await;
+        connection.transactions.close().await;
         drop(reply(|done| connection.entrance.clone().close_later(|| done(Ok(())))).await);
     }
 

@@ -14,8 +14,12 @@ mod pipeline;
 mod reply;
 mod schedules;
 mod tasks;
+mod transaction;
 
 pub use self::client::Client;
 pub use self::consumer::{Consumer, Messages};
 pub use self::message::Message;
 pub use self::pipeline::Pipeline;
+pub use self::transaction::{Database, OutboxOptions};
+pub use ackline_rules::transaction::outbox::OutboxStats;
+pub use ackline_rules::transaction::statement::{Answer, Dialect, Placeholders, Statement};

@@ -12,6 +12,7 @@ use ackline_rules::delivery::settle::Action;
 use ackline_rules::receipt::Address;
 use ackline_rules::{LeaseOptions, Outgoing, Receipt, Result};
 use event_listener::Listener;
+use futures_lite::future::block_on;
 
 use super::consumers::{Consumers, Handover, RunningConsumer};
 use super::entrance::{Entrance, Permit};
@@ -20,6 +21,7 @@ use super::presence::Presence;
 use super::publish::{self, Admitted, Publishes};
 use super::queued::{Queued, never_sent, run_later};
 use super::settle::Settlements;
+use crate::transaction::Transactions;
 
 /// The most of one client's consumers that lease at once, and the most that settle. The two have
 /// separate threads, so that a renewal never queues behind other consumers' leases.
@@ -29,7 +31,8 @@ const LEASE_GRACE: Duration = Duration::from_millis(250);
 
 pub struct Connection {
     pub entrance: Arc<Entrance>,
-    pub consumers: Consumers,
+    pub consumers: Arc<Consumers>,
+    pub transactions: Transactions,
     pub presence: Presence,
     pub fetch_threads: Share,
     pub settle_threads: Share,
@@ -39,10 +42,12 @@ pub struct Connection {
 impl Connection {
     pub fn new(backend: Arc<dyn Backend>, timeout: Duration) -> Arc<Self> {
         let entrance = Entrance::new(backend, timeout);
+        let consumers = Arc::<Consumers>::default();
         Arc::new(Self {
+            transactions: Transactions::new(entrance.clone(), consumers.clone()),
             presence: Presence::new(entrance.clone()),
             entrance,
-            consumers: Consumers::default(),
+            consumers,
             fetch_threads: Share::new(CONSUMER_THREADS),
             settle_threads: Share::new(CONSUMER_THREADS),
             queues: PerProcess::new(),
@@ -216,14 +221,16 @@ impl Connection {
                 progress.wait();
             }
         }
+        block_on(self.transactions.close());
         self.entrance.close();
     }
 
     pub fn close_later(self: &Arc<Self>, done: impl FnOnce() + Send + 'static) {
-        let (consumers, entrance) = (self.consumers.drain_all(), self.entrance.clone());
+        let (consumers, connection) = (self.consumers.drain_all(), self.clone());
         HOUSEKEEPING.spawn_task(async move {
             drained(consumers).await;
-            entrance.close_later(done);
+            connection.transactions.close().await;
+            connection.entrance.clone().close_later(done);
         });
     }
 

@@ -11,7 +11,7 @@ use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::delivery::workers::WorkerReport;
 use ackline_rules::receipt::Address;
-use ackline_rules::{Receipt, Result};
+use ackline_rules::{MessageId, Receipt, Result};
 use event_listener::EventListener;
 
 use crate::scheduler::held::HeldMessages;
@@ -136,6 +136,23 @@ impl Consumers {
             }
         }
         Ok(None)
+    }
+
+    /// Leaves a message's outcome to a transaction. Says whether a consumer holds it.
+    pub fn join_transaction(&self, receipt: &Receipt, id: Option<MessageId>) -> bool {
+        self.any_holder(receipt, |held| held.join_transaction(receipt.delivery, id))
+    }
+
+    pub fn has_acked_eagerly(&self, receipt: &Receipt) -> bool {
+        self.any_holder(receipt, |held| held.has_acked_eagerly(receipt.delivery))
+    }
+
+    fn any_holder(&self, receipt: &Receipt, ask: impl Fn(&mut HeldMessages) -> bool) -> bool {
+        self.serving(std::slice::from_ref(receipt)).iter().any(|consumer| {
+            let mut answer = false;
+            consumer.change(&mut |held| answer = ask(held));
+            answer
+        })
     }
 
     pub fn record_lost(&self, deliveries: &[Delivery]) {

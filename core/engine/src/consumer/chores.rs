@@ -38,6 +38,7 @@ pub async fn fetch(
         outage.note(fetched.as_ref().err());
         let unwanted = runner.update(|scheduler| {
             scheduler.adapt(subscription.as_ref().is_none_or(|known| known.ordered), billed);
+            scheduler.flow.is_fair = subscription.as_ref().is_some_and(|known| known.fair);
             match fetched {
                 Ok((fetched, _)) if scheduler.has_ended() => return fetched.messages,
                 // Measured after the scheduler has read its clock, so that no pause goes uncounted.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ackline_backend::panic_text;
-use ackline_rules::RetryScope;
+use ackline_rules::{Error, ErrorCode, RetryScope};
 
 use super::runner::Runner;
 use crate::message::Message;
@@ -66,7 +66,7 @@ impl fmt::Display for Cause {
 
 impl std::error::Error for Cause {}
 
-fn with_causes(error: &dyn std::error::Error) -> String {
+pub fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
     causes.take(64).fold(error.to_string(), |text, cause| format!("{text}\nCaused by: {cause}"))
 }
@@ -143,6 +143,11 @@ impl<'a> Invocation<'a> {
         };
         if let Some(&RetryLater { delay, scope }) = error.downcast_ref() {
             return Report::Failed(Failure::later(delay, scope));
+        }
+        let mut chain =
+            std::iter::successors(Some(&*error as &dyn std::error::Error), |it| it.source());
+        if chain.any(|it| it.downcast_ref().map(Error::code) == Some(ErrorCode::Stale)) {
+            return Report::Failed(Failure::stale());
         }
         if let Some(tell) = self.on_error
             && let Err(panic) = catch_unwind(AssertUnwindSafe(|| tell(&error, &self.messages)))

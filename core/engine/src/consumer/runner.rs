@@ -28,7 +28,7 @@ use super::workers::{Seat, Thread, Workers};
 use crate::call::connection::Connection;
 use crate::call::consumers::RunningConsumer;
 use crate::message::Message;
-use crate::scheduler::held::HeldMessages;
+use crate::scheduler::held::{HeldMessages, Look};
 use crate::scheduler::protocol::{Report, Retry, Step};
 use crate::scheduler::record::Value;
 use crate::scheduler::settings::ConsumerSettings;
@@ -99,6 +99,7 @@ struct Deferred {
     ended: Option<Result<StopReport>>,
     has_begun_to_stop: bool,
     lost: usize,
+    look: Option<Look>,
     /// Dropping these may run the user's code.
     garbage: Vec<Value<Message>>,
 }
@@ -410,6 +411,7 @@ impl Runner {
         }
         Deferred {
             lost: lost.len(),
+            look: scheduler.held.look.take(),
             garbage: std::mem::take(&mut scheduler.flow.garbage),
             ..deferred
         }
@@ -458,10 +460,13 @@ impl Runner {
 
     /// Returns the garbage, for the caller to drop where that is safe.
     fn finish(&self, deferred: Deferred) -> Vec<Value<Message>> {
-        let Deferred { wakers, threads_to_start, ended, has_begun_to_stop, lost, garbage } =
+        let Deferred { wakers, threads_to_start, ended, has_begun_to_stop, lost, look, garbage } =
             deferred;
         if has_begun_to_stop && let Some(this) = self.this.upgrade() {
             self.connection.presence.note(this);
+        }
+        if let Some((look, this)) = look.and_then(|look| Some((look, self.this.upgrade()?))) {
+            self.connection.transactions.watch(this, look);
         }
         wakers.into_iter().for_each(Waker::wake);
         if let Workers::OnDemand(listener) = &self.workers {

@@ -41,6 +41,12 @@ impl Failure {
         Self { later: Some((micros(delay), scope)), ..Self::default() }
     }
 
+    /// An ack in a transaction was stale. That spends no attempt, and the other messages of a batch
+    /// are tried again.
+    pub fn stale() -> Self {
+        Self::later(std::time::Duration::from_millis(100), RetryScope::Message)
+    }
+
     /// Keeps the first of the gravest. A source's own failure says more than a shared one.
     pub fn merge_into(self, kept: &mut Option<Self>) {
         let gravity = |failure: &Self| (failure.later.is_none(), !failure.together, failure.reject);

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use super::ack_tree::{Branch, Failure};
 use super::plan::{Kind, Node};
 use super::protocol::Leasable;
+use super::queueing::place_for;
 use super::record::{Lineage, Record, Value};
 use super::stage::{Batch, Crew, Role, Stage};
 use ackline_rules::delivery::rows::Delivery;
@@ -47,6 +48,7 @@ pub struct Flow<M> {
     pub now: Micros,
     /// The span over which the stages' speed is measured.
     pub window: Micros,
+    pub is_fair: bool,
     max_processing: Micros,
     /// When everything must be through.
     deadline: Micros,
@@ -73,8 +75,19 @@ impl<M: Leasable> Flow<M> {
             stages.push(Stage { queue: Default::default(), next, role });
         }
         let (changes, wakes, garbage) = Default::default();
-        let deadline = NEVER;
-        Self { stages, workers, now: 0, window, max_processing, deadline, changes, wakes, garbage }
+        let (deadline, is_fair) = (NEVER, false);
+        Self {
+            stages,
+            workers,
+            now: 0,
+            window,
+            is_fair,
+            max_processing,
+            deadline,
+            changes,
+            wakes,
+            garbage,
+        }
     }
 
     pub fn pass_time(&mut self, now: Micros) {
@@ -87,13 +100,9 @@ impl<M: Leasable> Flow<M> {
     }
 
     pub fn admit(&mut self, message: M) {
-        let (urgency, record) = (message.urgency(), self.record_of(message));
-        let stays_ahead = |other: &Record<M>| !matches!(&other.value, Value::Message(other) if other.urgency() < urgency);
-        let queue = &mut self.stages[0].queue;
-        match queue.back().is_none_or(stays_ahead) {
-            true => queue.push_back(record),
-            false => queue.insert(queue.partition_point(stays_ahead), record),
-        }
+        let place = place_for(&message, &self.stages[0].queue, self.is_fair);
+        let record = self.record_of(message);
+        self.stages[0].queue.insert(place, record);
     }
 
     /// The size of the first stage, if that is a batch.

@@ -170,7 +170,7 @@ impl<M: Leasable> Scheduler<M> {
     fn lacks_keys(&self) -> bool {
         let running = self.flow.running();
         running < self.flow.worker_count()
-            && running + self.held.outbox.unconfirmed() < self.ownership.most_keys(&self.pace)
+            && running + self.held.verdicts.unconfirmed() < self.ownership.most_keys(&self.pace)
     }
 
     /// How many more followers may be leased. It is 0 until that is worth a call.
@@ -203,7 +203,7 @@ impl<M: Leasable> Scheduler<M> {
     }
 
     fn is_quiet(&self) -> bool {
-        self.flow.is_still() && self.held.outbox.unconfirmed() == 0
+        self.flow.is_still() && self.held.verdicts.unconfirmed() == 0
     }
 
     fn hangs_on_backlog(&self) -> bool {

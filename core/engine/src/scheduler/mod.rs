@@ -9,11 +9,11 @@ pub mod held;
 mod holds;
 mod leasing;
 mod lines;
-pub mod outbox;
 mod ownership;
 mod pace;
 pub mod plan;
 pub mod protocol;
+mod queueing;
 pub mod record;
 pub mod settings;
 mod settling;
@@ -21,6 +21,7 @@ mod stage;
 pub mod stats;
 #[cfg(test)]
 mod tests;
+pub mod verdict_queue;
 
 use std::collections::BTreeMap;
 
@@ -272,13 +273,13 @@ impl<M: Leasable> Scheduler<M> {
 
     /// Whether no call to the back end is under way or waiting to be made.
     pub fn is_flushed(&self) -> bool {
-        self.fetching.is_none() && self.held.outbox.unconfirmed() == 0
+        self.fetching.is_none() && self.held.verdicts.unconfirmed() == 0
     }
 
     pub fn stats(&self) -> ConsumerStats {
         let mut stats = ConsumerStats { running: self.flow.running() as u64, ..self.held.counts };
         match self.has_ended() {
-            true => stats.unconfirmed += self.held.outbox.unconfirmed() as u64,
+            true => stats.unconfirmed += self.held.verdicts.unconfirmed() as u64,
             false => stats.in_flight = self.in_flight() as u64,
         }
         stats
@@ -397,6 +398,6 @@ impl<M: Leasable> Scheduler<M> {
 
     /// An eager message counts twice, but only while its ack is on its way.
     fn in_flight(&self) -> usize {
-        self.held.count() + self.held.outbox.unconfirmed()
+        self.held.count() + self.held.verdicts.unconfirmed()
     }
 }

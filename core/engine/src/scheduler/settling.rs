@@ -5,9 +5,9 @@
 use ackline_rules::Result;
 use ackline_rules::time::{Micros, NEVER};
 
-use super::outbox::{Job, Verdict};
 use super::pace::LINGER;
 use super::protocol::{Leasable, Retry};
+use super::verdict_queue::{Job, Verdict};
 use super::{Lifecycle, Scheduler, Settling};
 
 impl<M: Leasable> Scheduler<M> {
@@ -18,7 +18,7 @@ impl<M: Leasable> Scheduler<M> {
             Settling::LeftToWorker { until } => until,
             Settling::UnderWay => return NEVER,
         };
-        let due = self.held.outbox.since() + if self.lingers() { self.pace.linger() } else { 0 };
+        let due = self.held.verdicts.since() + if self.lingers() { self.pace.linger() } else { 0 };
         due.min(self.held.renew_at).max(self.settle_retry.at).max(not_before)
     }
 
@@ -27,7 +27,7 @@ impl<M: Leasable> Scheduler<M> {
     pub fn needs_worker_to_settle(&self, worker: usize) -> bool {
         self.lines.held_back() > 0
             && self.flow.waiting() == 0
-            && self.held.outbox.since() != NEVER
+            && self.held.verdicts.since() != NEVER
             && self.settling != Settling::UnderWay
             // An outage must not tie up a worker.
             && self.settle_retry.at == 0
@@ -46,7 +46,7 @@ impl<M: Leasable> Scheduler<M> {
     /// What to send in one call. Their answers must come back as [`settled`](Self::settled).
     pub fn jobs(&mut self) -> Vec<Job> {
         let now = self.flow.now;
-        let mut jobs = self.held.outbox.take(now);
+        let mut jobs = self.held.verdicts.take(now);
         if let Some(acks) = jobs.first_mut().filter(|job| job.verdict == Verdict::Ack) {
             acks.is_quiet = acks.deliveries.iter().all(|&acked| self.lines.goes_on_after(acked));
         }
@@ -67,7 +67,7 @@ impl<M: Leasable> Scheduler<M> {
             match &answer {
                 Ok(ours) => self.answer(&job, ours.iter().copied()),
                 Err(_) if job.verdict == Verdict::Renew => self.held.renew_within(0),
-                Err(error) if may_retry && Retry::can_cure(error) => self.held.outbox.retry(job),
+                Err(error) if may_retry && Retry::can_cure(error) => self.held.verdicts.retry(job),
                 Err(_) => self.answer(&job, std::iter::repeat(false)),
             }
             errors.extend(answer.err());
@@ -87,7 +87,7 @@ impl<M: Leasable> Scheduler<M> {
 
     /// Whether the verdicts should wait for others, because there is work to do meanwhile.
     fn lingers(&self) -> bool {
-        let (waiting, verdicts) = (self.flow.waiting(), self.held.outbox.unconfirmed());
+        let (waiting, verdicts) = (self.flow.waiting(), self.held.verdicts.unconfirmed());
         let has_work = match self.lines.held_back() {
             0 => waiting > 0,
             _ if self.settings.key_batch > 1 && !self.lines.awaits_acks => {

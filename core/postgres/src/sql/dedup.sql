@@ -30,7 +30,7 @@ BEGIN
         RETURN NULL;
     ELSIF _recorded > 0 THEN
         FOR _i IN 1..cardinality(_digests) LOOP
-            DELETE FROM ackline.dedup_ids d WHERE d.digest = _digests[_i] AND d.message = _messages[_i];
+            DELETE FROM ackline.dedup_ids d WHERE d.digest = _digests[_i] AND d.xmin = pg_current_xact_id()::xid;
         END LOOP;
     END IF;
     RETURN ackline.first_uses(_now - _found.dedup_window, _digests);

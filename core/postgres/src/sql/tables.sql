@@ -6,7 +6,8 @@
 CREATE TABLE ackline.format (
     version       integer PRIMARY KEY,
     newest_writer integer NOT NULL,
-    functions     integer NOT NULL
+    functions     integer NOT NULL,
+    home          uuid NOT NULL DEFAULT gen_random_uuid()
 );
 INSERT INTO ackline.format VALUES (:format_version, :format_version, 0);
 
@@ -136,6 +137,21 @@ CREATE TABLE ackline.acks (
     position        bigint NOT NULL,
     PRIMARY KEY (subscription_id, token, position)
 ) WITH (vacuum_truncate = false);
+
+-- Those that the rules have applied lately, so that a consumer can tell them from lost leases.
+CREATE TABLE ackline.applied_acks (
+    subscription_id bigint NOT NULL,
+    token           bigint NOT NULL,
+    position        bigint NOT NULL,
+    at              bigint NOT NULL,
+    PRIMARY KEY (subscription_id, token, position)
+) WITH (vacuum_truncate = false);
+
+CREATE INDEX applied_acks_by_age ON ackline.applied_acks (at);
+
+-- A call that fits both a publish that takes text and one that takes this gets the first. So the
+-- forms with more options make no call of the others ambiguous.
+CREATE DOMAIN ackline.topic_name AS text;
 
 -- About how many bytes of the log were deleted since a client last set out to vacuum. It is a
 -- sequence because changing one makes nobody wait.

@@ -168,10 +168,9 @@ BEGIN
     IF _notes <> '{}' THEN
         _row.notes_from := ackline.forget_notes(_topic, _subscription, _row.id, _row.notes_from, _notes);
     END IF;
-    FOR _i IN 1..cardinality(_ack_tokens) LOOP
-        DELETE FROM ackline.acks a
-        WHERE a.subscription_id = _row.id AND a.token = _ack_tokens[_i] AND a.position = _ack_offsets[_i];
-    END LOOP;
+    IF _ack_tokens <> '{}' THEN
+        PERFORM ackline.note_applied(_row.id, _ack_tokens, _ack_offsets);
+    END IF;
     PERFORM ackline.change_runs(_topic, _subscription, _row.id, _tokens, _firsts, _opens, _dues, _holders, _states)
         AND (_open_keys = '{}' OR ackline.change_pairs(_row.open_id, 1, _open_keys, _open_values))
         AND (_kept_keys = '{}' OR ackline.change_pairs(_row.id, 2, _kept_keys, _kept_values));
@@ -215,6 +214,7 @@ BEGIN
     RETURNING s.id, s.open_id INTO _id, _open_id;
     PERFORM ackline.empty_subscription(_id, _open_id);
     DELETE FROM ackline.pairs p WHERE p.owner_id = _id;
+    DELETE FROM ackline.applied_acks a WHERE a.subscription_id = _id;
     -- With its acks go any that were committed after their own subscription was deleted.
     DELETE FROM ackline.acks WHERE ctid = ANY (ARRAY(
         SELECT a.ctid FROM ackline.acks a

@@ -27,6 +27,7 @@ mod lines;
 pub mod locate;
 pub mod notes;
 mod page;
+pub mod parcel;
 mod picker;
 mod position;
 pub mod publish;

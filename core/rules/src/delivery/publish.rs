@@ -1,6 +1,6 @@
 //! Publishing: which messages are new, and which repeat a `dedup_id`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use sha2::{Digest, Sha256};
 
@@ -24,13 +24,15 @@ pub struct Publication<'a> {
     ids: &'a [MessageId],
     /// For each `dedup_id`, the message that has it: an earlier one, or else the first item.
     first_uses: HashMap<&'a str, MessageId>,
+    /// Those that the store has. An outbox that sends a message again gives it the same id.
+    stored: HashSet<&'a str>,
 }
 
 impl<'a> Publication<'a> {
     pub fn new(items: &'a [Outgoing], ids: &'a [MessageId]) -> Self {
         let uses = items.iter().zip(ids).rev();
         let first_uses = uses.filter_map(|(item, &id)| Some((item.dedup_id.as_deref()?, id)));
-        Self { items, ids, first_uses: first_uses.collect() }
+        Self { items, ids, first_uses: first_uses.collect(), stored: HashSet::new() }
     }
 
     /// The items that are not known to be repeats.
@@ -49,6 +51,7 @@ impl<'a> Publication<'a> {
     pub fn learn(&mut self, earlier: Vec<Option<MessageId>>) {
         for (dedup_id, earlier) in self.new_dedup_ids().into_iter().zip(earlier) {
             self.first_uses.extend(earlier.map(|id| (dedup_id, id)));
+            self.stored.extend(earlier.map(|_| dedup_id));
         }
     }
 
@@ -81,7 +84,9 @@ impl<'a> Publication<'a> {
 
     fn new_items(&self) -> Vec<(MessageId, &'a Outgoing)> {
         let all = self.ids.iter().copied().zip(self.items);
-        all.filter(|&(id, item)| self.reported(item, id) == id).collect()
+        let is_stored =
+            |it: &Outgoing| it.dedup_id.as_deref().is_some_and(|id| self.stored.contains(id));
+        all.filter(|&(id, item)| self.reported(item, id) == id && !is_stored(item)).collect()
     }
 
     fn new_dedup_ids(&self) -> Vec<&'a str> {

@@ -119,6 +119,10 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn of(item: &Outgoing, id: MessageId) -> Self {
+        parts(item).into_record(id)
+    }
+
     /// If the bytes are damaged, the record keeps what it can of them and tells the
     /// [`damage`](Self::damage). `spare_id` is for one whose own id cannot be trusted.
     pub fn read(bytes: Bytes, spare_id: impl FnOnce() -> MessageId) -> Self {

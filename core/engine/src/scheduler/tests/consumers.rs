@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::simulation::{Calls, Function, MILLI, Simulation, Work};
 use crate::consumer::options::Shape;
 use crate::scheduler::ack_tree::Failure;
-use crate::scheduler::outbox::backoff;
+use crate::scheduler::verdict_queue::backoff;
 use crate::{AckMode, ConsumeOptions, StopReport};
 use ackline_rules::delivery::rows::{Delivery, Token};
 use ackline_rules::delivery::settle::Action;

@@ -9,11 +9,11 @@ use super::subscription::{Leased, Subscription};
 use crate::consumer::options::Shape;
 use crate::scheduler::Scheduler;
 use crate::scheduler::ack_tree::Failure;
-use crate::scheduler::outbox::{Job, Verdict};
 use crate::scheduler::plan::{Duty, Plan, Spec};
 use crate::scheduler::protocol::{Fetch, Fetched, Report, Step};
 use crate::scheduler::record::Value;
 use crate::scheduler::settings::ConsumerSettings;
+use crate::scheduler::verdict_queue::{Job, Verdict};
 use crate::{ConsumeOptions, Error, ErrorCode, StopReport};
 use ackline_rules::time::{Micros, NEVER, SECOND};
 

@@ -61,7 +61,8 @@ DROP FUNCTION
 ALTER TABLE ackline.format
     ADD PRIMARY KEY (version),
     ADD newest_writer integer NOT NULL DEFAULT 2,
-    ADD functions integer NOT NULL DEFAULT 0;
+    ADD functions integer NOT NULL DEFAULT 0,
+    ADD home uuid NOT NULL DEFAULT gen_random_uuid();
 ALTER TABLE ackline.format ALTER newest_writer DROP DEFAULT, ALTER functions DROP DEFAULT;
 UPDATE ackline.format SET version = 2;
 
@@ -89,6 +90,18 @@ ALTER TABLE ackline.staged ADD delay bigint NOT NULL DEFAULT 0, ADD label bytea 
 ALTER TABLE ackline.cells RENAME TO pairs;
 ALTER TABLE ackline.pairs RENAME shelf TO keyspace;
 ALTER INDEX ackline.cells_pkey RENAME TO pairs_pkey;
+
+CREATE TABLE ackline.applied_acks (
+    subscription_id bigint NOT NULL,
+    token           bigint NOT NULL,
+    position        bigint NOT NULL,
+    at              bigint NOT NULL,
+    PRIMARY KEY (subscription_id, token, position)
+) WITH (vacuum_truncate = false);
+
+CREATE INDEX applied_acks_by_age ON ackline.applied_acks (at);
+
+CREATE DOMAIN ackline.topic_name AS text;
 
 CREATE TABLE ackline.notes (
     subscription_id bigint NOT NULL,

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 
 use super::scenario::Scenario;
-use crate::scheduler::outbox::{Job, Verdict};
 use crate::scheduler::settings::ConsumerSettings;
 use crate::scheduler::tests::subscription::{Leased, Subscription};
+use crate::scheduler::verdict_queue::{Job, Verdict};
 use crate::{AckMode, StopReport};
 use ackline_rules::delivery::followers::Turn;
 use ackline_rules::delivery::rows::Delivery;

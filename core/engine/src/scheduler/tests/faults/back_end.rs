@@ -3,10 +3,10 @@
 use super::scenario::span;
 use super::world::World;
 use crate::scheduler::Scheduler;
-use crate::scheduler::outbox::Job;
 use crate::scheduler::protocol::{Fetch, Fetched};
 use crate::scheduler::tests::simulation::outage;
 use crate::scheduler::tests::subscription::Leased;
+use crate::scheduler::verdict_queue::Job;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER};

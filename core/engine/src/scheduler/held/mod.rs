@@ -1,14 +1,18 @@
 //! The messages that a consumer holds, from their lease to their verdict.
 
+mod commits;
+
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
 
+use self::commits::Joined;
+pub use self::commits::{Look, Witness};
 use super::ack_tree::Failure;
 use super::holds::Holds;
-use super::outbox::{Job, Outbox, Verdict};
 use super::protocol::Leasable;
 use super::settings::{AckMode, ConsumerSettings};
 use super::stats::ConsumerStats;
+use super::verdict_queue::{Job, Verdict, VerdictQueue};
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER, SECOND};
@@ -69,6 +73,7 @@ struct Held {
     delegated: bool,
     standing: Standing,
     failure: Option<Failure>,
+    joined: Option<Joined>,
 }
 
 impl Held {
@@ -104,7 +109,7 @@ pub struct HeldMessages {
     pub now: Micros,
     pub renew_at: Micros,
     pub sweep_at: Micros,
-    pub outbox: Outbox,
+    pub verdicts: VerdictQueue,
     /// Only the counters are kept up to date here.
     pub counts: ConsumerStats,
     /// Taken away since the flow was last told, so that their records are unwanted.
@@ -120,6 +125,8 @@ pub struct HeldMessages {
     /// The back end can hold back more than one message.
     pub has_scopes: bool,
     holds: Holds,
+    /// Set when a message begins to wait for a commit, until the driver has seen to that.
+    pub look: Option<Look>,
 }
 
 impl HeldMessages {
@@ -131,7 +138,7 @@ impl HeldMessages {
             now: 0,
             renew_at: NEVER,
             sweep_at: NEVER,
-            outbox: Outbox::new(),
+            verdicts: VerdictQueue::new(),
             counts: ConsumerStats::default(),
             withdrawn: HashSet::new(),
             lost: Vec::new(),
@@ -140,6 +147,7 @@ impl HeldMessages {
             durations: Vec::new(),
             has_scopes: false,
             holds: Holds::default(),
+            look: None,
         }
     }
 
@@ -176,6 +184,7 @@ impl HeldMessages {
             delegated: false,
             standing: Standing::Clear,
             failure: None,
+            joined: None,
         };
         self.messages.insert(delivery, held);
         self.holds.note_arrival();
@@ -212,7 +221,7 @@ impl HeldMessages {
     pub fn confirm(&mut self, delivery: Delivery) {
         if let Some(held) = self.messages.get_mut(&delivery) {
             held.state = HeldState::Confirming;
-            self.outbox.push(Verdict::Ack, delivery, self.now);
+            self.verdicts.push(Verdict::Ack, delivery, self.now);
         }
     }
 
@@ -316,7 +325,7 @@ impl HeldMessages {
     /// Gives back a message that no handler has seen, and that no line has any more.
     pub fn release(&mut self, delivery: Delivery) {
         if self.remove(delivery).is_some() {
-            self.outbox.push(Verdict::Release, delivery, self.now);
+            self.verdicts.push(Verdict::Release, delivery, self.now);
         }
     }
 
@@ -340,7 +349,7 @@ impl HeldMessages {
     /// Takes the answer to a job: for each delivery, whether it was still ours.
     pub fn answered(&mut self, job: &Job, ours: impl IntoIterator<Item = bool>) {
         if job.verdict != Verdict::Renew {
-            self.outbox.close(job);
+            self.verdicts.close(job);
         }
         let eager = self.settings.ack_mode == AckMode::Eager;
         for (&delivery, ours) in job.deliveries.iter().zip(ours) {
@@ -391,7 +400,7 @@ impl HeldMessages {
             self.withdraw(delivery);
             let verdict =
                 if state == HeldState::Waiting { Verdict::Release } else { Verdict::Overdue };
-            self.outbox.push(verdict, delivery, now);
+            self.verdicts.push(verdict, delivery, now);
         }
     }
 
@@ -417,7 +426,7 @@ impl HeldMessages {
     fn release_waiting(&mut self, deliveries: Vec<Delivery>) {
         for delivery in deliveries {
             self.withdraw(delivery);
-            self.outbox.push(Verdict::Release, delivery, self.now);
+            self.verdicts.push(Verdict::Release, delivery, self.now);
         }
     }
 
@@ -449,9 +458,16 @@ impl HeldMessages {
         if held.state != HeldState::Finished || held.open_acks > 0 {
             return;
         }
+        if held.joined.is_some() {
+            self.look = Some(Look::Now);
+            return;
+        }
         let is_ours_to_ack = held.delegated || self.settings.ack_mode == AckMode::OnSuccess;
         let is_undecided = !is_ours_to_ack || held.standing == Standing::Behind;
         if held.handovers > 0 || (held.failure.is_none() && is_undecided) {
+            if !is_ours_to_ack && held.handovers == 0 {
+                self.look = self.look.max(Some(Look::Soon));
+            }
             if held.failure.is_none() {
                 self.tell(delivery, Progress::Through);
             }
@@ -470,7 +486,7 @@ impl HeldMessages {
             Verdict::Ack => self.succeed(delivery, Progress::Acking),
             _ => self.discard(delivery),
         }
-        self.outbox.push(verdict, delivery, self.now);
+        self.verdicts.push(verdict, delivery, self.now);
     }
 
     fn stand(&mut self, delivery: Delivery, standing: Standing) {

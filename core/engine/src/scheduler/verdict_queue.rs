@@ -82,7 +82,7 @@ pub fn backoff(settings: &ConsumerSettings, attempt: u32, chance: f64) -> Micros
     (longest * (1.0 - 0.2 * chance)).round() as Micros
 }
 
-pub struct Outbox {
+pub struct VerdictQueue {
     waiting: BTreeMap<Verdict, Vec<Delivery>>,
     /// Those waiting and those in a call.
     unconfirmed: usize,
@@ -90,7 +90,7 @@ pub struct Outbox {
     since: Micros,
 }
 
-impl Outbox {
+impl VerdictQueue {
     pub fn new() -> Self {
         Self { waiting: BTreeMap::new(), unconfirmed: 0, since: NEVER }
     }

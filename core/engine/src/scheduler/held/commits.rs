@@ -1,0 +1,107 @@
+//! Held messages that the application has acked in a transaction, until that one's end is known.
+
+use ackline_rules::MessageId;
+use ackline_rules::delivery::rows::Delivery;
+use ackline_rules::delivery::settle::Action;
+use ackline_rules::time::{Micros, SECOND};
+use ackline_rules::transaction::Commit;
+
+use super::{AckMode, Failure, Held, HeldMessages, HeldState};
+
+/// Outside a handler, nothing says that the application has given up after a rollback. This is
+/// its time to try again.
+const RETRY_TIME: Micros = SECOND;
+
+/// How soon a consumer wants to hear of commits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Look {
+    /// It has messages that SQL of the application's own may have acked.
+    Soon,
+    Now,
+}
+
+/// What is asked about commits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Witness {
+    /// A commit there is the ack.
+    BackEnd,
+    /// The ack is still to be made.
+    Inbox,
+}
+
+/// The last ack of a message in a transaction.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Joined {
+    id: Option<MessageId>,
+    at: Micros,
+    /// The transaction is then taken to end with the handler.
+    is_in_handler: bool,
+}
+
+/// A question about one message.
+pub struct Awaited {
+    pub delivery: Delivery,
+    joined: Option<Joined>,
+    /// Whether no sign of the ack now means a rollback.
+    is_final: bool,
+}
+
+impl Awaited {
+    pub fn id(&self) -> Option<MessageId> {
+        self.joined?.id
+    }
+}
+
+impl HeldMessages {
+    pub fn has_acked_eagerly(&self, delivery: Delivery) -> bool {
+        self.messages.get(&delivery).is_some_and(|held| held.state == HeldState::Acked)
+    }
+
+    /// Leaves the message's outcome to a transaction. Returns whether it is held.
+    pub fn join_transaction(&mut self, delivery: Delivery, id: Option<MessageId>) -> bool {
+        let Some(held) = self.messages.get_mut(&delivery) else { return false };
+        let is_in_handler = held.state == HeldState::Working && !self.settings.iterator;
+        held.joined = Some(Joined { id, at: self.now, is_in_handler });
+        self.decide(delivery);
+        true
+    }
+
+    pub fn awaiting_commit(&self, witness: Witness) -> Vec<Awaited> {
+        let (patience, may_be_in_sql) = match witness {
+            Witness::BackEnd => (RETRY_TIME, self.settings.ack_mode == AckMode::Manual),
+            // An open transaction looks like a rollback there.
+            Witness::Inbox => (self.settings.visibility, false),
+        };
+        let awaited = |(&delivery, held): (&Delivery, &Held)| {
+            let is_through =
+                held.state == HeldState::Finished && held.open_acks + held.handovers == 0;
+            let is_final = held.joined.is_some_and(|joined| {
+                (joined.is_in_handler || held.failure.is_some()) || self.now >= joined.at + patience
+            });
+            let awaited = Awaited { delivery, joined: held.joined, is_final };
+            (is_through && (held.joined.is_some() || may_be_in_sql)).then_some(awaited)
+        };
+        self.messages.iter().filter_map(awaited).collect()
+    }
+
+    /// A commit outweighs a failure of the handler, because the work is done.
+    pub fn learn(&mut self, awaited: &Awaited, commit: Commit, witness: Witness) {
+        let &Awaited { delivery, joined, is_final } = awaited;
+        let Some(held) = self.messages.get_mut(&delivery) else { return };
+        match (commit, witness) {
+            _ if held.handovers > 0 => return,
+            (Commit::Committed, Witness::BackEnd) => {
+                return self.settled_by_application(delivery, &Action::Ack, true);
+            }
+            (Commit::Committed, Witness::Inbox) => (held.failure, held.delegated) = (None, true),
+            // A later ack may have come after the look.
+            (Commit::Absent, _) if is_final && held.joined == joined => {
+                let failure = || Failure::because("the transaction that acked it did not commit");
+                held.failure.get_or_insert_with(failure);
+            }
+            _ => return,
+        }
+        held.joined = None;
+        self.decide(delivery);
+    }
+}

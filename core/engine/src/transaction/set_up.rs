@@ -1,0 +1,50 @@
+//! Finding out what an outbox's database is, and creating the tables there.
+
+use ackline_rules::time::Micros;
+use ackline_rules::transaction::native::Home;
+use ackline_rules::transaction::statement::Dialect;
+use ackline_rules::transaction::steps::Route;
+use ackline_rules::transaction::tables;
+use ackline_rules::{Error, Result};
+
+use super::mailbox::Mailbox;
+
+/// On PostgreSQL, clients that create one table at the same moment make each other fail.
+const TRIES: usize = 3;
+
+pub async fn route(
+    mailbox: &Mailbox,
+    back_end: Option<&Home>,
+    dialect: Dialect,
+    inbox_retention: Micros,
+) -> Result<Route> {
+    if let Some(home) = back_end.filter(|_| dialect == Dialect::Postgres)
+        && !mailbox.run(home.look()).await?.rows::<1>()?.is_empty()
+        && mailbox.run(home.read_mark()).await?.only_row()? == [&*home.mark]
+    {
+        return Ok(Route::Native(home.clone()));
+    }
+    for _ in 0..2 {
+        if !mailbox.run(tables::look(dialect)).await?.rows::<1>()?.is_empty()
+            && let Some(home) = tables::home_in(mailbox.run(tables::read_home(dialect)).await?)?
+        {
+            return Ok(Route::Tables { dialect, home, inbox_retention });
+        }
+        create(mailbox, dialect).await.map_err(|error| {
+            let advice =
+                "if its role may not create tables, run what `ackline migrate --sql` prints";
+            error.clone().with_message(format!("{error}; {advice}"))
+        })?;
+    }
+    Err(Error::invalid("the outbox's tables did not last; its adapter must commit each statement"))
+}
+
+async fn create(mailbox: &Mailbox, dialect: Dialect) -> Result<()> {
+    for statement in tables::create(dialect) {
+        let mut tries = 1..TRIES;
+        while let Err(error) = mailbox.run(statement.clone()).await {
+            tries.next().ok_or(error)?;
+        }
+    }
+    Ok(())
+}
