@@ -37,6 +37,8 @@ pub enum OutboxRequest {
         wait: Number,
     },
     Stats {},
+    /// Replies with Prometheus's text.
+    Metrics {},
 }
 
 impl Work {
@@ -104,6 +106,7 @@ pub async fn outbox(connection: &Connection, request: OutboxRequest) -> Result<S
             }
         }
         OutboxRequest::Stats {} => json::text(transactions.outbox_stats().await?),
+        OutboxRequest::Metrics {} => json::text(transactions.outbox_stats().await?.to_metrics()),
     }
 }
 

@@ -57,6 +57,7 @@ async fn a_damaged_row_is_set_aside_and_holds_up_nothing(shop: &Shop) {
     assert_eq!(shop.lag().await, 1);
     let stats = shop.client.outbox_stats().await.unwrap();
     assert_eq!((stats.set_aside, stats.oldest_age, stats.reasons.len()), (1, None, 1));
+    assert!(stats.to_metrics().ends_with(" gauge\nackline_outbox_set_aside 1\n"));
     assert!(stats.reasons[0].starts_with(&id.to_string()) && stats.reasons[0].contains("damaged"));
 }
 

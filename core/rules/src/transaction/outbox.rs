@@ -38,6 +38,23 @@ pub struct OutboxStats {
     pub reasons: Vec<String>,
 }
 
+impl OutboxStats {
+    /// In Prometheus's text format, for the application's own metrics page.
+    pub fn to_metrics(&self) -> String {
+        let age = self.oldest_age.unwrap_or_default().as_secs_f64();
+        let gauge = |(name, help, value): (&str, &str, f64)| {
+            let name = format!("ackline_outbox_{name}");
+            format!("# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}\n")
+        };
+        let gauges = [
+            ("depth", "Committed messages that have yet to be forwarded.", self.depth as f64),
+            ("oldest_age_seconds", "How long the oldest of them has waited.", age),
+            ("set_aside", "Messages that can never be sent.", self.set_aside as f64),
+        ];
+        gauges.map(gauge).concat()
+    }
+}
+
 pub struct Row {
     pub id: i64,
     pub first_id: String,
