@@ -21,6 +21,7 @@ pub use crate::ack::source::wait_for_background;
 pub use crate::call::connection::Connection;
 use crate::call::lease::{self, Leasing};
 use crate::call::publish;
+pub use crate::call::transaction::{INBOX_RETENTION, Work};
 use crate::client::Client;
 use crate::connect_options::ConnectOptions;
 pub use crate::consumer::chores::publishable;
@@ -34,7 +35,6 @@ pub use crate::scheduler::ack_tree::Failure;
 pub use crate::scheduler::plan::Spec;
 pub use crate::scheduler::protocol::{Report, Step};
 pub use crate::scheduler::record::Value;
-pub use crate::transaction::{INBOX_RETENTION, Work};
 
 pub trait ConnectHooks {
     /// Replaces the store's clock.

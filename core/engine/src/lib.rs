@@ -21,8 +21,6 @@ mod offset_tracker;
 mod pipeline;
 #[allow(missing_docs, reason = "most of it is exported only by `hooks`")]
 mod scheduler;
-#[allow(missing_docs, reason = "only `hooks` exports it")]
-mod transaction;
 
 pub use ack::Ack;
 pub use ackline_backend::{Driver, RawHeader};

@@ -1,8 +1,9 @@
-//! A consumer whose server crashes and is started again.
+//! Consumers beside a server that crashes, and beside applications' own SQL.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
-use ackline::{Client, ConnectOptions, ConsumeOptions, ErrorCode};
+use ackline::{AckMode, Client, ConnectOptions, ConsumeOptions, ErrorCode};
 
 use crate::support::server::Server;
 use crate::support::*;
@@ -28,4 +29,40 @@ fn a_consumer_goes_on_after_a_crash() {
     pass_one();
     assert!(!consumer.join(Duration::ZERO).unwrap());
     hasty.close();
+}
+
+#[test]
+fn an_ack_in_the_handlers_own_sql_counts_in_both_modes() {
+    for mode in [AckMode::OnSuccess, AckMode::Manual] {
+        let fixture = Fixture::new();
+        fixture.publish(&["an order"; 10]);
+        let sql = Mutex::new(fixture.sql());
+        let options = ConsumeOptions::new().ack_mode(mode).max_in_flight(3).exit_on_empty(true);
+        let consumer = fixture.client.consume(TOPIC, SUBSCRIPTION, options, move |message| {
+            sql.lock()
+                .unwrap()
+                .run(&format!("SELECT ackline.ack('{}')", message.receipt().unwrap()));
+            Ok(())
+        });
+        let consumer = consumer.unwrap();
+        assert!(consumer.join(PATIENCE).unwrap());
+        let stats = consumer.stats();
+        assert_eq!((stats.acked, stats.unconfirmed, stats.lost), (10, 0, 0), "{mode:?}");
+    }
+}
+
+#[test]
+fn a_prepared_transaction_publishes_while_a_lease_waits() {
+    let server = Server::trusting("max_prepared_transactions = 1");
+    let fixture = Fixture::on(&server.url("postgres"), ConnectOptions::new());
+    let (sql, waiter) = (fixture.sql(), waiting_lease(&fixture.client));
+    let is_listening = "SELECT ackline.is_held(ackline.lock_key('waiters', 'orders'))";
+    eventually("the lease waits", || sql.value(is_listening) == "t");
+    let publish = "SELECT ackline.publish('orders', 'in two phases'); PREPARE TRANSACTION 'order'";
+    assert!(sql.attempt(&format!("BEGIN; {publish}")).unwrap_err().1.contains("NOTIFY"));
+
+    sql.run(&format!("BEGIN; SET LOCAL \"ackline\".notify = off; {publish}"));
+    sql.run("COMMIT PREPARED 'order'");
+    sql.run("SELECT ackline.wake('orders')");
+    assert_eq!(texts(&woken(waiter)), ["in two phases"]);
 }

@@ -59,6 +59,58 @@ fn payloads_keys_and_headers_arrive_unchanged() {
 }
 
 #[test]
+fn every_option_means_what_it_does_in_a_client() {
+    let fixture = Fixture::new();
+    let sql = fixture.sql();
+    let publish = |rest: &str| sql.attempt(&format!("SELECT ackline.publish('orders', {rest})"));
+    for rest in
+        ["'a', delay => '1 hour'", "'b'::bytea, at => now() + '1 day'", "'c', at => 'infinity'"]
+    {
+        publish(rest).unwrap();
+    }
+    publish("'low', priority => -4, at => '2001-01-01'").unwrap();
+    let first =
+        publish("'{\"a\":1}'::jsonb, 'k', tenant => 'ü', priority => 3, dedup_id => 'x'").unwrap();
+    assert_eq!(publish("'again', dedup_id => 'x'").unwrap(), first);
+    let from_client = fixture.client.publish(TOPIC, Outgoing::new("again").dedup_id("x"));
+    assert_eq!(from_client.unwrap().to_string(), first[0]);
+
+    let leased = fixture.lease(10);
+    let seen: Vec<_> =
+        leased.iter().map(|it| (it.text().unwrap(), it.tenant(), it.priority())).collect();
+    assert_eq!(seen, [(r#"{"a": 1}"#, "ü", 3), ("low", "", -4)]);
+    assert_eq!(fixture.lag(), 5);
+    for bad in ["priority => 5", "delay => '-1 s'", "delay => '1 s', at => now()", "dedup_id => ''"]
+    {
+        assert_eq!(publish(&format!("'x', {bad}")).unwrap_err().0, "22023", "{bad}");
+    }
+    assert_eq!(publish("'x', tenant => repeat('t', 1025)").unwrap_err().0, "54000");
+}
+
+#[test]
+fn the_newer_forms_make_no_released_call_ambiguous() {
+    let fixture = Fixture::new();
+    let (sql, role) = (fixture.sql(), unique("shop"));
+    sql.run(&format!(
+        "CREATE ROLE {role}; GRANT USAGE ON SCHEMA {} TO {role};
+         GRANT EXECUTE ON FUNCTION ackline.publish(text, text, text, jsonb),
+             ackline.publish(text, bytea, text, jsonb) TO {role}; SET ROLE {role}",
+        fixture.schema
+    ));
+    for topic in ["'orders'", "'orders'::text", "'orders'::varchar"] {
+        for payload in ["'x'", "'x'::text", "'x'::varchar", "'x'::bytea"] {
+            for rest in ["", ", NULL", ", NULL, NULL", ", 'k'::varchar, '{}'", ", headers => '{}'"]
+            {
+                sql.run(&format!("SELECT ackline.publish({topic}, {payload}{rest})"));
+            }
+        }
+    }
+    let ungranted = sql.attempt("SELECT ackline.publish('orders', 'x', priority => 1)");
+    assert_eq!((ungranted.unwrap_err().0, fixture.lag()), ("42501".to_owned(), 60));
+    sql.run(&format!("RESET ROLE; DROP OWNED BY {role}; DROP ROLE {role}"));
+}
+
+#[test]
 fn it_creates_the_topic_with_default_settings() {
     let fixture = Fixture::new();
     fixture.sql().run("SELECT ackline.publish('new ''one'' 🆕', 'first')");

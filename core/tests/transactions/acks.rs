@@ -13,6 +13,7 @@ crate::on_each_route![
     a_failure_after_the_commit_is_no_failure,
     a_leased_message_is_settled_by_the_commit_alone,
     an_iterators_messages_are_acked_in_order,
+    a_stop_waits_to_count_the_last_commit,
     a_late_worker_cannot_commit_and_spends_no_attempt,
 ];
 
@@ -104,6 +105,16 @@ async fn an_iterators_messages_are_acked_in_order(shop: &Shop) {
         invoice(shop.database.clone(), message, "COMMIT").await.unwrap();
     }
     assert_eq!((seen, shop.invoices().await), (texts.clone(), texts));
+}
+
+async fn a_stop_waits_to_count_the_last_commit(shop: &Shop) {
+    fill(shop, 1).await;
+    let mut messages = shop.client.messages(T, S, ConsumeOptions::new()).await.unwrap();
+    let message = messages.next().await.unwrap().unwrap();
+    invoice(shop.database.clone(), message, "COMMIT").await.unwrap();
+    shop.client.close().await;
+    let stats = shop.another_client().await.stats(T, S).await.unwrap();
+    assert_eq!(stats.lag, 0);
 }
 
 async fn a_late_worker_cannot_commit_and_spends_no_attempt(shop: &Shop) {

@@ -4,6 +4,7 @@
 #![cfg(feature = "postgres")]
 
 mod acks;
+mod drivers;
 mod forwarding;
 mod publishes;
 mod shop;

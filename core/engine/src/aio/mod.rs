@@ -7,6 +7,7 @@ mod admin;
 mod client;
 mod consume;
 mod consumer;
+mod drivers;
 mod find;
 mod message;
 mod messaging;

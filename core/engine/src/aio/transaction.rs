@@ -12,8 +12,8 @@ use tokio::runtime::Handle;
 use super::client::Client;
 use super::message::Message;
 use crate::call::connection::Connection;
+use crate::call::transaction::{INBOX_RETENTION, Work};
 use crate::consumer::handler::{HandlerError, with_causes};
-use crate::transaction::{INBOX_RETENTION, Work};
 
 /// How often the outbox's loop checks that its client is still there.
 const TURN: Duration = Duration::from_secs(1);
@@ -31,6 +31,11 @@ pub trait Database: Send {
             Dialect::Postgres => Placeholders::Numbered,
             _ => Placeholders::Question,
         }
+    }
+
+    /// False for what commits each statement by itself, so that it is refused as a `tx`.
+    fn is_transaction(&self) -> bool {
+        true
     }
 
     /// Runs one statement, and does nothing else.
@@ -110,8 +115,9 @@ impl<D: Driver> Client<D> {
         items: impl IntoIterator<Item = impl Into<Outgoing>>,
     ) -> impl Future<Output = Result<Vec<MessageId>>> + Send {
         let items: Vec<_> = items.into_iter().map(Into::into).collect();
-        let style = (tx.dialect(), tx.placeholders());
-        run(tx, self.0.connection.transactions.publish(style, topic, &items))
+        let work =
+            style(tx).and_then(|it| self.0.connection.transactions.publish(it, topic, &items));
+        run(tx, work)
     }
 
     /// Acks the messages if `tx` commits. If this fails, as `stale` or otherwise, roll `tx` back.
@@ -138,9 +144,16 @@ fn ack<'a>(
 ) -> impl Future<Output = Result<()>> + Send {
     let identify = |message: &Message| Ok((message.to_receipt()?, Some(message.id())));
     let messages: Result<_> = messages.into_iter().map(identify).collect();
-    let style = (tx.dialect(), tx.placeholders());
-    let acked = run(tx, messages.and_then(|it| connection.transactions.ack(style, it)));
+    let work = style(tx).and_then(|style| connection.transactions.ack(style, messages?));
+    let acked = run(tx, work);
     async { acked.await.map(drop) }
+}
+
+fn style(tx: &impl Database) -> Result<(Dialect, Placeholders)> {
+    match tx.is_transaction() {
+        true => Ok((tx.dialect(), tx.placeholders())),
+        false => Err(Error::invalid("tx would commit this by itself; pass an open transaction")),
+    }
 }
 
 async fn run(tx: &mut impl Database, work: Result<Work>) -> Result<Vec<MessageId>> {

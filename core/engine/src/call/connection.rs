@@ -21,7 +21,7 @@ use super::presence::Presence;
 use super::publish::{self, Admitted, Publishes};
 use super::queued::{Queued, never_sent, run_later};
 use super::settle::Settlements;
-use crate::transaction::Transactions;
+use crate::call::transaction::Transactions;
 
 /// The most of one client's consumers that lease at once, and the most that settle. The two have
 /// separate threads, so that a renewal never queues behind other consumers' leases.

@@ -18,3 +18,4 @@ pub mod queued;
 pub mod settle;
 #[cfg(test)]
 mod tests;
+pub mod transaction;

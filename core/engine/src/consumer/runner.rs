@@ -411,7 +411,7 @@ impl Runner {
         }
         Deferred {
             lost: lost.len(),
-            look: scheduler.held.look.take(),
+            look: scheduler.held.watch.look.take(),
             garbage: std::mem::take(&mut scheduler.flow.garbage),
             ..deferred
         }

@@ -240,6 +240,7 @@ impl<M: Leasable> Scheduler<M> {
         let wanted = self.flow.now + timeout;
         if self.lifecycle == Lifecycle::Running {
             self.lifecycle = Lifecycle::Draining { deadline: wanted };
+            self.held.begin_drain();
         }
         if let Lifecycle::Draining { deadline } | Lifecycle::GivingUp { deadline } =
             &mut self.lifecycle
@@ -325,8 +326,8 @@ impl<M: Leasable> Scheduler<M> {
             self.flow.discard(|_| true);
             self.reconcile();
         }
-        let is_done = self.is_flushed()
-            && (has_given_up || (is_drained && !self.held.has_handovers() && !self.is_listed));
+        let is_owed = || self.held.has_handovers() || self.held.awaits_commits() || self.is_listed;
+        let is_done = self.is_flushed() && (has_given_up || (is_drained && !is_owed()));
         if is_done || now >= deadline + GRACE {
             self.lifecycle = Lifecycle::Ended;
             self.held.abandon();

@@ -5,70 +5,105 @@
 
 use std::ops::Range;
 
+use prost::encoding::{decode_varint, encode_varint};
+
 use super::are_possible;
 use super::rows::Offset;
 
 /// The most spans in a segment.
-const SEGMENT_SPANS: usize = 256;
-/// A back with more spans than this is moved to segments.
-const BACK_SPANS: usize = 32;
+const SEGMENT_SPANS: usize = 64;
+/// A back with more bytes than this is moved to segments.
+const BACK_BYTES: usize = 96;
+/// Keeps the numbers of a damaged value from overflowing.
+const OFFSET_MASK: u64 = (1 << 56) - 1;
 
-/// Stretches of consecutive offsets.
+/// Stretches of consecutive offsets. They stay encoded, because a lease loads and stores a great
+/// many of them and looks at few.
 #[derive(Clone, PartialEq, prost::Message)]
 pub(super) struct Spans {
-    /// For each stretch, its distance from the end of the one before, and its length.
-    #[prost(sint64, repeated, tag = "1")]
-    steps: Vec<i64>,
-    /// Where the last one ends, or 0 if there is none.
+    /// Two varints for each stretch: its distance from the end of the one before, which may wrap
+    /// around, and its length less 1.
+    #[prost(bytes = "vec", tag = "1")]
+    steps: Vec<u8>,
+    /// Where the last one ends.
     #[prost(uint64, tag = "2")]
     end: Offset,
+    /// Where the one before the first ended.
+    #[prost(uint64, tag = "3")]
+    base: Offset,
+    /// How many offsets of the first have been popped.
+    #[prost(uint64, tag = "4")]
+    popped: u64,
+}
+
+/// Reads the stretch that comes after `end`.
+fn step(steps: &mut &[u8], end: Offset) -> Option<Range<Offset>> {
+    let start = end.wrapping_add(decode_varint(steps).ok()?) & OFFSET_MASK;
+    Some(start..start + 1 + (decode_varint(steps).ok()? & OFFSET_MASK))
 }
 
 impl Spans {
-    pub fn is_sound(&self) -> bool {
-        let next = |end: i64, step: &[i64]| {
-            let start = end.checked_add(step[0])?;
-            let end = start.checked_add(*step.get(1).filter(|&&length| length > 0)?)?;
-            are_possible([start, end]).then_some(end)
-        };
-        self.steps.chunks(2).try_fold(0, next) == Some(self.end as i64)
+    fn is_sound(&self) -> bool {
+        let first = step(&mut &self.steps[..], self.base);
+        first.map_or(self.steps.is_empty(), |first| self.popped < first.end - first.start)
     }
 
     pub fn is_segment(&self) -> bool {
         self.is_sound() && !self.steps.is_empty()
     }
 
-    fn count(&self) -> u64 {
-        self.steps.iter().skip(1).step_by(2).sum::<i64>() as u64
-    }
-
     fn iter(&self) -> impl Iterator<Item = Range<Offset>> + '_ {
-        self.steps.chunks(2).scan(0, |end: &mut Offset, step| {
-            let start = end.wrapping_add_signed(step[0]);
-            *end = start + step[1] as u64;
-            Some(start..*end)
+        let (mut rest, mut end, mut popped) = (&self.steps[..], self.base, self.popped);
+        std::iter::from_fn(move || {
+            let span = step(&mut rest, end)?;
+            end = span.end;
+            Some(span.start + std::mem::take(&mut popped)..end)
         })
     }
 
+    fn first(&self) -> Option<Offset> {
+        self.iter().next().map(|span| span.start)
+    }
+
+    /// How many offsets it has, counting no further than `most`.
+    fn count_to(&self, most: u64) -> u64 {
+        let add = |count: u64, span: Range<Offset>| match count + (span.end - span.start) {
+            count if count < most => Some(count),
+            _ => None,
+        };
+        self.iter().try_fold(0, add).unwrap_or(most)
+    }
+
     fn push(&mut self, span: Range<Offset>) {
-        let (gap, length) = (span.start as i64 - self.end as i64, (span.end - span.start) as i64);
-        match self.steps.last_mut() {
-            Some(last) if gap == 0 => *last += length,
-            _ => self.steps.extend([gap, length]),
+        let mut more = span.end - span.start - 1;
+        if self.steps.is_empty() {
+            *self = Self::default();
         }
+        // Only a varint's last byte is below 0x80.
+        let last = self.steps.iter().rev().skip(1).position(|&byte| byte < 0x80);
+        match last.filter(|_| span.start == self.end) {
+            Some(longer) => {
+                let at = self.steps.len() - 1 - longer;
+                more += 1 + (decode_varint(&mut &self.steps[at..]).unwrap_or(0) & OFFSET_MASK);
+                self.steps.truncate(at);
+            }
+            None => encode_varint(span.start.wrapping_sub(self.end) & OFFSET_MASK, &mut self.steps),
+        }
+        encode_varint(more, &mut self.steps);
         self.end = span.end;
     }
 
     fn pop(&mut self) -> Option<Offset> {
-        let [start, length, rest @ ..] = &mut self.steps[..] else { return None };
-        let offset = *start as Offset;
-        (*start, *length) = (*start + 1, *length - 1);
-        if *length == 0 {
-            match rest.first_mut() {
-                Some(gap) => *gap += *start,
-                None => self.end = 0,
-            }
-            self.steps.drain(..2);
+        let mut rest = &self.steps[..];
+        let first = step(&mut rest, self.base)?;
+        let offset = first.start + self.popped;
+        self.popped += 1;
+        if offset + 1 >= first.end {
+            self.steps.drain(..self.steps.len() - rest.len());
+            (self.base, self.popped) = (first.end, 0);
+        }
+        if self.first().is_none() {
+            *self = Self::default();
         }
         Some(offset)
     }
@@ -96,7 +131,7 @@ impl Queue {
     }
 
     pub fn peek(&self) -> Option<Offset> {
-        self.front.steps.first().or(self.back.steps.first()).map(|&start| start as Offset)
+        self.front.first().or_else(|| self.back.first())
     }
 
     pub fn push(&mut self, span: Range<Offset>) {
@@ -105,7 +140,7 @@ impl Queue {
 
     /// Whether it must be [refilled](Self::refill) before the next [`pop`](Self::pop).
     pub fn is_dry(&self) -> bool {
-        self.segment_count > 0 && matches!(self.front.steps[..], [_, 1])
+        self.segment_count > 0 && self.front.count_to(2) == 1
     }
 
     pub fn pop(&mut self) -> Option<Offset> {
@@ -120,7 +155,7 @@ impl Queue {
 
     /// The numbers of the segments to read, so that about `wanted` offsets can be popped.
     pub fn segments_for(&self, wanted: u64) -> Range<u64> {
-        let lacking = (wanted + 1).saturating_sub(self.front.count());
+        let lacking = wanted + 1 - self.front.count_to(wanted + 1);
         let count = lacking.div_ceil(SEGMENT_SPANS as u64).min(self.segment_count);
         self.first_segment..self.first_segment + count
     }
@@ -134,7 +169,7 @@ impl Queue {
     /// Gives up a long back as new segments, each with its number.
     pub fn spill(&mut self) -> Vec<(u64, Spans)> {
         self.top_up();
-        if self.back.steps.len() <= 2 * BACK_SPANS {
+        if self.back.steps.len() <= BACK_BYTES {
             return Vec::new();
         }
         let spans: Vec<_> = std::mem::take(&mut self.back).iter().collect();

@@ -269,7 +269,7 @@ impl Auditor {
                     self.acked += 1;
                     self.story(delivery).is_stored = true;
                 }
-                Verdict::Release if ours => self.released += 1,
+                Verdict::Release | Verdict::Postpone { .. } if ours => self.released += 1,
                 _ => {}
             }
             if job.verdict != Verdict::Renew || !ours {

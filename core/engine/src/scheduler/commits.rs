@@ -6,37 +6,14 @@ use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, SECOND};
 use ackline_rules::transaction::Commit;
 
-use super::{AckMode, Failure, Held, HeldMessages, HeldState};
+use super::ack_tree::Failure;
+use super::held::{Held, HeldMessages, HeldState};
+use super::settings::AckMode;
+use super::watch::{Joined, Look, Witness};
 
 /// Outside a handler, nothing says that the application has given up after a rollback. This is
 /// its time to try again.
 const RETRY_TIME: Micros = SECOND;
-
-/// How soon a consumer wants to hear of commits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Look {
-    /// It has messages that SQL of the application's own may have acked.
-    Soon,
-    Now,
-}
-
-/// What is asked about commits.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Witness {
-    /// A commit there is the ack.
-    BackEnd,
-    /// The ack is still to be made.
-    Inbox,
-}
-
-/// The last ack of a message in a transaction.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Joined {
-    id: Option<MessageId>,
-    at: Micros,
-    /// The transaction is then taken to end with the handler.
-    is_in_handler: bool,
-}
 
 /// A question about one message.
 pub struct Awaited {
@@ -66,9 +43,23 @@ impl HeldMessages {
         true
     }
 
-    pub fn awaiting_commit(&self, witness: Witness) -> Vec<Awaited> {
+    /// Whether a drain must wait, so that it counts and acks what has been committed.
+    pub fn awaits_commits(&self) -> bool {
+        self.watch.answered < self.watch.suspected
+            || self.messages.values().any(|held| held.joined.is_some())
+    }
+
+    pub fn begin_drain(&mut self) {
+        self.watch.is_draining = true;
+        self.watch.look = self.awaits_commits().then_some(Look::Now);
+    }
+
+    /// Begins a look.
+    pub fn awaiting_commit(&mut self, witness: Witness) -> Vec<Awaited> {
+        self.watch.asked = self.watch.suspected;
         let (patience, may_be_in_sql) = match witness {
             Witness::BackEnd => (RETRY_TIME, self.settings.ack_mode == AckMode::Manual),
+            Witness::Inbox if self.watch.is_draining => (RETRY_TIME, false),
             // An open transaction looks like a rollback there.
             Witness::Inbox => (self.settings.visibility, false),
         };
@@ -76,7 +67,7 @@ impl HeldMessages {
             let is_through =
                 held.state == HeldState::Finished && held.open_acks + held.handovers == 0;
             let is_final = held.joined.is_some_and(|joined| {
-                (joined.is_in_handler || held.failure.is_some()) || self.now >= joined.at + patience
+                joined.is_in_handler || held.failure.is_some() || self.now >= joined.at + patience
             });
             let awaited = Awaited { delivery, joined: held.joined, is_final };
             (is_through && (held.joined.is_some() || may_be_in_sql)).then_some(awaited)

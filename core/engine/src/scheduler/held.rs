@@ -1,18 +1,15 @@
 //! The messages that a consumer holds, from their lease to their verdict.
 
-mod commits;
-
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
 
-use self::commits::Joined;
-pub use self::commits::{Look, Witness};
 use super::ack_tree::Failure;
 use super::holds::Holds;
 use super::protocol::Leasable;
 use super::settings::{AckMode, ConsumerSettings};
 use super::stats::ConsumerStats;
 use super::verdict_queue::{Job, Verdict, VerdictQueue};
+use super::watch::{Joined, Look, Watch};
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::settle::Action;
 use ackline_rules::time::{Micros, NEVER, SECOND};
@@ -24,7 +21,7 @@ const STALE: Micros = 5 * SECOND;
 const SWEEP_GAP: Micros = 20_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum HeldState {
+pub(super) enum HeldState {
     Waiting,
     Working,
     /// Its handlers are through, and the application has yet to settle it.
@@ -58,8 +55,8 @@ enum Standing {
     Disowned,
 }
 
-struct Held {
-    state: HeldState,
+pub(super) struct Held {
+    pub state: HeldState,
     /// When it was leased, or once it has started, when it started.
     since: Micros,
     lease_until: Micros,
@@ -67,13 +64,13 @@ struct Held {
     size: usize,
     tenant: u64,
     /// The application's own settling calls that are under way.
-    handovers: u32,
+    pub handovers: u32,
     /// The `Ack`s taken for it that have not completed.
-    open_acks: u32,
-    delegated: bool,
+    pub open_acks: u32,
+    pub delegated: bool,
     standing: Standing,
-    failure: Option<Failure>,
-    joined: Option<Joined>,
+    pub failure: Option<Failure>,
+    pub joined: Option<Joined>,
 }
 
 impl Held {
@@ -103,8 +100,8 @@ impl Hasher for Mix {
 pub type ByDelivery<T> = HashMap<Delivery, T, BuildHasherDefault<Mix>>;
 
 pub struct HeldMessages {
-    settings: ConsumerSettings,
-    messages: ByDelivery<Held>,
+    pub(super) settings: ConsumerSettings,
+    pub(super) messages: ByDelivery<Held>,
     bytes: usize,
     pub now: Micros,
     pub renew_at: Micros,
@@ -125,8 +122,7 @@ pub struct HeldMessages {
     /// The back end can hold back more than one message.
     pub has_scopes: bool,
     holds: Holds,
-    /// Set when a message begins to wait for a commit, until the driver has seen to that.
-    pub look: Option<Look>,
+    pub watch: Watch,
 }
 
 impl HeldMessages {
@@ -147,7 +143,7 @@ impl HeldMessages {
             durations: Vec::new(),
             has_scopes: false,
             holds: Holds::default(),
-            look: None,
+            watch: Watch::default(),
         }
     }
 
@@ -453,20 +449,20 @@ impl HeldMessages {
     }
 
     /// Passes a verdict on a message if nothing more is to be heard about it.
-    fn decide(&mut self, delivery: Delivery) {
+    pub(super) fn decide(&mut self, delivery: Delivery) {
         let Some(held) = self.messages.get_mut(&delivery) else { return };
         if held.state != HeldState::Finished || held.open_acks > 0 {
             return;
         }
         if held.joined.is_some() {
-            self.look = Some(Look::Now);
+            self.watch.look = Some(Look::Now);
             return;
         }
         let is_ours_to_ack = held.delegated || self.settings.ack_mode == AckMode::OnSuccess;
         let is_undecided = !is_ours_to_ack || held.standing == Standing::Behind;
         if held.handovers > 0 || (held.failure.is_none() && is_undecided) {
             if !is_ours_to_ack && held.handovers == 0 {
-                self.look = self.look.max(Some(Look::Soon));
+                self.watch.suspect();
             }
             if held.failure.is_none() {
                 self.tell(delivery, Progress::Through);

@@ -58,10 +58,7 @@ impl Watcher {
     }
 
     pub fn watch(self: &Arc<Self>, consumer: Arc<dyn RunningConsumer>, look: Look) {
-        // An inbox cannot tell of an ack that SQL made.
-        if look == Look::Now || self.inbox.is_none() {
-            self.add(look, |state| drop(state.consumers.insert(consumer.id(), consumer)));
-        }
+        self.add(look, |state| drop(state.consumers.insert(consumer.id(), consumer)));
     }
 
     /// Acks a message that no consumer holds, once its inbox row is committed.
@@ -137,22 +134,16 @@ impl Watcher {
             let mut awaited = Vec::new();
             let witness = if self.inbox.is_some() { Witness::Inbox } else { Witness::BackEnd };
             consumer.change(&mut |held| awaited = held.awaiting_commit(witness));
-            if awaited.is_empty() {
-                continue;
-            }
-            lock(&self.state).consumers.insert(id, consumer.clone());
             let messages: Vec<_> = awaited.iter().map(|it| (it.delivery, it.id())).collect();
-            match self.commits(consumer.address(), &messages).await {
-                Ok(commits) => {
-                    found = found.map(|found| found || commits.contains(&Commit::Committed));
-                    consumer.change(&mut |held| {
-                        awaited
-                            .iter()
-                            .zip(&commits)
-                            .for_each(|(it, &commit)| held.learn(it, commit, witness));
-                    });
-                }
-                Err(error) => found = Err(error),
+            let commits = self.commits(consumer.address(), &messages).await;
+            consumer.change(&mut |held| {
+                let learnt = awaited.iter().zip(commits.iter().flatten());
+                learnt.for_each(|(awaited, &commit)| held.learn(awaited, commit, witness));
+                held.watch.end_look();
+            });
+            found = commits.and_then(|it| Ok(found? || it.contains(&Commit::Committed)));
+            if !awaited.is_empty() {
+                lock(&self.state).consumers.insert(id, consumer);
             }
         }
         found
@@ -198,6 +189,9 @@ impl Watcher {
         address: &Address,
         messages: &[(Delivery, Option<MessageId>)],
     ) -> Result<Vec<Commit>> {
+        if messages.is_empty() {
+            return Ok(Vec::new());
+        }
         let Some((mailbox, dialect)) = &self.inbox else {
             let deliveries: Vec<_> = messages.iter().map(|&(delivery, _)| delivery).collect();
             let permit = self.entrance.enter(&Interrupt::default())?;

@@ -1,0 +1,61 @@
+//! What a consumer asks of the watcher, which learns how applications' transactions end.
+
+use ackline_rules::MessageId;
+use ackline_rules::time::Micros;
+
+/// How soon a consumer wants to hear of commits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Look {
+    /// It has messages that SQL of the application's own may have acked.
+    Soon,
+    Now,
+}
+
+/// What is asked about commits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Witness {
+    /// A commit there is the ack.
+    BackEnd,
+    /// The ack is still to be made.
+    Inbox,
+}
+
+/// What a consumer needs of the watcher.
+#[derive(Default)]
+pub struct Watch {
+    /// The application's own SQL can ack on this back end.
+    pub has_sql_acks: bool,
+    /// Set when a message begins to wait for a commit, until the driver has seen to that.
+    pub look: Option<Look>,
+    /// Messages that such SQL may have acked: how many there have been, how many of them the look
+    /// that is under way covers, and how many the last one did.
+    pub(super) suspected: u64,
+    pub(super) asked: u64,
+    pub(super) answered: u64,
+    pub(super) is_draining: bool,
+}
+
+impl Watch {
+    /// A handler has returned, and left its message unsettled.
+    pub(super) fn suspect(&mut self) {
+        if self.has_sql_acks {
+            self.suspected += 1;
+            self.look = self.look.max(Some(if self.is_draining { Look::Now } else { Look::Soon }));
+        }
+    }
+
+    /// A look is over, whatever came of it.
+    pub fn end_look(&mut self) {
+        self.answered = self.asked;
+    }
+}
+
+/// The last ack of a message in a transaction.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Joined {
+    pub id: Option<MessageId>,
+    pub at: Micros,
+    /// The transaction is then taken to end with the handler.
+    pub is_in_handler: bool,
+}
+
