@@ -3,6 +3,6 @@
 # ACKLINE_TEST_URLS is empty. These are about one server, and fail without it.
 case ${1##*/} in
 postgres-* | redis-*) echo "Left to 'make test', as it needs a server." ;;
-formats-* | fuzz-* | transactions-*) exec "$@" --skip postgres --skip redis ;;
+copy-* | formats-* | fuzz-* | transactions-*) exec "$@" --skip postgres --skip redis ;;
 *) exec "$@" ;;
 esac

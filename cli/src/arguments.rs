@@ -13,6 +13,7 @@ use clap_complete::Shell;
 use serde_json::{Value, json};
 
 use crate::browse::Browse;
+use crate::migrate::Migrate;
 use crate::schedules::{Schedule, ScheduleName};
 use crate::search::SearchFlags;
 use crate::single::{InSubscription, InTopic};
@@ -161,7 +162,15 @@ pub enum Command {
     /// Create the store, or upgrade it to this release's format
     ///
     /// After an upgrade, clients of the older format can no longer use the store.
-    Migrate,
+    Migrate(Migrate),
+    /// Copy every topic, with all its state, to another SQLite, PostgreSQL or Redis store
+    ///
+    /// Stop the source's clients first. If the copy is stopped, run it again.
+    Copy {
+        /// The store to copy to. It is created if it is missing
+        #[arg(long, value_name = "URL")]
+        to: String,
+    },
     /// Watch lag and rates, and look into stuck messages and dead letters
     Top {
         #[command(flatten)]

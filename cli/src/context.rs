@@ -50,7 +50,7 @@ impl Context {
         require(&client, command, capability).map(|()| client)
     }
 
-    fn options(&self) -> ConnectOptions {
+    pub fn options(&self) -> ConnectOptions {
         let Shared { url, timeout, pool_size, durability, .. } = self.shared.clone();
         ConnectOptions::new()
             .maybe(url, ConnectOptions::url)

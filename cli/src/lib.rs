@@ -4,6 +4,7 @@ mod arguments;
 mod browse;
 mod consume;
 mod context;
+mod copy;
 mod failure;
 mod held_tenants;
 mod host;
@@ -86,7 +87,8 @@ fn dispatch(context: &Context, command: Command) -> Result {
         Command::Pause(address) => subscriptions::set_paused(context, &address, true),
         Command::Resume(address) => subscriptions::set_paused(context, &address, false),
         Command::CleanUp { topic } => topics::clean_up(context, &topic),
-        Command::Migrate => migrate::run(context),
+        Command::Migrate(arguments) => migrate::run(context, &arguments),
+        Command::Copy { to } => copy::run(context, &to),
         Command::Top { selection, interval } => top::run(context, selection, interval),
         Command::Metrics(arguments) => metrics::run(context, arguments),
         Command::Completions { shell } => print_completions(shell),

@@ -48,4 +48,12 @@ impl Driver for Bundled {
             Some(other) => Err(unknown_scheme(other)),
         }
     }
+
+    fn set_up_script(url: &str) -> Result<String> {
+        match split_scheme(url).map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+            #[cfg(feature = "postgres")]
+            Some("postgres" | "postgresql") => ackline_postgres::Postgres::set_up_script(url),
+            _ => Err(ackline_backend::no_set_up_script()),
+        }
+    }
 }

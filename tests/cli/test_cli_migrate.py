@@ -48,3 +48,23 @@ def test_migrate_leaves_a_newer_format_alone(cli):
     before = file.read_bytes()
     assert "upgrade Ackline" in cli.error("migrate", code=9)["error"]
     assert file.read_bytes() == before
+
+
+def test_sql_is_printed_without_a_connection_or_a_file(bare):
+    store = bare("migrate --sql --url postgres://app@127.0.0.1:1/shop?schema=queue").stdout
+    assert b'CREATE SCHEMA IF NOT EXISTS "queue";' in store
+    assert b"ENGINE = InnoDB" in bare("migrate --sql --outbox mysql").stdout
+    assert b"AS IDENTITY" in bare("migrate --sql --outbox postgres").stdout
+    [printed] = bare.json("migrate --sql --outbox sqlite")
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(printed["sql"] * 2)
+        assert database.execute("SELECT version FROM ackline_format").fetchall() == [(1,)]
+    assert "only a PostgreSQL back end" in bare.error("migrate --sql", code=6)["error"]
+    bare("migrate --outbox sqlite", code=2)
+    assert list(bare.folder.iterdir()) == []
+
+
+def test_rows_of_format_1_can_be_copied(old):
+    old("copy --to new.db")
+    for command in ["topics", "peek plain paused -n 1000"]:
+        assert old.json(f"{command} --url new.db") == old.json(command)

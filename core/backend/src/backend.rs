@@ -23,11 +23,25 @@ use crate::clock::ManualClock;
 use crate::deadline::Deadline;
 use crate::notifier::Wait;
 use crate::received::{Dead, Leased, Received};
+use crate::store::Store;
 
 /// Opens the back ends that some URLs name. It is the type parameter of the client.
 pub trait Driver: 'static {
     #[doc(hidden)]
     fn open(url: &str, settings: &Settings, deadline: &Deadline) -> Result<Arc<dyn Backend>>;
+
+    /// The SQL that sets the back end up as `open` would. It connects to nothing.
+    #[doc(hidden)]
+    fn set_up_script(_url: &str) -> Result<String> {
+        Err(no_set_up_script())
+    }
+}
+
+pub fn no_set_up_script() -> Error {
+    Error::unsupported(
+        "only a PostgreSQL back end is set up by SQL; name one in the URL, or add --outbox for the \
+         tables in an application's database",
+    )
 }
 
 /// The options of `connect` that a back end needs.
@@ -63,6 +77,11 @@ pub trait Backend: Send + Sync {
 
     /// The older format that the store was in, if this client upgraded it when it connected.
     fn migrated_from(&self) -> Option<u32> {
+        None
+    }
+
+    /// The rows of a log store. A broker has none.
+    fn store(&self) -> Option<&dyn Store> {
         None
     }
 

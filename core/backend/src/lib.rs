@@ -28,18 +28,18 @@ pub mod url;
 
 pub use backend::{
     Backend, Driver, Fate, LeaseCall, LeaseRequest, Look, Peeked, Settings, Settled, Settlement,
-    WorkerNews,
+    WorkerNews, no_set_up_script,
 };
 pub use backoff::Backoff;
 pub use contention::{Contention, Keeps};
 pub use deadline::Deadline;
 pub use interrupt::{Interrupt, POLL_INTERVAL, is_inside_a_call};
-pub use log::{LogBackend, new_ids};
+pub use log::{LogBackend, copy, new_ids};
 pub use notifier::{LocalNotifier, Notifier, Wait};
 pub use panic::{guard, panic_text};
 pub use received::{Dead, Lease, Leased, Native, Provenance, RawHeader, Received};
 pub use store::{
-    Appended, Claim, Claimed, Decide, DecideLease, Found, Inspect, Scope, Settle, Store,
+    Appended, Claim, Claimed, Decide, DecideLease, DedupPage, Found, Inspect, Scope, Settle, Store,
     WorkerWrite, Write,
 };
 pub use subscriptions::LocalSubscriptions;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ackline_rules::delivery::copying::{DedupKey, DedupUse};
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::rows::{
     Append, Chunk, Keyspace, Members, Offset, Pair, RunSettlement, Token,
@@ -130,12 +131,31 @@ pub trait Store: Send + Sync + 'static {
     /// In any order.
     fn topic_names(&self, deadline: &Deadline) -> Result<Vec<String>>;
 
+    /// Some of the `dedup_id`s that the topic has seen, perhaps lapsed ones too. `from` is empty
+    /// at first, and then the last page's `next`. A later use of an id comes on a later page.
+    fn dedup_uses(&self, topic: &str, from: &[u8], deadline: &Deadline) -> Result<DedupPage>;
+
+    /// Whether that much of a `dedup_id` is enough for this store to know a repeat by.
+    fn can_keep(&self, key: &DedupKey) -> bool;
+
     /// Starts listening. For as long as the notifier is held, any process's append or
     /// [`wake`](ackline_rules::delivery::view::TopicChanges::wake) on the topic sets it off.
     fn notifier(&self, topic: &str, deadline: &Deadline) -> Result<Arc<dyn Notifier>>;
 
     /// Frees connections and threads. Called once, when no other call is running.
     fn close(&self);
+}
+
+#[derive(Default)]
+pub struct DedupPage {
+    pub uses: Vec<DedupUse>,
+    /// `None` on the last page.
+    pub next: Option<Vec<u8>>,
+}
+
+impl DedupPage {
+    /// About how many uses one holds.
+    pub const SIZE: usize = 2048;
 }
 
 pub struct WorkerWrite<'a> {

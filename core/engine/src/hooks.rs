@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 pub use crate::call::settle::release;
 pub use ackline_backend::clock::ManualClock;
+pub use ackline_backend::copy::{LeftBehind, Progress, Stage, Summary, Watcher};
 use ackline_backend::{Deadline, Driver, Interrupt, LeaseRequest, Received, Settled};
 use ackline_rules::delivery::followers::Followers;
 use ackline_rules::delivery::rows::Delivery;
@@ -153,6 +154,18 @@ pub fn lease_followers<D>(
 /// The older format that the store was in, if this client upgraded it when it connected.
 pub fn migrated_from<D>(client: &Client<D>) -> Option<u32> {
     client.connection.entrance.backend.migrated_from()
+}
+
+/// The SQL that sets up the back end that `options` name. It connects to nothing.
+pub fn set_up_script<D: Driver>(options: ConnectOptions) -> Result<String> {
+    D::set_up_script(&options.resolve()?.0)
+}
+
+/// Copies every topic of a quiet log store to another.
+pub fn copy<D>(from: &Client<D>, to: &Client<D>, watcher: &mut Watcher) -> Result<Summary> {
+    let target = to.enter()?;
+    from.enter()?
+        .write(|source, by| ackline_backend::copy::run(source, target.backend(), by, watcher))
 }
 
 /// Refuses an item as `publish` would, with no I/O. Returns its size.

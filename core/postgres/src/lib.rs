@@ -3,6 +3,7 @@
 mod append;
 mod chunk_cache;
 mod connection;
+mod copy;
 mod failure;
 #[cfg(test)]
 mod fuzz;
@@ -35,10 +36,12 @@ use ackline_backend::process::PerProcess;
 use ackline_backend::sync::lock;
 use ackline_backend::url::require_scheme;
 use ackline_backend::{
-    Appended, Backend, Backoff, Claim, Claimed, Contention, Deadline, Decide, DecideLease, Driver,
-    Found, Inspect, LogBackend, Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
+    Appended, Backend, Backoff, Claim, Claimed, Contention, Deadline, Decide, DecideLease,
+    DedupPage, Driver, Found, Inspect, LogBackend, Notifier, Scope, Settings, Settle, Store,
+    WorkerWrite, Write,
 };
 use ackline_rules::Result;
+use ackline_rules::delivery::copying::DedupKey;
 use ackline_rules::delivery::format;
 use ackline_rules::delivery::rows::{Append, Delivery, Pair};
 use ackline_rules::receipt::Address;
@@ -53,6 +56,7 @@ use self::failure::{Attempt, Kind, PgFailure};
 use self::listener::Listener;
 use self::notifier::Notifiers;
 use self::parameters::Parameters;
+use self::schema::Schema;
 use self::statement::{Statement, column, only};
 use self::target::Target;
 use self::vacuum::Vacuum;
@@ -90,6 +94,11 @@ impl Driver for Postgres {
         let home = |connection: &mut _| schema.home(connection).map_err(PgFailure::harmless);
         store.home = Some(store.run(deadline, home)?);
         Ok(LogBackend::over(store, settings))
+    }
+
+    fn set_up_script(url: &str) -> Result<String> {
+        require_scheme(url, "PostgreSQL", Self::SCHEMES)?;
+        Ok(Schema::of(&Parameters::parse(url, |name| std::env::var(name).ok())?)?.script())
     }
 }
 
@@ -284,6 +293,14 @@ impl Store for PostgresStore {
     fn topic_names(&self, deadline: &Deadline) -> Result<Vec<String>> {
         let call = |_: &mut Connection| Ok(self.target.schema.call("topic_names"));
         self.commit_repeatably(deadline, call)?.iter().map(|row| column(row, 0)).collect()
+    }
+
+    fn dedup_uses(&self, topic: &str, from: &[u8], deadline: &Deadline) -> Result<DedupPage> {
+        self.dedup_page(topic, from, deadline)
+    }
+
+    fn can_keep(&self, key: &DedupKey) -> bool {
+        copy::digest("", key).is_some()
     }
 
     fn notifier(&self, topic: &str, _: &Deadline) -> Result<Arc<dyn Notifier>> {

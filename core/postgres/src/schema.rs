@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::connection::{BEGIN, Connection};
 use crate::failure::Attempt;
 use crate::migration::migrate;
+use crate::parameters::Parameters;
 use crate::statement::{Statement, bigint, column, only};
 use crate::transaction::roll_back;
 use ackline_backend::Settings;
@@ -57,6 +58,26 @@ impl Schema {
         Ok(Self { name: name.to_owned(), quoted: format!("\"{}\"", name.replace('"', "\"\"")) })
     }
 
+    pub fn of(parameters: &Parameters) -> Result<Self> {
+        Self::new(parameters.given("schema").unwrap_or("ackline"))
+    }
+
+    /// What [`set_up`](Self::set_up) runs for a new schema, for a migration tool.
+    pub fn script(&self) -> String {
+        format!(
+            "-- The schema of Ackline, in format {FORMAT}. Run this in one transaction.\n\n\
+             CREATE SCHEMA IF NOT EXISTS {};\n\n{}",
+            self.quoted,
+            self.contents()
+        )
+    }
+
+    /// Nothing is replaced, which could overwrite another program's function.
+    fn contents(&self) -> String {
+        let (tables, rights) = (include_str!("sql/tables.sql"), include_str!("sql/rights.sql"));
+        self.expand(&[tables, &FUNCTIONS.join("\n"), rights, &record_functions()].join("\n"))
+    }
+
     pub fn call<'a>(&self, function: &str) -> Statement<'a> {
         Statement::call(format!("SELECT * FROM {}.{function}", self.quoted))
     }
@@ -106,10 +127,7 @@ impl Schema {
         if matches!(found, Found::Nothing) {
             connection.script(&format!("CREATE SCHEMA {}", self.quoted))?;
         }
-        connection.script(&self.expand(include_str!("sql/tables.sql")))?;
-        // Replacing could overwrite another program's function.
-        self.install_functions(connection, &FUNCTIONS.concat())?;
-        connection.script(&self.expand(include_str!("sql/rights.sql")))
+        connection.script(&self.contents())
     }
 
     fn upgrade(&self, connection: &mut Connection, installed: &Installed) -> Attempt<Option<u32>> {
@@ -129,14 +147,9 @@ impl Schema {
         migrate(self, connection, *format)?;
         connection.renew_deadline();
         let source = FUNCTIONS.concat().replace("\nCREATE ", "\nCREATE OR REPLACE ");
-        self.install_functions(connection, &source)?;
+        connection.script(&self.expand(&(record_functions() + &source)))?;
         connection.script(&self.expand(include_str!("sql/migrations/rights.sql")))?;
         Ok((*format < FORMAT).then_some(*format as u32))
-    }
-
-    fn install_functions(&self, connection: &mut Connection, source: &str) -> Attempt<()> {
-        let record = format!("UPDATE ackline.format SET functions = {FUNCTIONS_VERSION};");
-        connection.script(&self.expand(&(record + source)))
     }
 
     fn look(&self, connection: &mut Connection) -> Attempt<Found> {
@@ -196,6 +209,10 @@ impl Schema {
         let source = numbers.into_iter().fold(source.to_owned(), put);
         source.replace("$$", &tag).replace("ackline.", &format!("{}.", self.quoted))
     }
+}
+
+fn record_functions() -> String {
+    format!("UPDATE ackline.format SET functions = {FUNCTIONS_VERSION};\n")
 }
 
 enum Found {

@@ -63,7 +63,7 @@ impl Target {
             servers: (0..count).map(server).collect::<Result<_>>()?,
             shuffled: parameters.choice("load_balance_hosts", &orders)?.unwrap_or(false),
             connect_timeout: seconds(parameters, "connect_timeout")?,
-            schema: Schema::new(parameters.given("schema").unwrap_or("ackline"))?,
+            schema: Schema::of(parameters)?,
             pool_size,
             tls,
         })

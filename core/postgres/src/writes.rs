@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::append::with_messages;
+use crate::copy;
 use crate::schema::Schema;
 use crate::seen::Seen;
 use crate::statement::{Statement, bigint};
@@ -49,6 +50,9 @@ impl<'a> Writes<'a> {
         if !changes.append.is_empty() {
             let append = call("append_decided").arg(self.seen.now);
             self.statements.push(with_messages(append, topic, &changes.append));
+        }
+        if let Some(copied) = &changes.copied {
+            self.statements.extend(copy::statements(schema, topic, copied));
         }
         if !(changes.rewrite.is_empty() && changes.delete_chunks.is_empty()) {
             self.trims.push(self.statements.len());

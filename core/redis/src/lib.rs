@@ -31,9 +31,11 @@ use ackline_backend::clock::ManualClock;
 use ackline_backend::process::{PerProcess, random};
 use ackline_backend::url::require_scheme;
 use ackline_backend::{
-    Appended, Backend, Claim, Claimed, Contention, Deadline, Decide, DecideLease, Driver, Found,
-    Inspect, LogBackend, Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
+    Appended, Backend, Claim, Claimed, Contention, Deadline, Decide, DecideLease, DedupPage,
+    Driver, Found, Inspect, LogBackend, Notifier, Scope, Settings, Settle, Store, WorkerWrite,
+    Write,
 };
+use ackline_rules::delivery::copying::DedupKey;
 use ackline_rules::delivery::rows::{Append, Pair};
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::report::log_store_capabilities;
@@ -254,6 +256,14 @@ impl Store for RedisStore {
         let names = servers
             .run(&key, deadline, |connection| scan(connection, cmd("SSCAN").arg(&key), "*"))?;
         Ok(names.into_iter().collect())
+    }
+
+    fn dedup_uses(&self, topic: &str, from: &[u8], deadline: &Deadline) -> Result<DedupPage> {
+        dedup::page(self, topic, from, deadline)
+    }
+
+    fn can_keep(&self, key: &DedupKey) -> bool {
+        key.digest().is_some()
     }
 
     fn notifier(&self, topic: &str, _: &Deadline) -> Result<Arc<dyn Notifier>> {

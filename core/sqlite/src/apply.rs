@@ -8,6 +8,7 @@ use crate::log::{Log, MAX_SLOT};
 use crate::pair_table::PairTable;
 use crate::view::{find_slot, find_subscription_id, known};
 use ackline_backend::WorkerWrite;
+use ackline_rules::delivery::copying::Copied;
 use ackline_rules::delivery::labels;
 use ackline_rules::delivery::rows::{
     Append, Delays, Offset, Run, SubscriptionRow, Token, TopicRow,
@@ -27,6 +28,9 @@ pub fn topic(sql: &Connection, changes: &TopicChanges, now: Micros) -> SqliteRes
     let log = Log { sql, slot };
     if let Some(row) = &changes.row {
         append(sql, slot, row.head - changes.append.count(), &changes.append, now)?;
+    }
+    if let Some(copied) = &changes.copied {
+        put_copied(log, copied)?;
     }
     changes.rewrite.iter().try_for_each(|chunk| log.rewrite(chunk))?;
     log.delete(&changes.delete_chunks)?;
@@ -55,6 +59,19 @@ pub fn append(
         cover_delays(sql, slot, delays)?;
     }
     dedup::remember(sql, slot, &append.dedup_ids, now)
+}
+
+fn put_copied(log: Log, copied: &Copied) -> SqliteResult<()> {
+    if let Some((Delays { end, until }, priority_end)) = copied.bounds {
+        log.sql.execute(
+            "UPDATE topic SET delayed_end = ?, delayed_until = ?, priority_end = ? WHERE slot = ?",
+            (end as i64, until, priority_end as i64, log.slot),
+        )?;
+    }
+    copied.chunks.iter().try_for_each(|chunk| log.put(chunk))?;
+    let uses = copied.dedup_uses.iter();
+    let uses = uses.filter_map(|it| Some((dedup::copied_key(&it.key)?, it.message, it.at)));
+    dedup::insert(log.sql, log.slot, uses)
 }
 
 pub fn reports(sql: &Connection, writes: &[WorkerWrite], now: Micros) -> SqliteResult<()> {

@@ -10,7 +10,9 @@ use rusqlite::{Connection, OptionalExtension};
 
 use crate::error::SqliteResult;
 use crate::view::find_topic;
+use ackline_backend::DedupPage;
 use ackline_rules::MessageId;
+use ackline_rules::delivery::copying::{DedupKey, DedupUse};
 use ackline_rules::delivery::publish::dedup_digest;
 use ackline_rules::time::Micros;
 
@@ -27,6 +29,22 @@ pub fn key(dedup_id: &str) -> Cow<'_, [u8]> {
     }
     let digest = dedup_digest(dedup_id);
     [&bytes[..LONGEST_KEY - digest.len()], &digest].concat().into()
+}
+
+pub fn copied_key(copied: &DedupKey) -> Option<Cow<'_, [u8]>> {
+    match copied {
+        DedupKey::Whole(dedup_id) => Some(key(dedup_id)),
+        DedupKey::Shortened(key) => Some(key.into()),
+        DedupKey::Digest(_) | DedupKey::TopicDigest(_) => None,
+    }
+}
+
+/// Undoes [`key`], as far as that can be done.
+fn read_key(key: &[u8]) -> DedupKey {
+    match str::from_utf8(key) {
+        Ok(dedup_id) if key.len() < LONGEST_KEY => DedupKey::Whole(dedup_id.to_owned()),
+        _ => DedupKey::Shortened(key.to_vec()),
+    }
 }
 
 struct Generations {
@@ -85,15 +103,42 @@ pub fn remember(
     if uses.is_empty() {
         return Ok(());
     }
+    insert(sql, slot, uses.iter().map(|(dedup_id, message)| (key(dedup_id), *message, now)))
+}
+
+pub fn insert<'a>(
+    sql: &Connection,
+    slot: i64,
+    uses: impl Iterator<Item = (Cow<'a, [u8]>, MessageId, Micros)>,
+) -> SqliteResult<()> {
     let current = Generations::of(sql, slot)?.current;
     let mut insert = sql.prepare_cached(
         "INSERT OR REPLACE INTO dedup_id (topic, generation, key, message, at)
          VALUES (?, ?, ?, ?, ?)",
     )?;
-    for (dedup_id, message) in uses {
-        insert.execute((slot, current, &*key(dedup_id), message.0, now))?;
+    for (key, message, at) in uses {
+        insert.execute((slot, current, &*key, message.0, at))?;
     }
     Ok(())
+}
+
+/// `from` is 0 for the previous generation or 1 for the current one, then the last key read.
+pub fn page(sql: &Connection, topic: &str, from: &[u8]) -> SqliteResult<DedupPage> {
+    let Some((slot, _)) = find_topic(sql, topic)? else { return Ok(DedupPage::default()) };
+    let (&turn, after) = from.split_first().unwrap_or((&0, &[]));
+    let generation = Generations::of(sql, slot)?.previous() ^ i64::from(turn);
+    let mut select = sql.prepare_cached(
+        "SELECT key, message, at FROM dedup_id WHERE topic = ? AND generation = ? AND key > ?
+         ORDER BY key LIMIT ?",
+    )?;
+    let mut rows = select.query((slot, generation, after, DedupPage::SIZE as i64))?;
+    let mut page = DedupPage { uses: Vec::new(), next: (turn == 0).then(|| vec![1]) };
+    while let Some(row) = rows.next()? {
+        let (key, message): (Vec<u8>, _) = (row.get(0)?, MessageId(row.get(1)?));
+        page.uses.push(DedupUse { key: read_key(&key), message, at: row.get(2)? });
+        page.next = Some([&[turn], &key[..]].concat());
+    }
+    Ok(page)
 }
 
 /// One short step. Returns whether there may be more.

@@ -28,10 +28,11 @@ use std::sync::Arc;
 
 use ackline_backend::clock::now_on;
 use ackline_backend::{
-    Appended, Backend, Claim, Claimed, Deadline, Decide, DecideLease, Driver, Found, LogBackend,
-    Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
+    Appended, Backend, Claim, Claimed, Deadline, Decide, DecideLease, DedupPage, Driver, Found,
+    LogBackend, Notifier, Scope, Settings, Settle, Store, WorkerWrite, Write,
 };
 use ackline_rules::Result;
+use ackline_rules::delivery::copying::DedupKey;
 use ackline_rules::delivery::rows::Append;
 use ackline_rules::delivery::view::{Changes, View};
 use ackline_rules::time::Micros;
@@ -171,6 +172,14 @@ impl Store for SqliteStore {
             let mut select = sql.prepare_cached("SELECT name FROM topic")?;
             Ok(select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
         })
+    }
+
+    fn dedup_uses(&self, topic: &str, from: &[u8], deadline: &Deadline) -> Result<DedupPage> {
+        self.write(Write::Repeatable, deadline, |sql| dedup::page(sql, topic, from))
+    }
+
+    fn can_keep(&self, key: &DedupKey) -> bool {
+        dedup::copied_key(key).is_some()
     }
 
     fn notifier(&self, topic: &str, _: &Deadline) -> Result<Arc<dyn Notifier>> {

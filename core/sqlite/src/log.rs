@@ -92,6 +92,13 @@ impl Log<'_> {
         Ok(rows.take(limit).collect::<Result<_, _>>()?)
     }
 
+    pub fn put(self, Chunk { outline, body }: &Chunk) -> SqliteResult<()> {
+        let Outline { first, last, count, published_at } = *outline;
+        let mut insert = self.sql.prepare_cached("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)")?;
+        insert.execute((self.id(last), first as i64, count, published_at, &**body))?;
+        Ok(())
+    }
+
     pub fn rewrite(self, chunk: &Chunk) -> SqliteResult<()> {
         self.sql.prepare_cached("UPDATE chunk SET count = ?, body = ? WHERE id = ?")?.execute((
             chunk.outline.count,

@@ -6,6 +6,7 @@
 mod acks;
 mod forwarding;
 mod publishes;
+mod scripts;
 mod shop;
 
 /// Runs each case with a SQLite outbox, a PostgreSQL one, and on PostgreSQL as the back end.

@@ -34,7 +34,7 @@ pub enum Session {
     Postgres(tokio_postgres::Client),
 }
 
-fn server() -> String {
+pub fn server() -> String {
     let urls = Path::new(env!("CARGO_MANIFEST_DIR")).join("../.servers/urls");
     let urls = std::fs::read_to_string(urls).unwrap_or_default();
     let url = urls.lines().find(|url| url.starts_with("postgres"));

@@ -1,5 +1,7 @@
 //! The back end that SQLite, PostgreSQL and Redis share: the delivery rules, run over a [`Store`].
 
+pub mod copy;
+mod copy_source;
 mod hold_off;
 mod inspect;
 mod lease;
@@ -16,6 +18,7 @@ pub use self::publish::new_ids;
 use std::sync::Arc;
 
 use ackline_rules::delivery::clean_up::Sweep;
+use ackline_rules::delivery::copying::{Mark, refuse_unfinished};
 use ackline_rules::delivery::ledger::Ledger;
 use ackline_rules::delivery::rows::Delivery;
 use ackline_rules::delivery::schedules::{put as put_schedule, remove as remove_schedule};
@@ -88,6 +91,10 @@ impl Backend for LogBackend {
         true
     }
 
+    fn store(&self) -> Option<&dyn Store> {
+        Some(&*self.store)
+    }
+
     fn home(&self) -> Option<&Home> {
         self.store.home()
     }
@@ -121,6 +128,12 @@ impl Backend for LogBackend {
             let Some(topic) = &names.pop() else { return Ok(Some(())) };
             let info =
                 self.store.decide(Scope::Topic { topic }, Write::Repeatable, deadline, |view| {
+                    if let Some(Err(why)) =
+                        view.topic(topic)?.map(|it| refuse_unfinished(topic, &it))
+                    {
+                        tracing::warn!("{why}");
+                        return Ok((Changes::new(), None));
+                    }
                     Ok((Changes::new(), Topic::find(view, topic)?.map(|topic| topic.info())))
                 })?;
             topics.extend(info);
@@ -165,7 +178,9 @@ impl Backend for LogBackend {
     fn unsubscribe(&self, address: &Address, deadline: &Deadline) -> Result<bool> {
         let Address { topic, subscription } = address;
         self.with_whole_topic(topic, deadline, |view| {
-            if view.topic(topic)?.is_none() || view.subscription(topic, subscription)?.is_none() {
+            let Some(row) = view.topic(topic)? else { return Ok((Changes::new(), false)) };
+            refuse_unfinished(topic, &row)?;
+            if view.subscription(topic, subscription)?.is_none() {
                 return Ok((Changes::new(), false));
             }
             let name = subscription.clone();
@@ -185,7 +200,10 @@ impl Backend for LogBackend {
 
     fn subscriptions(&self, topic: &str, deadline: &Deadline) -> Result<Vec<SubscriptionInfo>> {
         self.with_whole_topic(topic, deadline, |view| {
-            Topic::require(view, topic)?;
+            // Whoever deletes an unfinished copy is first told what goes with it.
+            if view.topic(topic)?.is_none_or(|row| Mark::of(&row).is_none()) {
+                Topic::require(view, topic)?;
+            }
             let mut names = view.subscription_names(topic)?;
             names.sort_unstable();
             let mut subscriptions = Vec::new();

@@ -298,12 +298,15 @@ mod tests {
     use std::sync::mpsc;
     use std::thread::{self, ThreadId};
 
+    use ackline_rules::delivery::copying::DedupKey;
     use ackline_rules::delivery::rows::Append;
     use ackline_rules::{Durability, Error};
 
     use super::*;
     use crate::notifier::Notifier;
-    use crate::store::{Appended, Claim, Claimed, Decide, DecideLease, Found, Settle, WorkerWrite};
+    use crate::store::{
+        Appended, Claim, Claimed, Decide, DecideLease, DedupPage, Found, Settle, WorkerWrite,
+    };
 
     /// Tells on which thread each transaction runs, and then holds it up until it is interrupted.
     struct Stalled(mpsc::Sender<ThreadId>);
@@ -366,6 +369,14 @@ mod tests {
         }
 
         fn topic_names(&self, _: &Deadline) -> Result<Vec<String>> {
+            unreachable!()
+        }
+
+        fn dedup_uses(&self, _: &str, _: &[u8], _: &Deadline) -> Result<DedupPage> {
+            unreachable!()
+        }
+
+        fn can_keep(&self, _: &DedupKey) -> bool {
             unreachable!()
         }
 

@@ -111,7 +111,7 @@ fn release(guard: &Guard, connection: &mut Connection) {
 }
 
 fn publishes(changes: &Changes) -> bool {
-    changes.iter().any(|topic| !topic.append.is_empty())
+    changes.iter().any(|topic| !topic.append.is_empty() || topic.copied.is_some())
 }
 
 /// Whether a plain append in between would spoil these changes.

@@ -90,6 +90,14 @@ impl Writer<'_> {
             });
             self.put_chunks(&placed.collect::<Vec<_>>());
         }
+        if let Some(copied) = &changes.copied {
+            if let Some((delays, priority_end)) = copied.bounds {
+                field::of_delays(delays).into_iter().for_each(|(name, it)| self.set(name, it));
+                self.set(PRIORITY_END, text(priority_end));
+            }
+            self.put_chunks(&copied.chunks);
+            dedup::remember_copied(self.inputs, &self.keys.dedup_ids(), &copied.dedup_uses);
+        }
         if changes.row.is_some() || !changes.pairs.is_empty() {
             self.stamp(LOG_VERSION);
         }

@@ -8,6 +8,7 @@ mod blocks;
 pub mod browse;
 pub mod chunk;
 pub mod clean_up;
+pub mod copying;
 pub mod detail;
 pub mod expiry;
 pub mod followers;

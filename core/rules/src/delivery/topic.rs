@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::chunk::picked;
+use super::copying::refuse_unfinished;
 use super::ledger::Ledger;
 use super::record::Stored;
 use super::rows::{Delays, Keyspace, Offset, Pair, SubscriptionRow, TopicRow};
@@ -93,6 +94,7 @@ pub struct Topic<'a> {
 impl<'a> Topic<'a> {
     pub fn find(view: &mut dyn View, name: &'a str) -> Result<Option<Self>> {
         let Some(row) = view.topic(name)? else { return Ok(None) };
+        refuse_unfinished(name, &row)?;
         let state = match row.state.is_empty() {
             true => TopicState::initial(),
             false => format::decode("topic", &row.state, TopicState::is_sound)?,

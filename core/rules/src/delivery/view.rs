@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::copying::Copied;
 use super::record::MessageId;
 use super::rows::{
     Append, Chunk, Delivery, Keyspace, Note, Offset, Outline, Outside, Pair, Run, SubscriptionRow,
@@ -119,6 +120,8 @@ pub struct TopicChanges {
     pub row: Option<TopicRow>,
     /// Given offsets from the head that the view showed, and its time. Always comes with `row`.
     pub append: Append,
+    /// Every step of a copy from another store has this.
+    pub copied: Option<Box<Copied>>,
     /// New counts and bodies for chunks that exist.
     pub rewrite: Vec<Chunk>,
     /// Chunks to remove, by last offset. `plain_from` is then beyond each of them.
@@ -190,6 +193,7 @@ impl TopicChanges {
         let log_stays =
             self.append.is_empty() && self.rewrite.is_empty() && self.delete_chunks.is_empty();
         let rows_stay = !self.delete && self.row.is_none() && self.subscriptions.is_empty();
-        if log_stays && rows_stay && self.pairs.is_empty() { Vec::new() } else { vec![self] }
+        let rest_stays = self.pairs.is_empty() && self.copied.is_none();
+        if log_stays && rows_stay && rest_stays { Vec::new() } else { vec![self] }
     }
 }

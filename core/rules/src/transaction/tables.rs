@@ -67,6 +67,12 @@ pub fn create(dialect: Dialect) -> Vec<Statement> {
     statements.into_iter().flatten().map(|sql| Statement::change(sql, Vec::new())).collect()
 }
 
+/// [`create`], for a migration tool.
+pub fn script(dialect: Dialect) -> String {
+    let statements: Vec<_> = create(dialect).into_iter().map(|it| it.sql + ";\n").collect();
+    format!("-- The outbox and inbox of Ackline, in format {VERSION}.\n\n{}", statements.join("\n"))
+}
+
 /// Has a row if [`read_home`] can be run.
 pub fn look(dialect: Dialect) -> Statement {
     let catalogue = match dialect {
