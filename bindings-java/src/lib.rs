@@ -12,6 +12,7 @@ mod natives;
 mod offsets;
 mod reply;
 mod request;
+mod transaction;
 
 use ackline::{Client, Error, ErrorCode};
 use ackline_bridge::{self as bridge, Interrupt};

@@ -66,6 +66,7 @@ impl Request {
                 delay: self.number()?.ok_or_else(malformed)?,
                 scope: self.optional_text("scope")?,
             }),
+            4 => Ok(Outcome::Stale),
             _ => Err(malformed()),
         });
         outcome.unwrap_or_else(|error| Outcome::Failed {
@@ -77,6 +78,30 @@ impl Request {
 
     pub fn receipt(mut self) -> Result<Receipt> {
         self.receipts()?.pop().ok_or_else(malformed)
+    }
+
+    /// An adapter's dialect and placeholders.
+    pub fn style(mut self) -> Result<(String, String)> {
+        Ok((self.text("dialect")?, self.text("placeholders")?))
+    }
+
+    /// The topic and items of a call that must be a publish.
+    pub fn publication(self) -> Result<(String, Vec<Outgoing>)> {
+        match self.call()? {
+            Call::Publish { topic, items } => Ok((topic, items)),
+            _ => Err(malformed()),
+        }
+    }
+
+    /// Receipts, and then each one's message id, which a bare receipt lacks.
+    pub fn deliveries(mut self) -> Result<(Vec<Receipt>, Vec<Option<String>>)> {
+        let receipts = self.receipts()?;
+        let ids = receipts.iter().map(|_| self.optional_text("id")).collect::<Result<_>>()?;
+        Ok((receipts, ids))
+    }
+
+    pub fn answer(mut self) -> Result<Option<String>> {
+        self.optional_text("an adapter's answer")
     }
 
     pub fn handles(mut self) -> Result<Vec<i64>> {

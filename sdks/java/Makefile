@@ -43,7 +43,7 @@ target/ackline.jar: target/tools/installed $(shell find src/main) target/native/
 target/parity/ParityDriver.class: $(DRIVER) target/ackline.jar
 	rm -rf $(@D)
 	mkdir -p $(@D)/lib
-	cp target/tools/gson.jar $(@D)/lib/
+	cp $(patsubst %,target/tools/%.jar,gson sqlite-jdbc commons-dbutils) $(@D)/lib/
 	$(JAVAC) -Xlint:-classfile -cp target/ackline.jar:$(@D)/lib/gson.jar -d $(@D) $(DRIVER)
 
 # Maven applies the same javac flags to the SDK and its tests.

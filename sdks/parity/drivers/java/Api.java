@@ -17,6 +17,7 @@ import io.ackline.TenantOptions;
 import io.ackline.TopicOptions;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
+import java.sql.Connection;
 import java.time.Duration;
 import java.util.Collections;
 import java.util.HashMap;
@@ -89,8 +90,12 @@ final class Api {
       consumer.join();
       return true;
     }
-    String method = javaName(name, options);
+    Object tx = options.remove("tx");
+    String method = tx == null ? javaName(name, options) : name + "_in";
     adapt(target, name, args, options);
+    if (tx != null) {
+      args.add(0, tx);
+    }
     if (async && target instanceof Client client) {
       return ((CompletableFuture<?>) Reflection.invoke(client.async(), method, args)).join();
     }
@@ -122,6 +127,13 @@ final class Api {
       case "Ack.of", "Ack.join" -> {
         return Reflection.invoke(Ack.class, name.substring("Ack.".length()), args);
       }
+      case "database" -> {
+        return new Shop((String) args.get(0));
+      }
+      case "begin" -> {
+        return new Shop((String) args.get(0)).begin();
+      }
+      case "commit", "rollback" -> Shop.end((Connection) args.get(0), name.equals("commit"));
       case "forget" -> Values.forget((List<?>) args.get(0));
       case "collect" -> System.gc();
       case "panic" -> panic((Client) args.get(0));

@@ -40,6 +40,7 @@ final class Values {
           "WorkerInfo",
           "MessageState",
           "Page",
+          "OutboxStats",
           "DeadLetter",
           "FoundMessage",
           "PendingMessage");

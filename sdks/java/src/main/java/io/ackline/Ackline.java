@@ -24,7 +24,7 @@ public final class Ackline {
 
   /** Connects to {@code ACKLINE_URL}, else to the file {@code ackline.db}. */
   public static Client connect(ConnectOptions options) {
-    return open(new Fields().setAll(options.fields));
+    return open(new Fields(), options);
   }
 
   /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL, Redis, Kafka or SQS URL. */
@@ -34,7 +34,20 @@ public final class Ackline {
 
   /** Connects to a SQLite path, {@code memory://}, or a PostgreSQL, Redis, Kafka or SQS URL. */
   public static Client connect(String url, ConnectOptions options) {
-    return open(new Fields().set("url", url).setAll(options.fields));
+    return open(new Fields().set("url", url), options);
+  }
+
+  private static Client open(Fields fields, ConnectOptions options) {
+    Client client = open(fields.setAll(options.fields));
+    if (options.outbox != null) {
+      try {
+        Outbox.open(client, options.outbox.get(), options.inboxRetention);
+      } catch (RuntimeException | Error failure) {
+        client.close();
+        throw failure;
+      }
+    }
+    return client;
   }
 
   private static Client open(Fields fields) {

@@ -56,6 +56,7 @@ public abstract class AcklineException extends RuntimeException {
       case STORAGE -> new StorageException(message, retryable);
       case INCOMPATIBLE -> new IncompatibleException(message, retryable);
       case CLOSED -> new ClosedException(message, retryable);
+      case STALE -> new StaleException(message, retryable);
       case INTERNAL -> new InternalException(message, retryable);
     };
   }

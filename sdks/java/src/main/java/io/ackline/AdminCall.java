@@ -33,6 +33,11 @@ final class AdminCall {
     return of(call, topic).with("subscription", subscription);
   }
 
+  /** One of the steps that core/bridge/src/transaction.rs describes. */
+  static AdminCall outbox(String step, Map<String, Object> arguments) {
+    return of("outbox").with("request", new Fields().set("step", step).setAll(arguments).toMap());
+  }
+
   AdminCall with(String name, Object value) {
     fields.set(name, value);
     return this;
@@ -49,6 +54,10 @@ final class AdminCall {
 
   Call<Boolean> flag() {
     return json(Boolean.class::cast);
+  }
+
+  Call<String> text() {
+    return json(String.class::cast);
   }
 
   Call<Long> count() {

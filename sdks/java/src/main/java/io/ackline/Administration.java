@@ -12,7 +12,7 @@ import java.util.Set;
  * reflection from other packages can call it. Label links to them, or Javadoc shows this class's
  * name.
  */
-abstract sealed class Administration permits Client {
+abstract sealed class Administration permits Transactions {
   /** Creates a topic unless it exists. Publishing and subscribing do that too. */
   public void createTopic(String topic) {
     run(AdminCall.of("create_topic", topic).nothing());

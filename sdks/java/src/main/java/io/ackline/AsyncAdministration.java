@@ -7,7 +7,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 
 /** The calls of {@link Administration}, as {@link AsyncClient} offers them. */
-abstract sealed class AsyncAdministration permits AsyncClient {
+abstract sealed class AsyncAdministration permits AsyncTransactions {
   /** See {@link Client#createTopic(String) Client.createTopic}. */
   public CompletableFuture<Void> createTopic(String topic) {
     return submit(AdminCall.of("create_topic", topic).nothing());

@@ -14,11 +14,9 @@ import java.util.concurrent.CompletableFuture;
  * <p>Cancelling the future of a lease, or letting it time out with {@code orTimeout}, ends the wait
  * and releases whatever was claimed. Other calls run on when their futures are cancelled.
  */
-public final class AsyncClient extends AsyncAdministration {
-  private final Client client;
-
+public final class AsyncClient extends AsyncTransactions {
   AsyncClient(Client client) {
-    this.client = client;
+    super(client);
   }
 
   /** See {@link Client#publish(String, byte[])}. */

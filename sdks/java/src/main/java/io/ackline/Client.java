@@ -16,7 +16,7 @@ import java.util.concurrent.CancellationException;
  * false, and change nothing, when the delivery is no longer the caller's. If the outcome is unknown
  * they throw {@link UnavailableException}.
  */
-public final class Client extends Administration implements AutoCloseable {
+public final class Client extends Transactions implements AutoCloseable {
   final long handle;
   private final AsyncClient async = new AsyncClient(this);
 
@@ -355,6 +355,11 @@ public final class Client extends Administration implements AutoCloseable {
     } else {
       run(call);
     }
+  }
+
+  @Override
+  Client self() {
+    return this;
   }
 
   @Override

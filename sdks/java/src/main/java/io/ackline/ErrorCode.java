@@ -23,7 +23,9 @@ public enum ErrorCode {
   /** The client was closed. */
   CLOSED,
   /** A fault in Ackline itself. */
-  INTERNAL;
+  INTERNAL,
+  /** An ack in a transaction was refused, so that transaction must not commit. */
+  STALE;
 
   /** The code as every SDK spells it, such as {@code not_found}. */
   @Override

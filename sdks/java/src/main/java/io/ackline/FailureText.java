@@ -1,11 +1,17 @@
 package io.ackline;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.joining;
+
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.util.ArrayList;
+import java.util.List;
 
-/** What is stored and logged about a handler's failure. */
+/** What is stored and logged about a handler's or a driver's failure. */
 final class FailureText {
+  private static final int MOST_CAUSES = 100;
+
   private FailureText() {}
 
   /** The stack trace, with causes and suppressed exceptions. */
@@ -18,6 +24,27 @@ final class FailureText {
       text.write("[the rest could not be printed]");
     }
     return text.toString();
+  }
+
+  /** The error and its causes. They may form a circle, so the list has a limit. */
+  static List<Throwable> chain(Throwable error) {
+    List<Throwable> chain = new ArrayList<>();
+    try {
+      for (Throwable next = error;
+          next != null && chain.size() < MOST_CAUSES;
+          next = next.getCause()) {
+        chain.add(next);
+      }
+    } catch (RuntimeException unreadable) {
+      // An exception's getCause is user code too.
+    }
+    return chain;
+  }
+
+  /** What a driver said, as valid Unicode text. */
+  static String withCauses(Throwable error) {
+    String text = chain(error).stream().map(Throwable::toString).collect(joining(": "));
+    return new String(text.getBytes(UTF_8), UTF_8);
   }
 
   /** Names the message, or the first of a batch. Empty for a pipeline's own records. */

@@ -2,6 +2,8 @@ package io.ackline;
 
 import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
+import java.sql.Connection;
+import java.sql.SQLException;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
@@ -191,6 +193,18 @@ public sealed class Message permits DeadLetter, FoundMessage, PendingMessage {
   /** See {@link Client#ackMessage(Message)}. */
   public boolean ack() {
     return batch.client().ackMessage(this);
+  }
+
+  // No overload of ack, which would make executor.submit(message::ack) ambiguous.
+
+  /** See {@link Client#ackMessageIn(Connection, Message) Client.ackMessageIn}. */
+  public boolean ackIn(Connection tx) throws SQLException {
+    return batch.client().ackMessageIn(tx, this);
+  }
+
+  /** Like {@link #ackIn(Connection)}, through an adapter. */
+  public <E extends Exception> boolean ackIn(SqlAdapter<E> tx) throws E {
+    return batch.client().ackMessageIn(tx, this);
   }
 
   /** See {@link Client#nackMessage(Message)}. */

@@ -97,7 +97,7 @@ final class MessageCalls {
         (client, reply) -> reply.int64());
   }
 
-  private static List<String> ids(String digits) {
+  static List<String> ids(String digits) {
     List<String> ids = new ArrayList<>(digits.length() / ID_DIGITS);
     for (int start = 0; start < digits.length(); start += ID_DIGITS) {
       ids.add(digits.substring(start, start + ID_DIGITS));

@@ -69,6 +69,16 @@ final class Native {
 
   static native byte[] dropAck(long ack);
 
+  static native byte[] startPublish(long client, byte[] style, byte[] request);
+
+  static native byte[] startAck(long client, byte[] style, byte[] request);
+
+  static native byte[] advanceWork(long work, byte[] request);
+
+  static native byte[] failWork(long work, byte[] request);
+
+  static native byte[] dropWork(long work);
+
   static native byte[] newTracker();
 
   static native byte[] track(long tracker, long offset, int partition);

@@ -36,7 +36,8 @@ final class Scheduler {
     FAILED,
     REJECTED,
     PUBLISH,
-    LATER
+    LATER,
+    STALE
   }
 
   /** {@code input} is set only for {@link Step#RUN}. */

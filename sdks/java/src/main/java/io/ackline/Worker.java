@@ -131,6 +131,10 @@ final class Worker implements Runnable {
   }
 
   private void failed(Throwable error, Object input) {
+    if (FailureText.chain(error).stream().anyMatch(StaleException.class::isInstance)) {
+      detail = new Request().kind(Detail.STALE);
+      return;
+    }
     boolean rejected = error instanceof Reject;
     String reason = rejected ? String.valueOf(error.getMessage()) : error.toString();
     // Not the strict encoding: a lone surrogate in an error's text must not lose the outcome.

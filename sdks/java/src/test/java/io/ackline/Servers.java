@@ -5,7 +5,9 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import java.util.Set;
 import java.util.UUID;
 import java.util.stream.Stream;
@@ -23,6 +25,16 @@ final class Servers {
 
   static Stream<Named<String>> brokers() throws IOException {
     return all().filter(server -> BROKERS.contains(server.getName()));
+  }
+
+  /** Those that can be an application's database. MariaDB is no back end, so it is listed apart. */
+  static List<String> databases() throws IOException {
+    List<String> urls = new ArrayList<>(all().map(Named::getPayload).toList());
+    Path mariadb = Path.of("../../.servers/mysql-url");
+    if (System.getenv("ACKLINE_TEST_URLS") == null || !urls.isEmpty() && Files.exists(mariadb)) {
+      urls.add(Files.readString(mariadb).strip());
+    }
+    return urls.stream().filter(url -> url.matches("(postgres|mysql).*")).toList();
   }
 
   /** The URL of an empty store on this server. */
