@@ -105,6 +105,11 @@ impl Consumer {
         self.exchange.stage(worker, Outcome::Later { delay, scope: Some(scope) });
     }
 
+    #[napi(catch_unwind)]
+    pub fn stage_stale(&self, worker: u32) {
+        self.exchange.stage(worker, Outcome::Stale);
+    }
+
     #[napi]
     pub fn stage_publish(&self, worker: u32, items: &[u8]) -> Result<(), &'static str> {
         guarded(|| {

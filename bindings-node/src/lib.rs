@@ -8,6 +8,7 @@ pub mod consumer;
 pub mod events;
 pub mod port;
 mod spin_wait;
+pub mod transaction;
 mod waker;
 
 use ackline::Outgoing;

@@ -91,6 +91,20 @@ impl Port {
         self.submit(ticket, client, || Ok(Call::Admin(request)))
     }
 
+    /// Like `admin`, for a call that nobody awaits. The event loop does not poll for its reply.
+    #[napi]
+    pub fn admin_in_background(
+        &self,
+        ticket: f64,
+        client: &External<Client>,
+        request: String,
+    ) -> Result<(), &'static str> {
+        guarded(|| {
+            self.queue.submit(ticket as u64, client, Call::Admin(request));
+            Ok(())
+        })
+    }
+
     #[napi]
     pub fn publish(
         &self,

@@ -4,9 +4,13 @@ BIN := $(CURDIR)/node_modules/.bin
 PLATFORM = $(shell node -p 'process.platform + "-" + process.arch')
 LIBRARY := libackline_node.$(if $(filter Darwin,$(shell uname)),dylib,so)
 
-.PHONY: tools build lint format test
+DRIVERS := test/drivers/node_modules/.ready
+
+.PHONY: tools drivers build lint format test
 
 tools: lib/index.js
+
+drivers: $(DRIVERS)
 
 # The library is replaced by renaming, because a running process may have the old one mapped.
 build: lib/index.js
@@ -21,7 +25,7 @@ lint: lib/index.js
 format: node_modules/.package-lock.json
 	cd $(ROOT) && $(BIN)/biome check --write
 
-test:
+test: drivers
 	node --test --test-concurrency=4 --test-reporter=spec test/*.test.mjs
 
 lib/index.js: $(wildcard src/*) tsconfig.json node_modules/.package-lock.json
@@ -31,3 +35,14 @@ lib/index.js: $(wildcard src/*) tsconfig.json node_modules/.package-lock.json
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --silent --no-audit --no-fund
+
+# The database drivers are a package of their own, so that only the tests pay for them. Nothing is
+# fetched but packages: SQLite is compiled, unoptimised to save a minute, and Prisma is kept from
+# downloading the engine that only its migrations use.
+$(DRIVERS): test/drivers/package-lock.json $(wildcard test/drivers/prisma/*)
+	cd test/drivers && npm ci --silent --no-audit --no-fund --ignore-scripts
+	cd test/drivers/node_modules/better-sqlite3 && CFLAGS=-O0 CXXFLAGS=-O0 npm run --silent build-release >/dev/null
+	cd test/drivers && for schema in prisma/*; do \
+		PRISMA_SCHEMA_ENGINE_BINARY=/usr/bin/false CHECKPOINT_DISABLE=1 \
+		node_modules/.bin/prisma generate --no-hints --schema $$schema >/dev/null || exit; done
+	touch $@

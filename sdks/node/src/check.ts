@@ -81,6 +81,13 @@ export function optional<V, T>(
   return value === undefined || value === null ? undefined : check(name, value);
 }
 
+export function hasTx<T extends { tx?: unknown }>(
+  given: T | undefined,
+): given is T & { tx: object } {
+  const tx = given?.tx;
+  return tx !== undefined && tx !== null;
+}
+
 const NO_OPTIONS = Object.freeze({});
 
 /** Refuses unknown options. */

@@ -47,12 +47,13 @@ import type {
   RejectOptions,
   ReleaseOptions,
   TopicOptions,
+  TransactionOptions,
 } from "./options.js";
-import { OUTGOING_OPTIONS, type Outgoing, type Payload } from "./outgoing.js";
-import { packItems, packOne } from "./pack.js";
+import type { Outgoing, Payload } from "./outgoing.js";
+import { packItems } from "./pack.js";
 import { Pipeline } from "./pipeline.js";
 import { consumePlan, messagesPlan, type Plan, pipelinePlan, withStages } from "./plan.js";
-import type { Capability, Pending, Stats, TopicInfo, WorkerInfo } from "./reports.js";
+import type { Capability, OutboxStats, Pending, Stats, TopicInfo, WorkerInfo } from "./reports.js";
 import { type ScheduleInfo, type ScheduleOptions, scheduleFields } from "./schedules.js";
 import { packReceipts, type Settler } from "./settler.js";
 import {
@@ -61,8 +62,6 @@ import {
   type SubscriptionInfo,
 } from "./subscriptions.js";
 import { TENANT_OPTIONS, type TenantInfo, type TenantOptions } from "./tenants.js";
-
-const ID_DIGITS = 32;
 
 /**
  * A connection to one back end. Calls may overlap, and an idle client keeps no process alive.
@@ -158,19 +157,31 @@ export class Client implements AsyncDisposable {
   }
 
   /** Stores a message and gives its id. Publishes to one topic keep the order of the calls. */
-  async publish(topic: string, payload: Payload, options?: PublishOptions): Promise<string> {
-    const given = check.options(options, ...OUTGOING_OPTIONS);
-    return await this.#publish(topic, packOne(payload, given), given);
+  publish(topic: string, payload: Payload, options?: PublishOptions): Promise<string> {
+    const { publisher } = this.#connection;
+    if (check.hasTx(options)) return publisher.publishIn(topic, payload, options);
+    return publisher.publish(topic, payload, options);
   }
 
   /** Stores the items and gives their ids. On a log store it is all or none. */
-  async publishBatch(
+  publishBatch(
     topic: string,
     items: Iterable<Payload | Outgoing>,
-    options?: CallOptions,
+    options?: TransactionOptions,
   ): Promise<string[]> {
-    const given = check.options(options);
-    return splitIds(await this.#publish(topic, packItems(items), given));
+    const { publisher } = this.#connection;
+    if (check.hasTx(options)) return publisher.publishBatchIn(topic, items, options);
+    return publisher.publishBatch(topic, items, options);
+  }
+
+  /** How many messages the outbox holds, for how long, and which it has set aside. */
+  async outboxStats(options?: CallOptions): Promise<OutboxStats> {
+    return this.#ask("outbox", { request: { step: "stats" } }, options);
+  }
+
+  /** The figures of `outboxStats`, as Prometheus text. */
+  async outboxMetrics(options?: CallOptions): Promise<string> {
+    return this.#ask("outbox", { request: { step: "metrics" } }, options);
   }
 
   /** Publishes on a cron line or at an interval, while anyone leases. The same name updates. */
@@ -221,7 +232,7 @@ export class Client implements AsyncDisposable {
   }
 
   /** Done: the message is not delivered again. */
-  ackMessage(message: Message | string, options?: CallOptions): Promise<boolean> {
+  ackMessage(message: Message | string, options?: TransactionOptions): Promise<boolean> {
     return this.#connection.settler.ack(message, options);
   }
 
@@ -250,7 +261,10 @@ export class Client implements AsyncDisposable {
   }
 
   /** Acks any number of messages, with one result each. */
-  ackMessages(messages: Iterable<Message | string>, options?: CallOptions): Promise<boolean[]> {
+  ackMessages(
+    messages: Iterable<Message | string>,
+    options?: TransactionOptions,
+  ): Promise<boolean[]> {
     return this.#connection.settler.ackAll(messages, options);
   }
 
@@ -482,16 +496,4 @@ export class Client implements AsyncDisposable {
     const packed = await this.#connection.request<Buffer>(call, fields, given?.signal);
     return unpack(this.#connection.settler, packed);
   }
-
-  #publish(topic: string, items: Buffer, { signal }: CallOptions): Promise<string> {
-    return this.#connection.call(signal, (ticket, handle) =>
-      port.publish(ticket, handle, check.text("topic", topic), items),
-    );
-  }
-}
-
-function splitIds(digits: string): string[] {
-  const ids: string[] = [];
-  for (let at = 0; at < digits.length; at += ID_DIGITS) ids.push(digits.slice(at, at + ID_DIGITS));
-  return ids;
 }

@@ -4,6 +4,7 @@ import { Client } from "./client.js";
 import { Connection } from "./connection.js";
 import type { Logger } from "./logging.js";
 import type { ConnectOptions } from "./options.js";
+import type { Outbox } from "./outbox.js";
 
 /**
  * Opens a back end, and sets it up on first use.
@@ -14,7 +15,15 @@ export async function connect(
   url?: string | URL | null,
   options?: ConnectOptions,
 ): Promise<Client> {
-  const given = check.options(options, "durability", "timeoutMs", "poolSize", "logger");
+  const given = check.options(
+    options,
+    "durability",
+    "timeoutMs",
+    "poolSize",
+    "logger",
+    "outbox",
+    "inboxRetentionMs",
+  );
   const request = {
     url: check.optional(check.text, "url", url instanceof URL ? urlText(url) : url),
     durability: check.optional(check.text, "durability", given.durability),
@@ -22,7 +31,23 @@ export async function connect(
     pool_size: check.optional(check.number, "poolSize", given.poolSize),
   };
   const logger = check.optional(checkLogger, "logger", given.logger);
-  return new Client(await Connection.open(request, logger, given.signal));
+  const outbox = check.optional(checkOutbox, "outbox", given.outbox);
+  const retention = check.optional(check.seconds, "inboxRetentionMs", given.inboxRetentionMs);
+  const connection = await Connection.open(request, logger, given.signal);
+  connection.outbox = outbox;
+  try {
+    await outbox?.start(connection, retention, given.signal);
+  } catch (error) {
+    await connection.close().catch(() => {});
+    throw error;
+  }
+  return new Client(connection);
+}
+
+/** Its code is loaded late, so that a process without an outbox starts no slower. */
+function checkOutbox(_name: string, given: unknown): Outbox {
+  const loaded = require("./outbox.js") as typeof import("./outbox.js");
+  return new loaded.Outbox(given);
 }
 
 function urlText(url: URL): string {

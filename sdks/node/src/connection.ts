@@ -7,6 +7,8 @@ import * as json from "./json.js";
 import { addLogger, type Logger, logTo } from "./logging.js";
 import { type Message, unpackMessages } from "./message.js";
 import type { Handle } from "./native.js";
+import type { Outbox } from "./outbox.js";
+import { Publisher } from "./publisher.js";
 import { Settler } from "./settler.js";
 
 type Submit = (ticket: number, handle: Handle) => void;
@@ -14,6 +16,7 @@ type Submit = (ticket: number, handle: Handle) => void;
 let lastConnection = 0;
 
 export class Connection {
+  readonly publisher = new Publisher(this);
   readonly settler = new Settler(this);
   /** What the marks of its consumers' workers start with. */
   readonly mark = `ackline client ${++lastConnection} `;
@@ -21,6 +24,7 @@ export class Connection {
   readonly consumers = new Set<() => void>();
   readonly handle: Handle;
   readonly logger: Logger | undefined;
+  outbox: Outbox | undefined;
   readonly #removeLogger: () => void;
   readonly #givingBack = new Set<Promise<void>>();
   #closing: Promise<void> | undefined;
@@ -88,7 +92,10 @@ export class Connection {
 
   async #close(): Promise<void> {
     await Promise.allSettled([...repliesOwedTo(this), ...this.#givingBack]);
-    await this.request("close", {}).finally(this.#removeLogger);
+    await this.request("close", {}).finally(() => {
+      this.outbox?.end();
+      this.#removeLogger();
+    });
   }
 
   /** An ordinary release, so that neither the end of the process nor `close` can overtake it. */

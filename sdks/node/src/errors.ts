@@ -10,6 +10,7 @@ export type ErrorCode =
   | "unauthorized"
   | "storage"
   | "incompatible"
+  | "stale"
   | "closed"
   | "internal";
 
@@ -70,6 +71,11 @@ export class IncompatibleError extends AcklineError {
   readonly code = "incompatible";
 }
 
+/** An ack with `tx` came too late, so the transaction must roll back. Let it leave the handler. */
+export class StaleError extends AcklineError {
+  readonly code = "stale";
+}
+
 /** The client was closed. */
 export class ClosedError extends AcklineError {
   readonly code = "closed";
@@ -96,6 +102,7 @@ const CLASSES: Record<ErrorCode, new (message: string, options?: ErrorOptions) =
   unauthorized: UnauthorizedError,
   storage: StorageError,
   incompatible: IncompatibleError,
+  stale: StaleError,
   closed: ClosedError,
   internal: InternalError,
 };

@@ -1,6 +1,6 @@
 // Words about a handler's failure, for its stored detail and for the log.
 
-import { describe } from "./errors.js";
+import { describe, StaleError } from "./errors.js";
 import { Message } from "./message.js";
 
 const MOST_ERRORS = 64;
@@ -26,6 +26,28 @@ export function traceOf(thrown: unknown): string {
     // A getter threw, and the stacks so far are still worth having.
   }
   return stacks.join("\nCaused by: ").toWellFormed();
+}
+
+/** Whether it is a `StaleError`, or an error that one caused. */
+export function isStale(thrown: unknown): boolean {
+  return withCauses(thrown).some((error) => error instanceof StaleError);
+}
+
+export function textWithCauses(thrown: unknown): string {
+  return withCauses(thrown).map(describe).join(": ");
+}
+
+function withCauses(thrown: unknown): unknown[] {
+  const chain = new Set([thrown]);
+  try {
+    for (const error of chain) {
+      const { cause } = Object(error) as Partial<Error>;
+      if (cause !== undefined && cause !== null && chain.size < MOST_ERRORS) chain.add(cause);
+    }
+  } catch {
+    // A getter threw, so the chain ends there.
+  }
+  return [...chain];
 }
 
 /** Leads a reader of the log to the message that a handler or stage was given. */

@@ -26,6 +26,7 @@ export const {
   Pipeline,
   Reject,
   RetryLater,
+  StaleError,
   StorageError,
   TooLargeError,
   UnauthorizedError,

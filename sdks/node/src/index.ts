@@ -2,6 +2,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 
 export { Ack } from "./ack.js";
+export type { Adapter, Answer, Statement } from "./adapter.js";
 export { Client } from "./client.js";
 export { connect } from "./connect.js";
 export { Consumer } from "./consumer.js";
@@ -14,6 +15,7 @@ export {
   InvalidArgumentError,
   NotFoundError,
   Reject,
+  StaleError,
   StorageError,
   TooLargeError,
   UnauthorizedError,

@@ -3,7 +3,13 @@ import { type InspectOptions, inspect } from "node:util";
 import { Batch, Field, Fixed } from "./batch.js";
 import { InvalidArgumentError } from "./errors.js";
 import { date } from "./json.js";
-import type { CallOptions, NackOptions, RejectOptions, ReleaseOptions } from "./options.js";
+import type {
+  CallOptions,
+  NackOptions,
+  RejectOptions,
+  ReleaseOptions,
+  TransactionOptions,
+} from "./options.js";
 import type { Packer } from "./packer.js";
 import type { RawHeader } from "./reports.js";
 import type { Settler } from "./settler.js";
@@ -157,7 +163,7 @@ export class Message {
   }
 
   /** Done: it is not delivered again. False if the delivery is no longer the caller's. */
-  ack(options?: CallOptions): Promise<boolean> {
+  ack(options?: TransactionOptions): Promise<boolean> {
     return this.#settler.ack(this, options);
   }
 

@@ -1,5 +1,6 @@
 // What bindings-node exports. Durations are seconds, and times are microseconds.
 
+import type { ErrorCode } from "./errors.js";
 import { loadLibrary } from "./library.js";
 
 /** The core's client. */
@@ -30,6 +31,7 @@ export interface Port {
   cancel(ticket: number): void;
   connect(ticket: number, request: string): void;
   admin(ticket: number, client: Handle, request: string): void;
+  adminInBackground(ticket: number, client: Handle, request: string): void;
   publish(ticket: number, client: Handle, topic: string, items: Buffer): void;
   lease(
     ticket: number,
@@ -69,6 +71,7 @@ export interface NativeConsumer {
   copyTurn(slab: ArrayBuffer): void;
   stageFailure(worker: number, reason: string, detail: string, reject: boolean): void;
   stageLater(worker: number, delay: number, scope: string): void;
+  stageStale(worker: number): void;
   stagePublish(worker: number, items: Buffer): void;
   stop(timeout?: number): void;
   /** Ends it because a worker's loop has died. Its end is then an `internal` error. */
@@ -97,7 +100,32 @@ export interface Offsets {
   revoke(partition: number): void;
 }
 
+/** One publish or ack in a transaction. It must end in `advance` giving `null`, or in `fail`. */
+export interface NativeWork {
+  /** Takes the last statement's answer and gives the next statement, both as JSON. */
+  advance(answer?: string): string | null;
+  /** Takes the text of a driver's error, and gives the error to throw in its place. */
+  fail(text: string): [code: ErrorCode, message: string] | null;
+  ids(): string[];
+}
+
 interface Native {
+  Work: {
+    publish(
+      client: Handle,
+      dialect: string,
+      placeholders: string,
+      topic: string,
+      items: Buffer,
+    ): NativeWork;
+    ack(
+      client: Handle,
+      dialect: string,
+      placeholders: string,
+      receipts: Buffer,
+      ids: (string | null)[],
+    ): NativeWork;
+  };
   Branch: {
     new (callback: number): NativeBranch;
     of(client: Handle, receipt: string): NativeBranch;
@@ -105,6 +133,7 @@ interface Native {
   };
   Offsets: new () => Offsets;
   checkDuration(name: string, seconds: number): void;
+  checkPostponement(seconds: number, scope: string): void;
   leaseLost(client: Handle, receipt: string): boolean;
   Port: new (onEvents: () => void, resource: { hasRef(): boolean }) => Port;
 }

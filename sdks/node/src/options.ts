@@ -1,3 +1,4 @@
+import type { Adapter } from "./adapter.js";
 import type { Logger } from "./logging.js";
 import type { DeadLetter, Message } from "./message.js";
 
@@ -26,6 +27,14 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
+export interface TransactionOptions extends CallOptions {
+  /**
+   * Your own open transaction, with which the call commits or rolls back. With a synchronous
+   * driver, the call has run or thrown when it returns. `signal` is looked at only at the start.
+   */
+  tx?: Adapter | object | null | undefined;
+}
+
 export interface ConnectOptions extends CallOptions {
   /** `"standard"` by default. */
   durability?: Durability | undefined;
@@ -35,6 +44,13 @@ export interface ConnectOptions extends CallOptions {
   poolSize?: number | undefined;
   /** Gets Ackline's warnings while this client is open. `console` by default. */
   logger?: Logger | undefined;
+  /**
+   * The database of your transactions, unless that is the back end: a pool, a query builder, an
+   * adapter, or a function that opens a connection for Ackline to keep and close.
+   */
+  outbox?: Adapter | object | null | undefined;
+  /** How long a second delivery of a message is known to be one. 7 days by default. */
+  inboxRetentionMs?: number | undefined;
 }
 
 /** What is left out stays as it is. */
@@ -63,7 +79,7 @@ export interface OutgoingOptions {
   at?: Date | null | undefined;
 }
 
-export interface PublishOptions extends OutgoingOptions, CallOptions {}
+export interface PublishOptions extends OutgoingOptions, TransactionOptions {}
 
 export interface ListOptions extends CallOptions {
   /** The most to return. 100 by default. */
@@ -156,7 +172,7 @@ export interface MessagesOptions {
 }
 
 export interface PipelineOptions<Input = unknown> extends MessagesOptions {
-  /** Hears what a handler or stage threw, other than `RetryLater`, and what it had been given. */
+  /** Hears what a handler or stage threw, but for `RetryLater` and `stale`, and its input. */
   onError?: ((error: unknown, input: Input) => unknown) | undefined;
 }
 

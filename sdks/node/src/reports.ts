@@ -154,3 +154,15 @@ export interface WorkerInfo extends ConsumerStats {
   /** How many handlers and stages it can run at once. */
   concurrency: number;
 }
+
+/** How an outbox stands. */
+export interface OutboxStats {
+  /** Committed messages that have yet to be forwarded. */
+  depth: number;
+  /** How long the oldest of them has waited. */
+  oldestAgeMs: number | null;
+  /** Messages that can never be sent, which are kept in `ackline_set_aside`. */
+  setAside: number;
+  /** The latest ten of those, each with its id, its topic and why. */
+  reasons: string[];
+}

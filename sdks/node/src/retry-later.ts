@@ -1,9 +1,7 @@
 import * as check from "./check.js";
-import { InvalidArgumentError, natively } from "./errors.js";
+import { natively } from "./errors.js";
 import { native } from "./native.js";
 import type { RetryLaterOptions, RetryScope } from "./options.js";
-
-const SCOPES: readonly RetryScope[] = ["message", "tenant", "subscription"];
 
 /**
  * Throw it from a handler or a stage to try the message again after `delayMs`. It is no failure:
@@ -18,10 +16,7 @@ export class RetryLater extends Error {
     const seconds = check.seconds("delayMs", delayMs);
     natively(() => native.checkDuration("delayMs", seconds));
     const scope = check.known(options, ["scope"]).scope ?? "message";
-    if (!SCOPES.includes(scope)) {
-      const got = JSON.stringify(check.text("scope", scope));
-      throw new InvalidArgumentError(`scope must be message, tenant or subscription, got ${got}`);
-    }
+    natively(() => native.checkPostponement(seconds, check.text("scope", scope)));
     super(`the ${scope} waits ${delayMs} ms`);
     this.delayMs = delayMs;
     this.scope = scope;

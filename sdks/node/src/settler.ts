@@ -6,8 +6,15 @@ import { port } from "./dispatch.js";
 import { natively } from "./errors.js";
 import { insides, Message } from "./message.js";
 import { type NativeBranch, native, Verb } from "./native.js";
-import type { CallOptions, NackOptions, RejectOptions, ReleaseOptions } from "./options.js";
+import type {
+  CallOptions,
+  NackOptions,
+  RejectOptions,
+  ReleaseOptions,
+  TransactionOptions,
+} from "./options.js";
 import { LARGEST, NONE, Packer } from "./packer.js";
+import { inTransaction } from "./transaction.js";
 
 export class Settler {
   readonly #connection: Connection;
@@ -16,12 +23,14 @@ export class Settler {
     this.#connection = connection;
   }
 
-  async ack(message: unknown, options?: CallOptions): Promise<boolean> {
-    return (await this.#send(Verb.Ack, [message], check.options(options))) === "1";
+  ack(message: unknown, options?: TransactionOptions): Promise<boolean> {
+    if (check.hasTx(options)) return this.#ackIn([message], options, () => true);
+    return this.#ack(message, options);
   }
 
-  async ackAll(messages: Iterable<unknown>, options?: CallOptions): Promise<boolean[]> {
-    return outcomes(await this.#send(Verb.Ack, messages, check.options(options)));
+  ackAll(messages: Iterable<unknown>, options?: TransactionOptions): Promise<boolean[]> {
+    if (check.hasTx(options)) return this.#ackIn(messages, options, (all) => all.map(() => true));
+    return this.#ackAll(messages, options);
   }
 
   async nack(message: unknown, options?: NackOptions): Promise<boolean> {
@@ -69,6 +78,31 @@ export class Settler {
   /** The first branch of the ack that will settle `message`. */
   branchOf({ receipt }: Message): NativeBranch {
     return natively(() => native.Branch.of(this.#connection.handle, receipt ?? ""));
+  }
+
+  async #ack(message: unknown, options?: TransactionOptions): Promise<boolean> {
+    return (await this.#send(Verb.Ack, [message], check.options(options, "tx"))) === "1";
+  }
+
+  async #ackAll(messages: Iterable<unknown>, options?: TransactionOptions): Promise<boolean[]> {
+    return outcomes(await this.#send(Verb.Ack, messages, check.options(options, "tx")));
+  }
+
+  #ackIn<T>(
+    messages: Iterable<unknown>,
+    options: TransactionOptions,
+    result: (all: unknown[]) => T,
+  ): Promise<T> {
+    return inTransaction(options.tx, () => {
+      check.options(options, "tx");
+      const all = [...check.collection("messages", messages)];
+      const receipts = Buffer.from(packReceipts(all));
+      const ids = all.map((message) => (message instanceof Message ? message.id : null));
+      return {
+        begin: (...style) => native.Work.ack(this.#connection.handle, ...style, receipts, ids),
+        result: () => result(all),
+      };
+    });
   }
 
   #send<T = string>(

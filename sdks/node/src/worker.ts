@@ -2,7 +2,7 @@
 
 import * as check from "./check.js";
 import { describe, natively, Reject } from "./errors.js";
-import { traceOf } from "./failures.js";
+import { isStale, traceOf } from "./failures.js";
 import { Message } from "./message.js";
 import { Outgoing } from "./outgoing.js";
 import { packItems } from "./pack.js";
@@ -47,6 +47,10 @@ export async function work(
     } catch (error) {
       if (error instanceof RetryLater) {
         turns.native.stageLater(worker, error.delayMs / 1000, error.scope);
+        continue;
+      }
+      if (isStale(error)) {
+        turns.native.stageStale(worker);
         continue;
       }
       turns.native.stageFailure(worker, describe(error), traceOf(error), error instanceof Reject);

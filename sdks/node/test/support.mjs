@@ -31,7 +31,7 @@ export function test(name, body) {
   nodeTest(name, { timeout: 2 * TIMEOUT_MS }, body);
 }
 
-function freshName() {
+export function freshName() {
   return `node_${randomBytes(8).toString("hex")}`;
 }
 
@@ -39,7 +39,7 @@ export function freshPath() {
   return join(scratch, freshName());
 }
 
-function serverUrls() {
+export function serverUrls() {
   const file = new URL("../../../.servers/urls", import.meta.url);
   let listed = process.env.ACKLINE_TEST_URLS;
   if (listed === undefined) {

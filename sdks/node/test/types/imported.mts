@@ -2,6 +2,7 @@
 
 import {
   AcklineError,
+  type Adapter,
   Client,
   type Consumer,
   connect,
@@ -101,3 +102,11 @@ for (const waiting of await client.peek("t", "s")) {
   found?.states.s?.deadAt?.getTime();
   if (waiting.waitsFor === "tenant_rate") await client.skip("t", "s", waiting.id);
 }
+
+const tx: Adapter = { dialect: "sqlite", run: ({ isQuery, params }) => (isQuery ? [params] : 1) };
+await connect("memory://", { outbox: async () => tx, inboxRetentionMs: 1000 });
+(await client.publish("t", "a", { key: "k", tx })) satisfies string;
+(await client.ackMessages([], { tx })) satisfies boolean[];
+(await client.outboxStats()).oldestAgeMs satisfies number | null;
+// @ts-expect-error: only an ack can join a transaction
+await client.nackMessage("receipt", { tx });

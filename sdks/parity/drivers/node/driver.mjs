@@ -1,5 +1,6 @@
 // Makes the calls that the parity runner asks for. The protocol is in ../../README.md.
 
+import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 import * as ackline from "../../../node/lib/index.mjs";
 
@@ -83,6 +84,7 @@ function keep(object) {
 
 function encode(value) {
   if (value === undefined || value === null) return null;
+  if (typeof value === "function") return keep(value);
   if (typeof value !== "object") return value;
   if (Array.isArray(value) || value instanceof Set) return Array.from(value, encode);
   if (value instanceof Buffer) return value.toString("hex");
@@ -108,8 +110,19 @@ function encodeMessage(message) {
   return { ...keep(message), ...encodeReport({ ...fields, ...message }) };
 }
 
+/** The driver is loaded late, because few scenarios need it. */
+function openDatabase(path) {
+  const require = createRequire(new URL("../../../node/test/drivers/", import.meta.url));
+  const Database = require("better-sqlite3");
+  return new Database(path, { timeout: 60_000 });
+}
+
 const globalCalls = {
   connect: ackline.connect,
+  database: (path) => () => openDatabase(path),
+  begin: (path) => openDatabase(path).exec("BEGIN"),
+  commit: (tx) => void tx.exec("COMMIT").close(),
+  rollback: (tx) => void tx.exec("ROLLBACK").close(),
   OffsetTracker: () => new ackline.OffsetTracker(),
   Ack: (onComplete) => new ackline.Ack(onComplete),
   "Ack.of": (message) => ackline.Ack.of(message),
