@@ -68,6 +68,12 @@ pub fn checked_seconds(name: &str, duration: &Value) -> PyResult<f64> {
     Ok(bridge::duration(name, seconds(name, duration)?).map_err(exception)?.as_secs_f64())
 }
 
+/// Checks the arguments of `RetryLater`.
+#[pyfunction]
+pub fn check_postponement(delay: &Value, scope: &str) -> PyResult<()> {
+    bridge::postponement(seconds("delay", delay)?, Some(scope)).map(drop).map_err(exception)
+}
+
 fn is_binary(value: &Value) -> bool {
     value.is_instance_of::<PyBytes>()
         || value.is_instance_of::<PyByteArray>()
@@ -75,7 +81,7 @@ fn is_binary(value: &Value) -> bool {
 }
 
 /// Refuses the iterables that are surely one item passed by mistake.
-fn each<'py>(name: &str, value: &Value<'py>) -> PyResult<Bound<'py, PyIterator>> {
+pub fn each<'py>(name: &str, value: &Value<'py>) -> PyResult<Bound<'py, PyIterator>> {
     if is_binary(value) || value.is_instance_of::<PyString>() || value.cast::<PyMapping>().is_ok() {
         return Err(wrong_type(name, "a list or another collection", value));
     }

@@ -1,8 +1,9 @@
 //! A client's calls, which block for `ackline` and give coroutines for `ackline.aio`.
 
 use ackline::Client;
-use ackline_bridge::{self as bridge, Call, Reply, Settle};
+use ackline_bridge::{self as bridge, Call, Interrupt, Reply, Settle};
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
@@ -22,7 +23,7 @@ pub enum ReplyShape {
     Extends(Py<BaseMessage>),
 }
 
-#[pyclass(frozen, module = "ackline._native")]
+#[pyclass(frozen, weakref, module = "ackline._native")]
 pub struct Connection {
     pub client: Client,
     pub is_async: bool,
@@ -154,6 +155,16 @@ impl Connection {
 
     fn admin<'py>(this: &This<'py>, request: &Value) -> PyResult<Value<'py>> {
         start(this, Call::Admin(text("an argument", request)?), ReplyShape::All)
+    }
+
+    /// One turn of an outbox's thread, which blocks on any connection and gives JSON. It calls no
+    /// Python code, because ending a daemon thread inside that would abort the process.
+    fn outbox_turn(&self, py: Python<'_>, request: String) -> PyResult<String> {
+        let turn = || bridge::run(&self.client, Call::Admin(request), &Interrupt::default());
+        match py.detach(turn).map_err(exception)? {
+            Reply::Json(json) => Ok(json),
+            _ => Err(PyTypeError::new_err("this is no request about an outbox")),
+        }
     }
 }
 

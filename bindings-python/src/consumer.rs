@@ -202,6 +202,10 @@ impl Worker {
         self.turn(py, Outcome::Failed { reason, detail, reject })
     }
 
+    fn stale<'py>(&self, py: Python<'py>) -> PyResult<Value<'py>> {
+        self.turn(py, Outcome::Stale)
+    }
+
     /// A subclass of `RetryLater` may hold anything. That must fail the message, not the worker,
     /// so what cannot be converted goes as a value that the core refuses.
     fn later<'py>(&self, error: &Value<'py>) -> PyResult<Value<'py>> {

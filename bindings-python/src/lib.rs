@@ -11,6 +11,7 @@ mod logs;
 mod message;
 mod queue;
 mod signals;
+mod transaction;
 mod wake;
 
 #[pyo3::pymodule]
@@ -18,7 +19,7 @@ mod _native {
     #[pymodule_export]
     use crate::ack::{Branch, OffsetTracker};
     #[pymodule_export]
-    use crate::arguments::{checked_seconds, payload};
+    use crate::arguments::{check_postponement, checked_seconds, payload};
     #[pymodule_export]
     use crate::command::run_command;
     #[pymodule_export]
@@ -33,6 +34,8 @@ mod _native {
     use crate::message::{AsyncMessage, BaseMessage, DeadLetter, Message};
     #[pymodule_export]
     use crate::queue::{Completion, PendingCall, Queue};
+    #[pymodule_export]
+    use crate::transaction::Work;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -205,8 +205,14 @@ impl Settleable {
     }
 
     /// Marks it done. False if the delivery is no longer the caller's.
-    fn ack<'py>(this: &This<'py>) -> PyResult<Value<'py>> {
-        Connection::ack(connection(this), this)
+    ///
+    /// With `tx` it is done if that transaction commits, and raises `StaleError` if it must not.
+    #[pyo3(signature = (*, tx = None))]
+    fn ack<'py>(this: &This<'py>, tx: Option<&Value<'py>>) -> PyResult<Value<'py>> {
+        let connection = connection(this);
+        let Some(tx) = tx else { return Connection::ack(connection, this) };
+        let ack = if connection.get().is_async { &host::ASYNC_ACK_IN } else { &host::ACK_IN };
+        ack.get(this.py())?.call1((connection, tx, this))
     }
 
     /// Spends the attempt and makes it available again, at once or after `delay`.

@@ -27,8 +27,7 @@ DIFFERENCES = [
     (r"AsyncConnection", "Connection"),
     (r"ackline\.aio\.(?=[A-Z])", "ackline."),
     # Calls that need the event loop
-    (r"_loop\.connect\(", "_native.connect("),
-    (r"_loop\.close\(self\._connection\)", 'self._call("close")'),
+    (r"from ackline\.aio import _consumer, ", "from ackline import "),
     (r"_consumer\.start_consumer", "ackline.Consumer"),
     # Docstrings
     (r"The asyncio client", "The blocking client"),

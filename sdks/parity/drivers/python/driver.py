@@ -11,10 +11,12 @@ import inspect
 import itertools
 import json
 import os
+import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
@@ -163,6 +165,22 @@ def collect() -> None:
     gc.collect()
 
 
+def database(path: str) -> Callable[[], sqlite3.Connection]:
+    # Each request has a thread of its own.
+    return lambda: sqlite3.connect(path, timeout=60, check_same_thread=False)
+
+
+def begin(path: str) -> sqlite3.Connection:
+    connection = database(path)()
+    connection.execute("BEGIN")
+    return connection
+
+
+def end(connection: sqlite3.Connection, how: str) -> None:
+    with closing(connection):
+        connection.execute(how)
+
+
 def resolve(on: int | None, call: str) -> Callable[..., Any]:
     if on is None:
         return ROOT_CALLS[call]
@@ -181,6 +199,10 @@ ROOT_CALLS: dict[str, Callable[..., Any]] = {
     "Ack": ackline.Ack,
     "Ack.of": ackline.Ack.of,
     "Ack.join": ackline.Ack.join,
+    "database": database,
+    "begin": begin,
+    "commit": lambda tx: end(tx, "COMMIT"),
+    "rollback": lambda tx: end(tx, "ROLLBACK"),
     "forget": forget,
     "collect": collect,
     "panic": lambda client: client._call("panic"),

@@ -9,10 +9,10 @@ from datetime import datetime
 from functools import partial
 
 import ackline
-from ackline import _convert, _native
+from ackline import _convert, _native, _outbox, _transactions
 from ackline._convert import Omitted, by_header, encode_position, encode_rate, report, seconds
 from ackline._finding import FindingCalls
-from ackline._native import Message
+from ackline._native import Message, Work
 from ackline._schedules import ScheduleCalls
 from ackline._tenants import TenantCalls
 from ackline._types import AckMode, Durability, Duration, Patterns, Position, Scope
@@ -25,6 +25,8 @@ def connect(
     durability: Durability | None = None,
     timeout: Duration | None = None,
     pool_size: int | None = None,
+    outbox: object = None,
+    inbox_retention: Duration | None = None,
 ) -> Client:
     """Opens a back end, and sets it up on first use.
 
@@ -34,9 +36,12 @@ def connect(
         durability: What survives a power loss. `"standard"` by default.
         timeout: How long a call waits for the back end, time in a queue included. 30 s by default.
         pool_size: The most connections to PostgreSQL or Redis that calls use at once.
+        outbox: Lets `tx` be a transaction of this database, whatever the back end is. A function
+            that opens a connection, a SQLAlchemy engine, a Django alias, a pool or an adapter.
+        inbox_retention: How long an ack with `tx` keeps a second delivery stale. 7 days by default.
     """
     request = _convert.connect_request(url, durability, timeout, pool_size)
-    return Client(_native.connect(request))
+    return Client(_outbox.connect(request, outbox, inbox_retention))
 
 
 class Client(FindingCalls, ScheduleCalls, TenantCalls):
@@ -56,7 +61,7 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
 
     def close(self) -> None:
         """Drains its consumers, ends waiting leases and frees the connection."""
-        self._call("close")
+        _outbox.close(self._connection)
 
     def capabilities(self) -> frozenset[str]:
         """What this back end can do, of the things that not all can."""
@@ -175,6 +180,7 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
         tenant: str | None = None,
         priority: int | None = None,
         at: datetime | None = None,
+        tx: object = None,
     ) -> str:
         """Stores one message and returns its id.
 
@@ -186,13 +192,26 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
             tenant: Whose message it is, for a subscription's fairness and limits.
             priority: From -4 to 4, and 0 by default. A higher one is leased first.
             at: The aware time from which it can be leased, instead of `delay`.
+            tx: Your own open transaction. The message is stored only if that commits.
         """
         options = key, headers, delay, dedup_id, tenant, priority, at
-        return self._connection.publish(topic, payload, options)
+        if tx is None:
+            return self._connection.publish(topic, payload, options)
+        return _transactions.run(Work.publish, self._connection, tx, topic, payload, options)
 
-    def publish_batch(self, topic: str, items: Iterable[object]) -> list[str]:
+    def publish_batch(self, topic: str, items: Iterable[object], *, tx: object = None) -> list[str]:
         """Stores payloads or `Outgoing`s and returns their ids. On a log store, all or none."""
-        return self._connection.publish_batch(topic, items)
+        if tx is None:
+            return self._connection.publish_batch(topic, items)
+        return _transactions.run(Work.publish_batch, self._connection, tx, topic, items)
+
+    def outbox_stats(self) -> ackline.OutboxStats:
+        """How many messages the outbox holds, for how long, and which it has set aside."""
+        return report(ackline.OutboxStats, _outbox.ask(self._connection, "stats"))
+
+    def outbox_metrics(self) -> str:
+        """The figures of `outbox_stats` as Prometheus text, for your own metrics page."""
+        return str(_outbox.ask(self._connection, "metrics"))
 
     # Leasing and settling
 
@@ -213,13 +232,17 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
         """
         return self._connection.lease(topic, subscription, limit, visibility, wait)
 
-    def ack_message(self, message: Message | str) -> bool:
+    def ack_message(self, message: Message | str, *, tx: object = None) -> bool:
         """Marks a message done.
 
         Every settling call takes a message or its receipt. It returns False, and changes nothing,
         if the delivery is no longer the caller's.
+
+        With `tx` it is done if that transaction commits, and raises `StaleError` if it must not.
         """
-        return self._connection.ack(message)
+        if tx is None:
+            return self._connection.ack(message)
+        return _transactions.ack(self._connection, tx, message)
 
     def nack_message(
         self,
@@ -254,9 +277,14 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
         """
         return self._connection.release(message, delay, scope)
 
-    def ack_messages(self, messages: Iterable[Message | str]) -> list[bool]:
-        """Acks any number of messages, with one result each."""
-        return self._connection.ack_all(messages)
+    def ack_messages(self, messages: Iterable[Message | str], *, tx: object = None) -> list[bool]:
+        """Acks any number of messages, with one result each.
+
+        With `tx`, all are True or it raises.
+        """
+        if tx is None:
+            return self._connection.ack_all(messages)
+        return _transactions.run(Work.ack_all, self._connection, tx, messages)
 
     def nack_messages(
         self,

@@ -13,7 +13,7 @@ from typing import Any
 
 from ackline import _native
 from ackline._errors import AcklineError, RetryLater
-from ackline._failures import log_failure, report_failure
+from ackline._failures import is_stale, log_failure, report_failure
 from ackline._native import CoreConsumer, Message, Worker
 from ackline._signals import draining_on_signals
 from ackline._threads import start_consumer
@@ -154,9 +154,12 @@ def _work(plan: Plan, worker: Worker) -> None:
         except RetryLater as later:
             step = worker.later(later)
         except BaseException as error:
-            log_failure(plan, kind, error, step)
-            _notify(plan, error, step)
-            step = report_failure(worker, error)
+            if is_stale(error):
+                step = worker.stale()
+            else:
+                log_failure(plan, kind, error, step)
+                _notify(plan, error, step)
+                step = report_failure(worker, error)
         result = None
 
 

@@ -1,8 +1,9 @@
 """One exception class for each error code."""
 
-from typing import ClassVar, get_args
+from collections.abc import Iterator
+from typing import ClassVar
 
-from ackline._native import checked_seconds
+from ackline._native import check_postponement
 from ackline._types import Duration, Scope
 
 
@@ -68,6 +69,12 @@ class IncompatibleError(AcklineError):
     code = "incompatible"
 
 
+class StaleError(AcklineError):
+    """An ack with `tx` came too late, so the transaction must roll back."""
+
+    code = "stale"
+
+
 class ClosedError(AcklineError):
     """The client was closed."""
 
@@ -96,9 +103,7 @@ class RetryLater(Exception):
     """
 
     def __init__(self, delay: Duration, scope: Scope = "message") -> None:
-        checked_seconds("delay", delay)
-        if scope not in get_args(Scope):
-            raise InvalidArgumentError(f"scope must be one of {get_args(Scope)}, got {scope!r}")
+        check_postponement(delay, scope if isinstance(scope, str) else repr(scope))
         super().__init__(delay, scope)
         self.delay = delay
         self.scope = scope
@@ -113,6 +118,15 @@ _BY_CODE = {error.code: error for error in AcklineError.__subclasses__()}
 # Tracebacks and pickles name the classes as users import them.
 for _error in (AcklineError, Reject, RetryLater, *_BY_CODE.values()):
     _error.__module__ = "ackline"
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then each that it was raised `from`."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
 
 
 def error_for(code: str, message: str, maybe_applied: bool, cause: str | None) -> AcklineError:

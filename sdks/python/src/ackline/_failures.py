@@ -1,15 +1,24 @@
 """What is logged and stored when one of the user's functions raises."""
 
+import builtins
 import functools
+import sys
 import traceback
 from typing import Any
 
-from ackline._errors import Reject
+from ackline._errors import Reject, StaleError, causes
 from ackline._native import BaseMessage, Worker
 from ackline._work import Kind, Plan, describe, log_error
 
 _CAUSED = "\nThe above exception was the direct cause of the following exception:\n\n"
 _DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
+
+
+def is_stale(error: BaseException) -> bool:
+    """A task group wraps its tasks' errors, and is stale only if all of them are."""
+    if sys.version_info >= (3, 11) and isinstance(error, builtins.BaseExceptionGroup):
+        return all(map(is_stale, error.exceptions))
+    return any(isinstance(cause, StaleError) for cause in causes(error))
 
 
 def log_failure(plan: Plan, kind: Kind, error: BaseException, argument: object) -> None:

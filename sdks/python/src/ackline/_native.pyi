@@ -2,7 +2,7 @@ from collections.abc import Awaitable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeAlias, TypeVar, final
 
-from ackline._errors import RetryLater
+from ackline._errors import AcklineError, RetryLater
 from ackline._types import Duration, Limit, PendingState, Scope
 from ackline._values import MessageState, Pending
 
@@ -67,8 +67,11 @@ class Message(BaseMessage):
     @property
     def lease_lost(self) -> bool:
         """Whether the consumer that held it has lost its lease, so it may be delivered again."""
-    def ack(self) -> bool:
-        """Marks it done. False if the delivery is no longer the caller's."""
+    def ack(self, *, tx: object = None) -> bool:
+        """Marks it done. False if the delivery is no longer the caller's.
+
+        With `tx` it is done if that transaction commits, and raises `StaleError` if it must not.
+        """
     def nack(
         self, *, delay: Duration | None = None, reason: str | None = None, detail: str | None = None
     ) -> bool:
@@ -87,8 +90,11 @@ class AsyncMessage(BaseMessage):
     @property
     def lease_lost(self) -> bool:
         """Whether the consumer that held it has lost its lease, so it may be delivered again."""
-    async def ack(self) -> bool:
-        """Marks it done. False if the delivery is no longer the caller's."""
+    async def ack(self, *, tx: object = None) -> bool:
+        """Marks it done. False if the delivery is no longer the caller's.
+
+        With `tx` it is done if that transaction commits, and raises `StaleError` if it must not.
+        """
     async def nack(
         self, *, delay: Duration | None = None, reason: str | None = None, detail: str | None = None
     ) -> bool:
@@ -193,6 +199,7 @@ class _Calls(Generic[_Id, _Ids, _Messages, _Bool, _Bools]):
         self, messages: _Leased | Iterable[_Leased], topic: str, items: Iterable[object]
     ) -> _Bool: ...
     def admin(self, request: str) -> Any: ...
+    def outbox_turn(self, request: str) -> str: ...
 
 Connection: TypeAlias = _Calls[str, list[str], list[Message], bool, list[bool]]
 AsyncConnection: TypeAlias = _Calls[
@@ -202,6 +209,30 @@ AsyncConnection: TypeAlias = _Calls[
     Awaitable[bool],
     Awaitable[list[bool]],
 ]
+
+_Result = TypeVar("_Result", covariant=True)
+_Either: TypeAlias = Connection | AsyncConnection
+_Style: TypeAlias = tuple[str, str]
+
+@final
+class Work(Generic[_Result]):
+    @staticmethod
+    def publish(
+        connection: _Either, style: _Style, topic: str, payload: object, options: _PublishOptions
+    ) -> Work[str]: ...
+    @staticmethod
+    def publish_batch(
+        connection: _Either, style: _Style, topic: str, items: Iterable[object]
+    ) -> Work[list[str]]: ...
+    @staticmethod
+    def ack(connection: _Either, style: _Style, message: _Leased) -> Work[bool]: ...
+    @staticmethod
+    def ack_all(
+        connection: _Either, style: _Style, messages: Iterable[_Leased]
+    ) -> Work[list[bool]]: ...
+    def advance(self, answer: str | None) -> str | None: ...
+    def fail(self, text: str) -> AcklineError | None: ...
+    def result(self) -> _Result: ...
 
 def connect(request: str) -> Connection: ...
 def relay_logs() -> None: ...
@@ -266,8 +297,10 @@ class Worker:
     def emit(self, record: object) -> Any: ...
     def publish(self, records: list[object]) -> Any: ...
     def failed(self, reason: str, detail: str, reject: bool) -> Any: ...
+    def stale(self) -> Any: ...
     def later(self, error: RetryLater) -> Any: ...
 
+def check_postponement(delay: Duration, scope: str) -> None: ...
 def checked_seconds(name: str, duration: Duration) -> float: ...
 def payload(value: object) -> bytes: ...
 

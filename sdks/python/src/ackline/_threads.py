@@ -21,7 +21,7 @@ from ackline._work import describe
 _RELAY_SECONDS = 1.0
 
 
-def _start_daemon(name: str, run: Callable[[], None]) -> None:
+def start_daemon(name: str, run: Callable[[], None]) -> None:
     try:
         threading.Thread(target=run, name=name, daemon=True).start()
     except RuntimeError as error:
@@ -50,7 +50,7 @@ class _Workers:
         try:
             if number not in self._contexts:
                 self._contexts[number] = self._first_context.copy(), threading.Lock()
-            _start_daemon(f"{self._name}-{number}", partial(self._run, number))
+            start_daemon(f"{self._name}-{number}", partial(self._run, number))
         except Exception as error:
             self.consumer.abort(f"a worker's thread could not start ({describe(error)})")
 
@@ -99,7 +99,7 @@ class _Dispatcher:
     def _ensure_thread(self) -> None:
         with self._lock:
             if not self._has_thread:
-                _start_daemon("ackline-dispatch", self._run)
+                start_daemon("ackline-dispatch", self._run)
                 self._has_thread = True
 
     def _run(self) -> None:

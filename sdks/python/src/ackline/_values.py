@@ -246,6 +246,20 @@ class ConsumerStats:
     """Handlers and stages that are at work now."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class OutboxStats:
+    """How an outbox stands."""
+
+    depth: int
+    """Committed messages that have yet to be forwarded."""
+    oldest_age: timedelta | None
+    """How long the oldest of them has waited."""
+    set_aside: int
+    """Messages that can never be sent, which are kept in `ackline_set_aside`."""
+    reasons: list[str]
+    """The latest ten of those, each with its id, its topic and why."""
+
+
 def consumer_stats(consumer: CoreConsumer) -> ConsumerStats:
     return ConsumerStats(**json.loads(consumer.stats()))
 

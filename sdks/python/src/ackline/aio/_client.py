@@ -11,9 +11,10 @@ import ackline
 from ackline import _convert, _native
 from ackline._convert import Omitted, by_header, encode_position, encode_rate, report, seconds
 from ackline._native import AsyncMessage as Message
+from ackline._native import Work
 from ackline._types import AckMode, Durability, Duration, Patterns, Position, Scope
 from ackline._work import ErrorHandler, make_plan
-from ackline.aio import _consumer, _loop
+from ackline.aio import _consumer, _outbox, _transactions
 from ackline.aio._finding import FindingCalls
 from ackline.aio._schedules import ScheduleCalls
 from ackline.aio._tenants import TenantCalls
@@ -25,6 +26,8 @@ async def connect(
     durability: Durability | None = None,
     timeout: Duration | None = None,
     pool_size: int | None = None,
+    outbox: object = None,
+    inbox_retention: Duration | None = None,
 ) -> Client:
     """Opens a back end, and sets it up on first use.
 
@@ -34,9 +37,12 @@ async def connect(
         durability: What survives a power loss. `"standard"` by default.
         timeout: How long a call waits for the back end, time in a queue included. 30 s by default.
         pool_size: The most connections to PostgreSQL or Redis that calls use at once.
+        outbox: Lets `tx` be a transaction of this database, whatever the back end is. A function
+            that opens a connection, a SQLAlchemy engine, a Django alias, a pool or an adapter.
+        inbox_retention: How long an ack with `tx` keeps a second delivery stale. 7 days by default.
     """
     request = _convert.connect_request(url, durability, timeout, pool_size)
-    return Client(await _loop.connect(request))
+    return Client(await _outbox.connect(request, outbox, inbox_retention))
 
 
 class Client(FindingCalls, ScheduleCalls, TenantCalls):
@@ -56,7 +62,7 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
 
     async def close(self) -> None:
         """Drains its consumers, ends waiting leases and frees the connection."""
-        await _loop.close(self._connection)
+        await _outbox.close(self._connection)
 
     async def capabilities(self) -> frozenset[str]:
         """What this back end can do, of the things that not all can."""
@@ -175,6 +181,7 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
         tenant: str | None = None,
         priority: int | None = None,
         at: datetime | None = None,
+        tx: object = None,
     ) -> str:
         """Stores one message and returns its id.
 
@@ -186,13 +193,28 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
             tenant: Whose message it is, for a subscription's fairness and limits.
             priority: From -4 to 4, and 0 by default. A higher one is leased first.
             at: The aware time from which it can be leased, instead of `delay`.
+            tx: Your own open transaction. The message is stored only if that commits.
         """
         options = key, headers, delay, dedup_id, tenant, priority, at
-        return await self._connection.publish(topic, payload, options)
+        if tx is None:
+            return await self._connection.publish(topic, payload, options)
+        return await _transactions.run(Work.publish, self._connection, tx, topic, payload, options)
 
-    async def publish_batch(self, topic: str, items: Iterable[object]) -> list[str]:
+    async def publish_batch(
+        self, topic: str, items: Iterable[object], *, tx: object = None
+    ) -> list[str]:
         """Stores payloads or `Outgoing`s and returns their ids. On a log store, all or none."""
-        return await self._connection.publish_batch(topic, items)
+        if tx is None:
+            return await self._connection.publish_batch(topic, items)
+        return await _transactions.run(Work.publish_batch, self._connection, tx, topic, items)
+
+    async def outbox_stats(self) -> ackline.OutboxStats:
+        """How many messages the outbox holds, for how long, and which it has set aside."""
+        return report(ackline.OutboxStats, await _outbox.ask(self._connection, "stats"))
+
+    async def outbox_metrics(self) -> str:
+        """The figures of `outbox_stats` as Prometheus text, for your own metrics page."""
+        return str(await _outbox.ask(self._connection, "metrics"))
 
     # Leasing and settling
 
@@ -215,13 +237,17 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
         """
         return await self._connection.lease(topic, subscription, limit, visibility, wait)
 
-    async def ack_message(self, message: Message | str) -> bool:
+    async def ack_message(self, message: Message | str, *, tx: object = None) -> bool:
         """Marks a message done.
 
         Every settling call takes a message or its receipt. It returns False, and changes nothing,
         if the delivery is no longer the caller's.
+
+        With `tx` it is done if that transaction commits, and raises `StaleError` if it must not.
         """
-        return await self._connection.ack(message)
+        if tx is None:
+            return await self._connection.ack(message)
+        return await _transactions.ack(self._connection, tx, message)
 
     async def nack_message(
         self,
@@ -256,9 +282,16 @@ class Client(FindingCalls, ScheduleCalls, TenantCalls):
         """
         return await self._connection.release(message, delay, scope)
 
-    async def ack_messages(self, messages: Iterable[Message | str]) -> list[bool]:
-        """Acks any number of messages, with one result each."""
-        return await self._connection.ack_all(messages)
+    async def ack_messages(
+        self, messages: Iterable[Message | str], *, tx: object = None
+    ) -> list[bool]:
+        """Acks any number of messages, with one result each.
+
+        With `tx`, all are True or it raises.
+        """
+        if tx is None:
+            return await self._connection.ack_all(messages)
+        return await _transactions.run(Work.ack_all, self._connection, tx, messages)
 
     async def nack_messages(
         self,

@@ -11,7 +11,7 @@ from typing import Any
 from ackline import _native
 from ackline._convert import request
 from ackline._errors import RetryLater
-from ackline._failures import log_failure, report_failure
+from ackline._failures import is_stale, log_failure, report_failure
 from ackline._native import AsyncMessage, CoreConsumer, Worker
 from ackline._signals import draining_on_signals
 from ackline._types import Duration
@@ -163,9 +163,12 @@ class Consumer:
                 # A handler that awaits a cancelled task gets this error too, and has only failed.
                 if isinstance(error, asyncio.CancelledError) and await self._is_giving_up():
                     raise
-                log_failure(self._plan, kind, error, step)
-                await self._notify(error, step)
-                step = report_failure(worker, error)
+                if is_stale(error):
+                    step = worker.stale()
+                else:
+                    log_failure(self._plan, kind, error, step)
+                    await self._notify(error, step)
+                    step = report_failure(worker, error)
             result = None
 
     async def _is_giving_up(self) -> bool:
