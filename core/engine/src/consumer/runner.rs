@@ -28,11 +28,12 @@ use super::workers::{Seat, Thread, Workers};
 use crate::call::connection::Connection;
 use crate::call::consumers::RunningConsumer;
 use crate::message::Message;
-use crate::scheduler::held::{HeldMessages, Look};
+use crate::scheduler::held::HeldMessages;
 use crate::scheduler::protocol::{Report, Retry, Step};
 use crate::scheduler::record::Value;
 use crate::scheduler::settings::ConsumerSettings;
 use crate::scheduler::stats::{ConsumerStats, StopReport};
+use crate::scheduler::watch::Look;
 use crate::scheduler::{STOP_TIMEOUT, Scheduler};
 
 /// How long a chore that is always due keeps its thread before other consumers get a turn.

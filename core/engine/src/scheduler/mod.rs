@@ -4,6 +4,7 @@
 //! is due, makes the calls and brings back their answers.
 
 pub mod ack_tree;
+mod commits;
 mod flow;
 pub mod held;
 mod holds;
@@ -22,6 +23,7 @@ pub mod stats;
 #[cfg(test)]
 mod tests;
 pub mod verdict_queue;
+pub mod watch;
 
 use std::collections::BTreeMap;
 

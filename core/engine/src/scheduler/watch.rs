@@ -58,4 +58,3 @@ pub(super) struct Joined {
     /// The transaction is then taken to end with the handler.
     pub is_in_handler: bool,
 }
-

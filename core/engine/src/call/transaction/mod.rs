@@ -30,7 +30,7 @@ pub use self::work::Work;
 use crate::call::consumers::{Consumers, RunningConsumer};
 use crate::call::entrance::Entrance;
 use crate::call::publish;
-use crate::scheduler::held::Look;
+use crate::scheduler::watch::Look;
 
 /// How long an inbox remembers a message, unless the application says otherwise.
 pub const INBOX_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);

@@ -21,7 +21,7 @@ use futures_lite::FutureExt;
 use super::mailbox::Mailbox;
 use crate::call::consumers::RunningConsumer;
 use crate::call::entrance::Entrance;
-use crate::scheduler::held::{Look, Witness};
+use crate::scheduler::watch::{Look, Witness};
 
 /// The pause between looks doubles while they find nothing.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
