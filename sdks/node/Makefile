@@ -41,7 +41,8 @@ node_modules/.package-lock.json: package-lock.json
 # downloading the engine that only its migrations use.
 $(DRIVERS): test/drivers/package-lock.json $(wildcard test/drivers/prisma/*)
 	cd test/drivers && npm ci --silent --no-audit --no-fund --ignore-scripts
-	cd test/drivers/node_modules/better-sqlite3 && CFLAGS=-O0 CXXFLAGS=-O0 npm run --silent build-release >/dev/null
+	cd test/drivers/node_modules/better-sqlite3 && CFLAGS='-O0 -w' CXXFLAGS='-O0 -w' \
+		npm run --silent build-release >/dev/null
 	cd test/drivers && for schema in prisma/*; do \
 		PRISMA_SCHEMA_ENGINE_BINARY=/usr/bin/false CHECKPOINT_DISABLE=1 \
 		node_modules/.bin/prisma generate --no-hints --schema $$schema >/dev/null || exit; done
