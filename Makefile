@@ -133,6 +133,12 @@ start-servers: kafka-jars
 test-rust: native
 	$(LINTING_CARGO) test $(CARGO_FLAGS) $(RUST_TEST_FLAGS)
 
+# Both suites use Node's database drivers, and must not install them at the same moment.
+.PHONY: node-drivers
+test-node test-parity: node-drivers
+node-drivers: toolchains
+	$(MAKE) -C sdks/node drivers
+
 $(SDKS:%=test-%) test-parity: test-%: sdks
 	$(MAKE) -C sdks/$* test PROFILE=$(PROFILE)
 

@@ -58,10 +58,13 @@ def run(program: Program, folder: Path) -> str:
         case "js":
             (folder / "node_modules").mkdir()
             (folder / "node_modules/ackline").symlink_to(ROOT / "sdks/node")
+            driver = "node_modules/better-sqlite3"
+            (folder / driver).symlink_to(ROOT / "sdks/node/test/drivers" / driver)
             command = ["node", str(file)]
         case "java":
             options = ["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8"]
-            command = ["java", *options, "-cp", JAR, str(file)]
+            drivers = ROOT / "sdks/java/target/parity/lib/*"
+            command = ["java", *options, "-cp", f"{JAR}{os.pathsep}{drivers}", str(file)]
         case _:
             crate = [f"--extern=ackline={TARGET}/libackline.rlib", f"-Ldependency={TARGET}/deps"]
             if "tokio::" in program.source:
