@@ -57,7 +57,15 @@ impl Mailbox {
             timer::sleep_until(Instant::now() + self.timeout).await;
             Err(failed(format!("it gave no answer within {:?}", self.timeout)))
         };
-        async { answer.await.map_err(|_| Error::closed())?.map_err(failed) }.or(too_late).await
+        let answered = async {
+            match answer.await {
+                Ok(answer) => answer.map_err(failed),
+                Err(_) if lock(&self.state).is_closed => Err(Error::closed()),
+                // The host has begun its loop anew.
+                Err(_) => Err(failed("it gave no answer".to_owned())),
+            }
+        };
+        answered.or(too_late).await
     }
 
     pub async fn next(
@@ -95,5 +103,26 @@ impl Mailbox {
         drop(state);
         drop(unanswered);
         self.changed.notify(usize::MAX);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ackline_rules::ErrorCode;
+    use ackline_rules::transaction::statement::Dialect;
+    use ackline_rules::transaction::tables;
+    use futures_lite::future::{block_on, zip};
+
+    use super::*;
+
+    #[test]
+    fn a_statement_that_a_loop_forgets_can_be_tried_again() {
+        let mailbox = Mailbox::new(CENTURY);
+        let forgetful = async {
+            assert!(mailbox.next(None, CENTURY).await.unwrap().is_some());
+            assert!(mailbox.next(None, Duration::ZERO).await.unwrap().is_none());
+        };
+        let (answer, ()) = block_on(zip(mailbox.run(tables::look(Dialect::Sqlite)), forgetful));
+        assert_eq!(answer.unwrap_err().code(), ErrorCode::Unavailable);
     }
 }
