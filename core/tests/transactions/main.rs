@@ -5,6 +5,7 @@
 
 mod acks;
 mod drivers;
+mod format;
 mod forwarding;
 mod publishes;
 mod scripts;
