@@ -1,5 +1,7 @@
 //! A publish or an ack as statements, which Python runs in the application's transaction.
 
+use std::time::UNIX_EPOCH;
+
 use ackline::{Client, Outgoing, Receipt};
 use ackline_bridge as bridge;
 use pyo3::IntoPyObjectExt;
@@ -109,6 +111,10 @@ fn acking(
 
 /// A bare receipt has no id.
 fn identify(message: &Value) -> PyResult<(Receipt, Option<String>)> {
-    let id = message.cast::<BaseMessage>().ok().map(|message| message.get().core.id().to_string());
+    let id = message.cast::<BaseMessage>().ok().map(|message| {
+        let message = &message.get().core;
+        let published_at = message.published_at().duration_since(UNIX_EPOCH).unwrap_or_default();
+        format!("{}@{}", message.id(), published_at.as_millis())
+    });
     Ok((arguments::receipt(message)?, id))
 }

@@ -1,6 +1,7 @@
 """Forwarding from an application's outbox to Kafka."""
 
 import sqlite3
+import time
 from contextlib import closing
 from functools import partial
 
@@ -58,3 +59,49 @@ def test_a_missing_topic_waits_and_holds_up_no_other(app, db, topic):
     topic.create(missing)
     until(lambda: app.outbox_stats().depth == 0)
     assert values(topic, missing) == ["waited"]
+
+
+def test_one_bad_record_does_not_set_its_batch_aside(app, db, new_topic):
+    topic = new_topic(cleanup_policy="compact")
+    items = [ackline.Outgoing("a", key="1"), "no key", ackline.Outgoing("b", key="2")]
+    with db:
+        app.publish_batch(topic.name, items, tx=db)
+    until(lambda: app.outbox_stats().depth == 0)
+    assert (values(topic), app.outbox_stats().set_aside) == (["a", "b"], 1)
+
+
+def test_an_inbox_tells_a_new_record_from_an_old_one_at_the_same_offset(app, db, topic):
+    now = int(time.time() * 1000)
+    for sent_at in (now - 1000, now):
+        topic.produce([{"value": "order", "timestamp": sent_at}])
+        outbox = partial(sqlite3.connect, db.execute("PRAGMA database_list").fetchone()[2])
+        with ackline.connect(topic.url(), outbox=outbox) as client:
+            client.subscribe(*topic.address)
+            [message] = topic.lease(client, 1)
+            with db:
+                assert (message.offset, message.ack(tx=db)) == (0, True)
+        app.delete_topic(topic.name)
+        until(lambda: topic.name not in topic.admin.list_topics(timeout=TIMEOUT).topics)
+        topic.create(topic.name)
+
+
+@pytest.mark.parametrize("is_one_call", [False, True])
+def test_two_copies_in_one_batch_are_worked_once(app, db, topic, is_one_call):
+    db.execute("CREATE TABLE invoices (text)")
+    with db:
+        app.publish(topic.name, "order", tx=db)
+        columns = "first_id, topic, messages, size, written_at, body"
+        db.execute(f"INSERT INTO ackline_outbox ({columns}) SELECT {columns} FROM ackline_outbox")
+    until(lambda: app.outbox_stats().depth == 0)
+    file = db.execute("PRAGMA database_list").fetchone()[2]
+
+    def invoice(batch):
+        with closing(sqlite3.connect(file, timeout=TIMEOUT)) as tx, tx:
+            for part in [batch] if is_one_call else [[message] for message in batch]:
+                app.ack_messages(part, tx=tx)
+            tx.executemany("INSERT INTO invoices VALUES (?)", [[it.text()] for it in batch])
+
+    app.subscribe(*topic.address)
+    consumer = app.consume(*topic.address, invoice, batch_size=2, exit_on_empty=True)
+    assert consumer.join(TIMEOUT)
+    assert db.execute("SELECT * FROM invoices").fetchall() == [("order",)]

@@ -85,6 +85,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// Whether its messages belong to this client, and end with it.
+    fn is_private(&self) -> bool {
+        false
+    }
+
     /// Where an application's own transactions can reach it, if they can.
     fn home(&self) -> Option<&Home> {
         None
@@ -93,6 +98,11 @@ pub trait Backend: Send + Sync {
     /// What has become of each delivery's ack in such a transaction.
     fn commits(&self, _: &Address, _: &[Delivery], _: &Deadline) -> Result<Vec<Commit>> {
         Err(not_offered(self.name()))
+    }
+
+    /// An id that no later message of the topic can have, for an inbox.
+    fn lasting_id(&self, _topic: &str, id: MessageId, _published_at: Micros) -> MessageId {
+        id
     }
 
     /// Whether the topic takes a `dedup_id`.

@@ -42,6 +42,11 @@ pub trait Store: Send + Sync + 'static {
         None
     }
 
+    /// As [`Backend::is_private`](crate::Backend::is_private).
+    fn is_private(&self) -> bool {
+        false
+    }
+
     /// As [`Backend::home`](crate::Backend::home).
     fn home(&self) -> Option<&Home> {
         None

@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
-use ackline::{Client, Error, ErrorCode, Outgoing, Receipt, Result};
+use ackline::{Client, Error, ErrorCode, MessageId, Outgoing, Receipt, Result};
 use ackline_engine::hooks::{self, Connection, INBOX_RETENTION};
+use ackline_rules::time::Micros;
 use ackline_rules::transaction::statement::{Answer, Dialect, Placeholders};
 use serde::Deserialize;
 use serde::de::value::{Error as NameError, StrDeserializer};
@@ -53,15 +54,14 @@ impl Work {
         hooks::connection(client).transactions.publish(style, topic, items).map(Self)
     }
 
-    /// A message has its id, and a bare receipt has none.
+    /// A message has `id@milliseconds`, with the time of its publish. A bare receipt has nothing.
     pub fn ack(
         client: &Client,
         (dialect, placeholders): (&str, &str),
         messages: Vec<(Receipt, Option<&str>)>,
     ) -> Result<Self> {
         let style = (named("dialect", dialect)?, named("placeholders", placeholders)?);
-        let parse =
-            |(receipt, id): (_, Option<&str>)| Ok((receipt, id.map(str::parse).transpose()?));
+        let parse = |(receipt, id): (_, Option<&str>)| Ok((receipt, id.map(identity).transpose()?));
         let messages = messages.into_iter().map(parse).collect::<Result<_>>()?;
         hooks::connection(client).transactions.ack(style, messages).map(Self)
     }
@@ -108,6 +108,13 @@ pub async fn outbox(connection: &Connection, request: OutboxRequest) -> Result<S
         OutboxRequest::Stats {} => json::text(transactions.outbox_stats().await?),
         OutboxRequest::Metrics {} => json::text(transactions.outbox_stats().await?.to_metrics()),
     }
+}
+
+fn identity(text: &str) -> Result<(MessageId, Micros)> {
+    let parts = text.split_once('@').and_then(|(id, at)| Some((id, at.parse::<Micros>().ok()?)));
+    let (id, at) =
+        parts.ok_or_else(|| Error::invalid("an ack in a transaction needs a message"))?;
+    Ok((id.parse()?, at.saturating_mul(1000)))
 }
 
 fn named<'a, T: Deserialize<'a>>(what: &str, name: &'a str) -> Result<T> {

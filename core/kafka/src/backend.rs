@@ -14,7 +14,7 @@ use ackline_backend::{
 use ackline_rules::delivery::subscription::{self, SubscriptionState};
 use ackline_rules::receipt::Address;
 use ackline_rules::search::Matcher;
-use ackline_rules::time::since_epoch;
+use ackline_rules::time::{Micros, since_epoch};
 use ackline_rules::{
     Bookmark, BrowseOptions, Capabilities, Capability, Error, MessageId, Outgoing, Result, Stats,
     SubscribeOptions, SubscriptionInfo, TopicInfo, TopicOptions,
@@ -210,6 +210,10 @@ impl Backend for KafkaBackend {
             ))),
             None => Ok(()),
         }
+    }
+
+    fn lasting_id(&self, topic: &str, id: MessageId, published_at: Micros) -> MessageId {
+        record::lasting_id(topic, id, published_at)
     }
 
     fn publish(

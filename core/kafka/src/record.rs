@@ -12,7 +12,7 @@ use ackline_rules::{MessageId, Outgoing};
 use bytes::Bytes;
 use rdkafka::Message as _;
 use rdkafka::message::BorrowedMessage;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::raw;
 
@@ -56,6 +56,15 @@ impl Fetched {
 pub fn id(topic: &str, partition: i32, offset: Offset) -> MessageId {
     let topic = u128::from(xxh3_64(topic.as_bytes()) as u32);
     MessageId((topic << 96 | u128::from(partition as u32) << 64 | u128::from(offset)).to_be_bytes())
+}
+
+/// A topic that is made again uses its offsets again, so an id that comes from one needs the time.
+pub fn lasting_id(topic: &str, given: MessageId, published_at: Micros) -> MessageId {
+    if given.0[..4] != id(topic, 0, 0).0[..4] {
+        return given;
+    }
+    let both = [&given.0[..], &(published_at / 1000).to_be_bytes()].concat();
+    MessageId(xxh3_128(&both).to_be_bytes())
 }
 
 /// Stream processors copy headers to the records that they derive, which must not share an id. So

@@ -78,6 +78,9 @@ pub struct Matcher {
 impl Matcher {
     pub fn new(search: &Search) -> Result<Self> {
         let Search { key, tenant, headers, contains } = search.clone();
+        if contains.as_ref().is_some_and(|text| text.is_empty()) {
+            return Err(crate::Error::invalid("contains is empty, so it would match everything"));
+        }
         let text = contains.map(|text| Finder::new(&text).into_owned());
         Ok(Self { key, tenant, filter: Filter::new(&headers)?, text })
     }

@@ -54,13 +54,19 @@ impl Sqlite {
 
 impl Driver for Sqlite {
     fn open(url: &str, settings: &Settings, deadline: &Deadline) -> Result<Arc<dyn Backend>> {
-        let database = registry::open(&Location::parse(url)?, settings, deadline)?;
-        Ok(LogBackend::over(SqliteStore { database, settings: settings.clone() }, settings))
+        let location = Location::parse(url)?;
+        let database = registry::open(&location, settings, deadline)?;
+        let is_private = matches!(location, Location::Memory);
+        Ok(LogBackend::over(
+            SqliteStore { database, is_private, settings: settings.clone() },
+            settings,
+        ))
     }
 }
 
 struct SqliteStore {
     database: Handle,
+    is_private: bool,
     settings: Settings,
 }
 
@@ -90,6 +96,10 @@ impl SqliteStore {
 impl Store for SqliteStore {
     fn name(&self) -> &'static str {
         "SQLite"
+    }
+
+    fn is_private(&self) -> bool {
+        self.is_private
     }
 
     fn migrated_from(&self) -> Option<u32> {

@@ -208,6 +208,8 @@ fn peek_pages_through_messages_with_their_states(w: &World) {
 }
 
 fn dead_letters_are_searched_redriven_and_discarded(w: &World) {
+    let empty = Search::new().contains("");
+    fails(ErrorCode::InvalidArgument, w.discard_dead_letters_matching(T, S, empty));
     let item = |it: u64| {
         Outgoing::new(format!("order {it}"))
             .key((it % 400).to_string())

@@ -16,6 +16,7 @@ cases![
     a_long_gap_is_made_up_for_a_thousand_times_at_most [Schedule],
     scheduling_again_keeps_the_place_unless_the_times_change [Schedule],
     hundreds_of_schedules_that_are_due_together_all_publish [Schedule],
+    a_lease_does_not_outstay_its_wait_for_schedules[Schedule],
     a_bad_schedule_names_the_part_that_is_wrong [Schedule],
     a_waiting_lease_wakes_for_a_new_schedule [Schedule],
 ];
@@ -173,6 +174,17 @@ fn hundreds_of_schedules_that_are_due_together_all_publish(w: &World) {
     assert!(w.list_schedules(T).unwrap().iter().map(|it| &it.name).eq(&names));
 }
 
+fn a_lease_does_not_outstay_its_wait_for_schedules(w: &World) {
+    w.subscribe(T, S, SubscribeOptions::new().where_header("never", ["*"])).unwrap();
+    w.subscribe(T, "all", SubscribeOptions::new()).unwrap();
+    for name in numbers(1100) {
+        w.schedule(T, &name, "x", every(60)).unwrap();
+    }
+    w.pass(secs(60));
+    assert!(w.take(1).is_empty());
+    assert!((1..1100).contains(&w.stats(T, "all").unwrap().lag));
+}
+
 fn a_bad_schedule_names_the_part_that_is_wrong(w: &World) {
     let cases = [
         (cron("61 * * * *"), "minute \"61\""),
@@ -180,6 +192,7 @@ fn a_bad_schedule_names_the_part_that_is_wrong(w: &World) {
         (cron("0 0 * 13 *"), "month \"13\""),
         (cron("0 0 * * funday"), "day of week \"funday\""),
         (cron("0 0 0 * * *"), "6 fields"),
+        (cron("0 22-2 * * *"), "cannot wrap"),
         (cron("0 0 30 2 *"), "never fire"),
         (cron("0 0 * * *").tz("Europe/Berln"), "Europe/Berln"),
         (cron("0 0 * * *").every(secs(1)), "either"),

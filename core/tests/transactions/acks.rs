@@ -13,6 +13,7 @@ crate::on_each_route![
     a_failure_after_the_commit_is_no_failure,
     a_leased_message_is_settled_by_the_commit_alone,
     an_iterators_messages_are_acked_in_order,
+    acking_twice_in_one_transaction_is_a_failure,
     a_stop_waits_to_count_the_last_commit,
     a_late_worker_cannot_commit_and_spends_no_attempt,
 ];
@@ -105,6 +106,21 @@ async fn an_iterators_messages_are_acked_in_order(shop: &Shop) {
         invoice(shop.database.clone(), message, "COMMIT").await.unwrap();
     }
     assert_eq!((seen, shop.invoices().await), (texts.clone(), texts));
+}
+
+async fn acking_twice_in_one_transaction_is_a_failure(shop: &Shop) {
+    shop.client.subscribe(T, S, ackline::SubscribeOptions::new().max_attempts(2)).await.unwrap();
+    fill(shop, 1).await;
+    let stats = drain(shop, AckMode::OnSuccess, async |database, message| {
+        let mut tx = Session::begin(&database).await;
+        message.ack_in(&mut tx).await?;
+        let again = message.ack_in(&mut tx).await;
+        tx.sql("ROLLBACK").await;
+        Ok(again?)
+    });
+    assert_eq!(stats.await.failed, 2);
+    let letters = shop.client.dead_letters(T, S, 1, None).await.unwrap();
+    assert_eq!(letters[0].reason.as_deref(), Some("it was acked twice in one transaction"));
 }
 
 async fn a_stop_waits_to_count_the_last_commit(shop: &Shop) {

@@ -14,6 +14,7 @@ crate::on_each_outbox![
     close_forwards_what_was_committed,
     a_slow_transaction_is_not_overtaken_for_good,
     the_inbox_forgets_after_its_retention,
+    another_kind_of_back_end_is_refused,
     newer_tables_are_refused,
 ];
 
@@ -101,6 +102,16 @@ async fn the_inbox_forgets_after_its_retention(shop: &Shop) {
     eventually(async || tx.column("SELECT id FROM ackline_inbox").await.len() == 1).await;
     let kept = tx.column("SELECT id FROM ackline_inbox").await;
     assert!(kept[0].starts_with(&leased[0].id().to_string()));
+}
+
+async fn another_kind_of_back_end_is_refused(shop: &Shop) {
+    let client = aio::connect("memory://").await.unwrap();
+    let error = client.open_outbox(shop.session().await, OutboxOptions::new()).await.unwrap_err();
+    let remedy = error.to_string().split_once("run: ").unwrap().1.to_owned();
+    assert_eq!(error.code(), ErrorCode::InvalidArgument);
+    shop.session().await.sql(&remedy).await;
+    let client = aio::connect("memory://").await.unwrap();
+    client.open_outbox(shop.session().await, OutboxOptions::new()).await.unwrap();
 }
 
 async fn newer_tables_are_refused(shop: &Shop) {

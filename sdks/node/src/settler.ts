@@ -97,7 +97,9 @@ export class Settler {
       check.options(options, "tx");
       const all = [...check.collection("messages", messages)];
       const receipts = Buffer.from(packReceipts(all));
-      const ids = all.map((message) => (message instanceof Message ? message.id : null));
+      const ids = all.map((message) =>
+        message instanceof Message ? `${message.id}@${message.publishedAt.getTime()}` : null,
+      );
       return {
         begin: (...style) => native.Work.ack(this.#connection.handle, ...style, receipts, ids),
         result: () => result(all),

@@ -32,6 +32,9 @@ const LEAD: Duration = Duration::from_millis(10);
 /// Room under a limit is lost while nobody looks, so such a lease holds off for no longer than this.
 const LIMITED_HOLD_OFF: Duration = Duration::from_millis(20);
 
+/// How often a lease whose wait is over publishes schedules. They can fall due faster than that.
+const SCHEDULE_STEPS: u32 = 8;
+
 pub struct LogLease {
     store: Arc<dyn Store>,
     listening: Arc<Listening>,
@@ -41,6 +44,7 @@ pub struct LogLease {
     give_up_at: Instant,
     has_looked: bool,
     gives_way: bool,
+    schedule_steps: u32,
     sort_until: Option<Offset>,
     listener: Option<Listener>,
     hold_off: HoldOff,
@@ -79,6 +83,7 @@ impl LogLease {
             give_up_at,
             has_looked,
             gives_way: false,
+            schedule_steps: 0,
             sort_until: None,
             listener,
             hold_off,
@@ -99,6 +104,7 @@ impl LogLease {
                 Taken::SchedulesFirst => {
                     schedules::publish_due(&*self.store, topic, deadline)?;
                     done.published_schedules = true;
+                    self.schedule_steps += 1;
                 }
             }
         }
@@ -255,6 +261,9 @@ impl LeaseCall for LogLease {
         let due_in = duration(result.next_due - result.now);
         let left = self.give_up_at.saturating_duration_since(Instant::now());
         Ok(match listening {
+            _ if left.is_zero() && self.schedule_steps >= SCHEDULE_STEPS => {
+                Look::Done(Leased::default())
+            }
             _ if due_in.is_zero() => Look::Again,
             _ if left.is_zero() => Look::Done(Leased::default()),
             None => Look::Again,

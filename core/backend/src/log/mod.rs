@@ -95,6 +95,10 @@ impl Backend for LogBackend {
         Some(&*self.store)
     }
 
+    fn is_private(&self) -> bool {
+        self.store.is_private()
+    }
+
     fn home(&self) -> Option<&Home> {
         self.store.home()
     }

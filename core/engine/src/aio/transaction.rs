@@ -4,6 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ackline_backend::Driver;
+use ackline_rules::time::since_epoch;
 use ackline_rules::transaction::outbox::OutboxStats;
 use ackline_rules::transaction::statement::{Answer, Dialect, Placeholders, Statement};
 use ackline_rules::{Error, MessageId, Outgoing, Result, ToReceipt};
@@ -142,7 +143,9 @@ fn ack<'a>(
     tx: &mut impl Database,
     messages: impl IntoIterator<Item = &'a Message>,
 ) -> impl Future<Output = Result<()>> + Send {
-    let identify = |message: &Message| Ok((message.to_receipt()?, Some(message.id())));
+    let identify = |message: &Message| {
+        Ok((message.to_receipt()?, Some((message.id(), since_epoch(message.published_at())))))
+    };
     let messages: Result<_> = messages.into_iter().map(identify).collect();
     let work = style(tx).and_then(|style| connection.transactions.ack(style, messages?));
     let acked = run(tx, work);

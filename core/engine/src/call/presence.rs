@@ -115,6 +115,8 @@ async fn keep_reporting(entrance: Arc<Entrance>, local: Arc<Local>) {
             due_at = Instant::now() + duration(REPORT_EVERY);
         }
         {
+            // A call that is under way may be about to list one.
+            let _sending = lock(&local.sending);
             let mut news = lock(&local.news);
             news.has_task = !(news.changed.is_empty() && news.listed.is_empty());
             if !news.has_task {

@@ -65,7 +65,7 @@ impl<D> Client<D> {
         after: Option<MessageId>,
     ) -> Result<Vec<DeadLetter>> {
         let (limit, address) = (limits::check_limit(limit)?, Address::new(topic, subscription)?);
-        let matcher = Matcher::new(&search)?;
+        let matcher = self.letter_matcher(&search)?;
         let letters = self.enter()?.read(|backend, by| match search.is_empty() {
             true => backend.dead_letters(&address, limit, after, by),
             false => backend.search_dead_letters(&address, &matcher, limit, after, by),
@@ -114,8 +114,16 @@ impl<D> Client<D> {
         self.take_matching(Address::new(topic, subscription)?, &search, Fate::Discard)
     }
 
+    fn letter_matcher(&self, search: &Search) -> Result<Matcher> {
+        if !search.is_empty() {
+            let backend = &self.connection.entrance.backend;
+            backend.require(ackline_rules::Capability::LetterSearch, "filters on dead letters")?;
+        }
+        Matcher::new(search)
+    }
+
     fn take_matching(&self, address: Address, search: &Search, fate: Fate) -> Result<u64> {
-        let matcher = Matcher::new(search)?;
+        let matcher = self.letter_matcher(search)?;
         self.enter()?.write(|backend, by| match search.is_empty() {
             true => backend.take_dead_letters(&address, None, fate, by),
             false => backend.take_matching_letters(&address, &matcher, fate, by),

@@ -14,6 +14,9 @@ use super::watch::{Joined, Look, Witness};
 /// Outside a handler, nothing says that the application has given up after a rollback. This is
 /// its time to try again.
 const RETRY_TIME: Micros = SECOND;
+/// Two deliveries of a message in one batch make each other stale. This parts them, and outlasts
+/// the default wait of a batch.
+const REPEAT_DELAY: Micros = 3 * SECOND;
 
 /// A question about one message.
 pub struct Awaited {
@@ -21,6 +24,8 @@ pub struct Awaited {
     joined: Option<Joined>,
     /// Whether no sign of the ack now means a rollback.
     is_final: bool,
+    /// Another delivery of the same message is awaited too.
+    is_repeat: bool,
 }
 
 impl Awaited {
@@ -38,7 +43,8 @@ impl HeldMessages {
     pub fn join_transaction(&mut self, delivery: Delivery, id: Option<MessageId>) -> bool {
         let Some(held) = self.messages.get_mut(&delivery) else { return false };
         let is_in_handler = held.state == HeldState::Working && !self.settings.iterator;
-        held.joined = Some(Joined { id, at: self.now, is_in_handler });
+        held.joined =
+            Some(Joined { id, at: self.now, is_in_handler, is_again: held.joined.is_some() });
         self.decide(delivery);
         true
     }
@@ -69,15 +75,20 @@ impl HeldMessages {
             let is_final = held.joined.is_some_and(|joined| {
                 joined.is_in_handler || held.failure.is_some() || self.now >= joined.at + patience
             });
-            let awaited = Awaited { delivery, joined: held.joined, is_final };
+            let awaited = Awaited { delivery, joined: held.joined, is_final, is_repeat: false };
             (is_through && (held.joined.is_some() || may_be_in_sql)).then_some(awaited)
         };
-        self.messages.iter().filter_map(awaited).collect()
+        let mut all: Vec<_> = self.messages.iter().filter_map(awaited).collect();
+        all.sort_unstable_by_key(|it| (it.id(), it.delivery.offset));
+        for same in all.chunk_by_mut(|a, b| a.id().is_some() && a.id() == b.id()) {
+            same[1..].iter_mut().for_each(|repeat| repeat.is_repeat = true);
+        }
+        all
     }
 
     /// A commit outweighs a failure of the handler, because the work is done.
     pub fn learn(&mut self, awaited: &Awaited, commit: Commit, witness: Witness) {
-        let &Awaited { delivery, joined, is_final } = awaited;
+        let &Awaited { delivery, joined, is_final, is_repeat } = awaited;
         let Some(held) = self.messages.get_mut(&delivery) else { return };
         match (commit, witness) {
             _ if held.handovers > 0 => return,
@@ -87,8 +98,15 @@ impl HeldMessages {
             (Commit::Committed, Witness::Inbox) => (held.failure, held.delegated) = (None, true),
             // A later ack may have come after the look.
             (Commit::Absent, _) if is_final && held.joined == joined => {
+                // It made itself stale, and would do so for ever if that were free.
+                if joined.is_some_and(|it| it.is_again) && held.failure == Some(Failure::stale()) {
+                    held.failure = Some(Failure::because("it was acked twice in one transaction"));
+                }
                 let failure = || Failure::because("the transaction that acked it did not commit");
-                held.failure.get_or_insert_with(failure);
+                let failure = held.failure.get_or_insert_with(failure);
+                if let Some((delay, _)) = failure.later.as_mut().filter(|_| is_repeat) {
+                    *delay = REPEAT_DELAY.max(*delay);
+                }
             }
             _ => return,
         }

@@ -57,4 +57,6 @@ pub(super) struct Joined {
     pub at: Micros,
     /// The transaction is then taken to end with the handler.
     pub is_in_handler: bool,
+    /// This delivery was acked in a transaction before.
+    pub is_again: bool,
 }

@@ -59,6 +59,9 @@ pub struct LaneState {
     /// tenants that are never ready at the same time still share a rate.
     #[prost(btree_map = "uint32, message", tag = "11")]
     pub turns: BTreeMap<u32, TenantTurn>,
+    /// The tenant at which [pruning](super::pruning) goes on.
+    #[prost(fixed64, tag = "12")]
+    pub prune_from: TenantId,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, prost::Message)]

@@ -31,6 +31,7 @@ mod page;
 pub mod parcel;
 mod picker;
 mod position;
+mod pruning;
 pub mod publish;
 mod queue;
 mod queued;

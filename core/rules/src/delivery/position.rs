@@ -146,6 +146,7 @@ impl Ledger<'_> {
         }
         self.wake |= !self.freed_lines.is_empty() || (count > 0 && self.state.has_caps());
         self.cursor = self.cursor.max(range.end);
+        self.prune_lanes((parked.len() + queued.len()) as u64, range.end)?;
         Ok(count)
     }
 }

@@ -104,7 +104,9 @@ fn parse(line: &str) -> Result<Cron> {
             let mut alone = ["*"; 5];
             alone[place] = fields[place];
             let error = parser.parse(&alone.join(" ")).err()?;
-            Some(format!("its {} {:?} is wrong ({error})", FIELDS[place], fields[place]))
+            let advice =
+                if fields[place].contains('-') { "; a range cannot wrap around" } else { "" };
+            Some(format!("its {} {:?} is wrong ({error}){advice}", FIELDS[place], fields[place]))
         };
         let problem = match fields.len() {
             5 => (0..5).find_map(fault_of).unwrap_or_else(|| error.to_string()),

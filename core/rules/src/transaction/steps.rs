@@ -93,17 +93,20 @@ impl Steps {
             }
             Route::Tables { dialect, home, inbox_retention } => {
                 let key = |(receipt, id): &(Receipt, Option<_>)| {
-                    id.map(|id| inbox::key(&receipt.address, id)).ok_or_else(|| {
-                        Error::invalid(
-                            "an inbox needs a message's id; pass the message, not its receipt",
-                        )
-                    })
+                    id.map(|id| (inbox::key(&receipt.address, id), receipt.delivery)).ok_or_else(
+                        || {
+                            Error::invalid(
+                                "an inbox needs a message's id; pass the message, not its receipt",
+                            )
+                        },
+                    )
                 };
                 let mut keys = messages.iter().map(key).collect::<Result<Vec<_>>>()?;
                 // In one order, so that two batches cannot deadlock.
                 keys.sort_unstable();
+                // Two deliveries of one message stay, so that the second is stale.
                 keys.dedup();
-                let insert = |key| inbox::insert(*dialect, home, key, *inbox_retention);
+                let insert = |(key, _)| inbox::insert(*dialect, home, key, *inbox_retention);
                 (keys.into_iter().map(insert).collect(), Expected::InboxRow)
             }
         };

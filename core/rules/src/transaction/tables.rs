@@ -59,10 +59,10 @@ pub fn create(dialect: Dialect) -> Vec<Statement> {
         Some(dialect.insert_new("ackline_forwarder VALUES (1, '', 0)")),
         Some(table(
             "ackline_format",
-            &[only_row, "version integer NOT NULL", &text("home", 32)],
+            &[only_row, "version integer NOT NULL", &text("home", 32), &text("back_end", 32)],
             "",
         )),
-        Some(dialect.insert_new(&format!("ackline_format VALUES (1, {VERSION}, {random})"))),
+        Some(dialect.insert_new(&format!("ackline_format VALUES (1, {VERSION}, {random}, '')"))),
     ];
     statements.into_iter().flatten().map(|sql| Statement::change(sql, Vec::new())).collect()
 }
@@ -120,4 +120,19 @@ pub fn home_in(answer: Answer) -> Result<Option<String>> {
         return Err(Error::new(ErrorCode::Incompatible, message));
     }
     Ok(Some(home))
+}
+
+/// Makes this the kind of back end that the outbox serves, unless it has one.
+pub fn bind(dialect: Dialect, back_end: &str) -> Statement {
+    let sql = format!(
+        "UPDATE ackline_format SET back_end = {} WHERE back_end = ''",
+        dialect.text_parameter()
+    );
+    Statement::change(sql, vec![back_end.to_owned()])
+}
+
+/// Answers with empty text while there is none.
+pub fn read_back_end(dialect: Dialect) -> Statement {
+    let column = dialect.column("back_end", "back_end");
+    Statement::query(format!("SELECT {column} FROM ackline_format"), Vec::new())
 }

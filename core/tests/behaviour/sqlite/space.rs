@@ -12,6 +12,7 @@ cases![
     a_file_from_format_1_shrinks_too,
     a_deleted_topics_space_is_given_back,
     tenants_without_messages_or_settings_leave_nothing,
+    what_settles_without_a_lease_leaves_its_lane,
     dedup_ids_last_for_their_window_and_are_gone_after_two,
 ];
 
@@ -79,6 +80,24 @@ fn tenants_without_messages_or_settings_leave_nothing(w: &World) {
     let limits = SubscribeOptions::new().tenant_max_leased(3).tenant_rate(ackline::Rate::new(5));
     w.subscribe(T, S, limits.fair(true)).unwrap();
     assert_eq!(stored_after(5000), [0; 3]);
+}
+
+fn what_settles_without_a_lease_leaves_its_lane(w: &World) {
+    let rows = || number(w, "SELECT count(*) FROM open_pair");
+    w.create_topic(T, retention(0).max_age(secs(60))).unwrap();
+    w.subscribe(T, S, SubscribeOptions::new().where_header("type", ["*"])).unwrap();
+    let item = |tenant: String| Outgoing::new("x").tenant(tenant).header("type", "a");
+    w.publish_batch(T, numbers(6000).into_iter().map(item)).unwrap();
+    assert_eq!(w.state().lag, 6000);
+    assert!(w.ack_topic(T, S, 5999).unwrap());
+    assert_eq!(rows(), 0);
+
+    w.set_tenant(T, S, "0", ackline::TenantOptions::new().paused(true)).unwrap();
+    w.publish_batch(T, (0..6000).map(|it| item((it % 2).to_string()))).unwrap();
+    assert_eq!(w.ack_messages(w.take(10_000)).unwrap().len(), 3000);
+    w.pass(secs(61));
+    w.clean_up(T).unwrap();
+    assert_eq!((w.state().expired, rows()), (3000, 1));
 }
 
 /// Publishes 40 MB.

@@ -50,7 +50,10 @@ def django_connections(alias: str) -> Any:
     connections = getattr(sys.modules.get("django.db"), "connections", ())
     # The text is not shown, as it may be a URL with a password.
     if alias not in connections:
-        raise InvalidArgumentError("text must be an alias in Django's DATABASES, and this is none")
+        raise InvalidArgumentError(
+            "text as tx or outbox must be an alias in Django's DATABASES, and this is none; "
+            "in place of a URL, pass a function that opens a connection"
+        )
     return connections
 
 

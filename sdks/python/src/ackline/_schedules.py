@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import tzinfo
 
 import ackline
 from ackline import _native
@@ -21,7 +22,7 @@ class ScheduleCalls(Calls):
         *,
         cron: str | None = None,
         every: Duration | None = None,
-        tz: str | None = None,
+        tz: str | tzinfo | None = None,
         missed: Missed | None = None,
         key: str | None = None,
         headers: Mapping[str, str] | None = None,
@@ -54,7 +55,7 @@ class ScheduleCalls(Calls):
             message=message,
             cron=cron,
             every=seconds(every),
-            tz=tz,
+            tz=str(tz) if isinstance(tz, tzinfo) else tz,
             missed=missed,
         )
 

@@ -28,7 +28,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How long a topic that the back end would not take is left out, so that the others go on.
 const REST: Duration = Duration::from_secs(2);
-const MOST_RESTING: usize = 100;
+const MOST_RESTING: usize = 500;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 pub struct Forwarder {
@@ -51,6 +51,8 @@ struct Task {
     failing: BTreeMap<String, Instant>,
     prune_at: Instant,
     is_out: bool,
+    /// No rest ends meanwhile, or two topics that fail slowly could take turns for ever.
+    is_in_backlog: bool,
 }
 
 /// What a round found.
@@ -81,8 +83,17 @@ impl Forwarder {
         });
         let (holder, failing) = (format!("{:016x}", process::random()), BTreeMap::new());
         let (held_until, prune_at, is_out) = (now, now + LONGEST_PAUSE, false);
-        let task =
-            Task { entrance, mailbox, dialect, holder, held_until, failing, prune_at, is_out };
+        let task = Task {
+            entrance,
+            mailbox,
+            dialect,
+            holder,
+            held_until,
+            failing,
+            prune_at,
+            is_out,
+            is_in_backlog: false,
+        };
         threads.spawn_task(forwarder.clone().run(task));
         forwarder
     }
@@ -108,12 +119,14 @@ impl Forwarder {
             let is_last = self.is_closing.load(Ordering::SeqCst);
             let round = task.round().await;
             task.note(round.as_ref().err());
+            task.is_in_backlog = matches!(round, Ok(Round::Backlog));
             let pause = match round {
                 Ok(Round::Backlog) => continue,
                 Ok(Round::Sent) if is_last => continue,
                 Err(error) if error.code() == ErrorCode::Closed => break,
                 _ if is_last => break,
                 Err(_) => LONGEST_PAUSE,
+                Ok(_) if task.prune_at <= Instant::now() => continue,
                 Ok(Round::Taken(left)) => left.min(LONGEST_PAUSE),
                 Ok(_) if task.held_until > Instant::now() => BUSY_PAUSE,
                 Ok(_) => {
@@ -145,7 +158,7 @@ impl Task {
             self.prune().await?;
         }
         self.failing.retain(|_, until| now < *until + PRUNE_EVERY);
-        let resting = self.failing.iter().filter(|&(_, &until)| now < until);
+        let resting = self.failing.iter().filter(|&(_, &until)| now < until || self.is_in_backlog);
         let resting: Vec<_> = resting.map(|(topic, _)| topic.clone()).take(MOST_RESTING).collect();
         if self.held_until < now + LEASE / 2 {
             let look = outbox::look(dialect, &self.holder, &resting);
@@ -163,7 +176,7 @@ impl Task {
             return Ok(Round::Nothing);
         }
         let mut done = Vec::new();
-        for (topic, outcome) in sending::send(&self.entrance, &rows)? {
+        for (topic, outcome) in sending::send(&self.entrance, &self.mailbox.closed, &rows)? {
             for (parcel, reason) in outcome.refused {
                 let id = parcel.first_id;
                 self.mailbox.run(outbox::set_aside(dialect, topic, parcel, &reason)).await?;
@@ -178,7 +191,13 @@ impl Task {
         } else {
             self.mailbox.run(outbox::delete(dialect, &done)).await?;
         }
-        Ok(if outbox::is_full(&rows) { Round::Backlog } else { Round::Sent })
+        Ok(match (outbox::is_full(&rows), done.is_empty()) {
+            (true, false) => Round::Backlog,
+            // The next read leaves out what has just failed.
+            (true, true) if resting.len() < MOST_RESTING => Round::Backlog,
+            (_, true) => Round::Nothing,
+            (false, false) => Round::Sent,
+        })
     }
 
     async fn hold(&mut self, length: Duration) -> Result<bool> {

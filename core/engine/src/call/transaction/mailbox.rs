@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use ackline_backend::sync::lock;
-use ackline_backend::timer;
+use ackline_backend::{Interrupt, timer};
 use ackline_rules::time::CENTURY;
 use ackline_rules::transaction::statement::{Answer, Placeholders, Statement};
 use ackline_rules::{Error, Result};
@@ -19,6 +19,8 @@ pub struct Mailbox {
     timeout: Duration,
     state: Mutex<State>,
     changed: Event,
+    /// Fired at its close, to end the calls that its users are making to the back end.
+    pub closed: Interrupt,
 }
 
 struct State {
@@ -33,7 +35,12 @@ impl Mailbox {
     pub fn new(timeout: Duration) -> Self {
         let (placeholders, waiting) = (Placeholders::Question, VecDeque::new());
         let state = State { placeholders, waiting, running: None, is_closed: false };
-        Self { timeout: timeout.min(CENTURY), state: Mutex::new(state), changed: Event::new() }
+        Self {
+            timeout: timeout.min(CENTURY),
+            state: Mutex::new(state),
+            changed: Event::new(),
+            closed: Interrupt::new(),
+        }
     }
 
     pub fn mark_with(&self, placeholders: Placeholders) {
@@ -102,6 +109,7 @@ impl Mailbox {
         let unanswered = (state.running.take(), std::mem::take(&mut state.waiting));
         drop(state);
         drop(unanswered);
+        self.closed.fire();
         self.changed.notify(usize::MAX);
     }
 }

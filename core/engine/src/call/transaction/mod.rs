@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use ackline_backend::process::PerProcess;
 use ackline_backend::threads::Share;
 use ackline_backend::{clock, new_ids, timer};
-use ackline_rules::time::micros;
+use ackline_rules::time::{Micros, micros};
 use ackline_rules::transaction::outbox::{self, OutboxStats};
 use ackline_rules::transaction::statement::{Answer, Dialect, Placeholders, Statement};
 use ackline_rules::transaction::steps::{Route, Steps};
@@ -74,6 +74,9 @@ impl Transactions {
         mailbox.mark_with(placeholders);
         let route = set_up::route(mailbox, home, dialect, micros(inbox_retention)).await?;
         let has_tables = matches!(route, Route::Tables { .. });
+        if has_tables {
+            set_up::bind(mailbox, dialect, &*self.entrance.backend).await?;
+        }
         self.check_has_no_outbox()?;
         self.outbox.get_or_init(|| (route, placeholders));
         if self.forwarder().is_none() {
@@ -83,9 +86,12 @@ impl Transactions {
     }
 
     pub fn check_has_no_outbox(&self) -> Result<()> {
-        self.outbox
-            .get()
-            .map_or(Ok(()), |_| Err(Error::invalid("this client already has an outbox")))
+        if self.outbox.get().is_some() {
+            return Err(Error::invalid("this client already has an outbox"));
+        } else if self.local().watcher.get().is_some() {
+            return Err(Error::invalid("open the outbox before this client acks any message"));
+        }
+        Ok(())
     }
 
     /// One turn of the host's loop: takes what came of the last statement, and waits up to `wait`
@@ -127,13 +133,18 @@ impl Transactions {
         Ok(Work::new(steps, placeholders, move || forwarder.iter().for_each(|it| it.expect_rows())))
     }
 
-    /// It does no I/O.
+    /// It does no I/O. A message has its id and when it was published, and a bare receipt has not.
     pub fn ack(
         &self,
         (dialect, placeholders): (Dialect, Placeholders),
-        mut messages: Vec<(Receipt, Option<MessageId>)>,
+        messages: Vec<(Receipt, Option<(MessageId, Micros)>)>,
     ) -> Result<Work> {
-        let route = self.route_for(dialect)?;
+        let (route, backend) = (self.route_for(dialect)?, &self.entrance.backend);
+        let identify = |(receipt, message): (Receipt, Option<_>)| {
+            let id = message.map(|(id, at)| backend.lasting_id(&receipt.address.topic, id, at));
+            (receipt, id)
+        };
+        let mut messages: Vec<_> = messages.into_iter().map(identify).collect();
         if matches!(route, Route::Native(_)) {
             // An eager consumer has acked them, and the back end would call them stale.
             messages.retain(|(receipt, _)| !self.consumers.has_acked_eagerly(receipt));

@@ -33,15 +33,23 @@ struct Unsent {
 /// By topic, as the rows show it.
 pub fn send<'a>(
     entrance: &Arc<Entrance>,
+    interrupt: &Interrupt,
     rows: &'a [Row],
 ) -> Result<BTreeMap<&'a str, Outcome<'a>>> {
     entrance.check_open()?;
     let mut by_topic = BTreeMap::<_, Vec<_>>::new();
     rows.iter().for_each(|row| by_topic.entry(&*row.topic).or_default().push(row));
-    Ok(by_topic.into_iter().map(|(topic, rows)| (topic, send_topic(entrance, rows))).collect())
+    Ok(by_topic
+        .into_iter()
+        .map(|(topic, rows)| (topic, send_topic(entrance, interrupt, rows)))
+        .collect())
 }
 
-fn send_topic<'a>(entrance: &Arc<Entrance>, mut rows: Vec<&'a Row>) -> Outcome<'a> {
+fn send_topic<'a>(
+    entrance: &Arc<Entrance>,
+    interrupt: &Interrupt,
+    mut rows: Vec<&'a Row>,
+) -> Outcome<'a> {
     let (backend, mut outcome) = (&*entrance.backend, Outcome::default());
     let (mut topic, mut unsent) = (None, VecDeque::new());
     for (place, row) in rows.clone().into_iter().enumerate() {
@@ -71,7 +79,9 @@ fn send_topic<'a>(entrance: &Arc<Entrance>, mut rows: Vec<&'a Row>) -> Outcome<'
             }
         }
     }
-    if let Err(error) = send_all(entrance, &topic.unwrap_or_default(), &mut unsent, &mut outcome) {
+    if let Err(error) =
+        send_all(entrance, interrupt, &topic.unwrap_or_default(), &mut unsent, &mut outcome)
+    {
         outcome.error = Some(error);
     }
     let kept: HashSet<_> = unsent.iter().map(|message| message.row).collect();
@@ -91,36 +101,40 @@ fn prepare(backend: &dyn Backend, topic: &str, item: Outgoing) -> Result<(Outgoi
 /// Leaves in `unsent` what it could not send.
 fn send_all(
     entrance: &Arc<Entrance>,
+    interrupt: &Interrupt,
     topic: &str,
     unsent: &mut VecDeque<Unsent>,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let mut most = CALL_MESSAGES;
+    // A broker may refuse a whole batch for one message, so each is tried alone before it is blamed.
+    let mut suspects = 0_usize;
     while !unsent.is_empty() {
+        let most = if suspects > 0 { 1 } else { CALL_MESSAGES };
         let count = call_length(unsent, most, entrance.backend.publishes_in_order());
+        suspects = suspects.saturating_sub(1);
         let items: Vec<_> = unsent.iter().take(count).map(|message| message.item.clone()).collect();
-        let permit = entrance.enter(&Interrupt::default())?;
-        let answers = match permit.write(|backend, by| backend.publish(topic, &items, by)) {
+        let answers = match entrance.enter(interrupt)?.write(|it, by| it.publish(topic, &items, by))
+        {
             Ok(answers) => answers,
-            // Only single calls can tell which message is at fault.
-            Err(error) if is_final(&error) && count > 1 => {
-                most = 1;
-                continue;
-            }
-            Err(error) => vec![Err(error); count],
+            Err(error) if error.code() == ErrorCode::TooLarge => vec![Err(error); count],
+            // Whatever its code, it is about the back end and not about these messages.
+            Err(error) => return Err(error),
         };
         let (mut failed, mut failure) = (Vec::new(), None);
         for (message, answer) in unsent.drain(..count).zip(answers) {
             match answer {
                 Ok(_) => {}
-                Err(error) if is_final(&error) => outcome.refuse(topic, message.item, &error),
+                Err(error) if is_final(&error) && count == 1 => {
+                    outcome.refuse(topic, message.item, &error)
+                }
                 Err(error) => {
                     failed.push(message);
-                    failure = Some(error);
+                    failure = failure.or(Some(error).filter(|error| !is_final(error)));
                 }
             }
         }
-        unsent.extend(failed);
+        suspects += failed.len();
+        failed.into_iter().rev().for_each(|message| unsent.push_front(message));
         failure.map_or(Ok(()), Err)?;
     }
     Ok(())

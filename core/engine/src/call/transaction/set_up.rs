@@ -1,5 +1,6 @@
 //! Finding out what an outbox's database is, and creating the tables there.
 
+use ackline_backend::Backend;
 use ackline_rules::time::Micros;
 use ackline_rules::transaction::native::Home;
 use ackline_rules::transaction::statement::Dialect;
@@ -47,4 +48,23 @@ async fn create(mailbox: &Mailbox, dialect: Dialect) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses a client that would forward other clients' rows to the wrong kind of back end. One whose
+/// messages end with it binds nobody else.
+pub async fn bind(mailbox: &Mailbox, dialect: Dialect, back_end: &dyn Backend) -> Result<()> {
+    let own = if back_end.is_private() { "memory" } else { back_end.name() };
+    let read = async || mailbox.run(tables::read_back_end(dialect)).await?.only_row();
+    let [mut bound] = read().await?;
+    if bound.is_empty() && !back_end.is_private() {
+        mailbox.run(tables::bind(dialect, own)).await?;
+        [bound] = read().await?;
+    }
+    if bound.is_empty() || bound == own {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "this outbox is for {bound}, and this client would forward its rows to {own}; to move it, stop \
+         its other clients and run: UPDATE ackline_format SET back_end = ''"
+    )))
 }

@@ -178,7 +178,8 @@ impl Watcher {
         if !deliveries.is_empty() {
             let ack =
                 Settlement { action: Action::Ack, deliveries: deliveries.clone(), is_quiet: false };
-            let permit = self.entrance.enter(&Interrupt::default())?;
+            let closed = self.inbox.as_ref().map(|(mailbox, _)| mailbox.closed.clone());
+            let permit = self.entrance.enter(&closed.unwrap_or_default())?;
             permit.write(|backend, by| backend.settle(address, &[ack], by).remove(0))?;
         }
         Ok(deliveries)

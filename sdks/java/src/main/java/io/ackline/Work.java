@@ -24,7 +24,9 @@ final class Work {
   static <E extends Exception> List<Boolean> ackMessages(
       Client client, SqlAdapter<E> tx, Collection<? extends Message> messages) throws E {
     List<Message> all = List.copyOf(messages);
-    return ack(client, tx, Receipts.ofMessages(all), all.stream().map(Message::id).toList());
+    List<String> ids =
+        all.stream().map(it -> it.id() + "@" + it.publishedAt().toEpochMilli()).toList();
+    return ack(client, tx, Receipts.ofMessages(all), ids);
   }
 
   static <E extends Exception> List<Boolean> ackReceipts(
