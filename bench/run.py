@@ -20,6 +20,7 @@ SECTIONS = (
     "scaling",
     "flow_control",
     "finding",
+    "transactions",
     "across_languages",
     "growth",
     "lapse",
