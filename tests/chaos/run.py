@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import random
 import shutil
 import sys
@@ -13,6 +14,7 @@ from harness import release
 from harness.crew import LANGUAGES
 from harness.limits import LimitedRun
 from harness.outcome import run_and_judge
+from harness.shop import ROUTES, ShopRun
 from harness.trial import Size
 
 SECONDS = 540
@@ -27,7 +29,12 @@ FULL = {
 MIGRATIONS = [f"{name}-migration" for name in ("sqlite", "postgres", "redis")]
 BACKLOG, AFTERWARDS, SECONDS_AFTERWARDS = 150_000, (50_000, 30), 90
 LIMITED = [f"{name}-limits" for name in ("sqlite", "postgres", "redis")]
-SECONDS_LIMITED = 180
+SECONDS_LIMITED, SECONDS_IN_SHOP = 180, 60
+LIMITED_COLUMNS = ("faults", "leases", "most live", "due times")
+SHOP_COLUMNS = (
+    *("orders", "invoices", "kill", "freeze", "back end faults"),
+    *("rollback", "savepoint", "undo", "raise", "outlast", "stale"),
+)
 COLUMNS = (
     *("messages", "faults", "deliveries", "redeliveries", "dead letters"),
     *("relays", "unknown publishes", "kill-opener", "seconds"),
@@ -71,21 +78,26 @@ def run_together(sizes, seed):
         return [run.result() for run in runs]
 
 
-def run_limited(name, seconds, seed):
+def run_checked(name, seconds, seed):
     folder = Path(tempfile.mkdtemp(prefix=f"ackline-chaos-{name}-"))
-    run = LimitedRun(name.removesuffix("-limits"), seconds, seed, folder)
-    problems = [f"{problem}; see {folder}" for problem in run.problems()]
+    kind = ShopRun if name in ROUTES else LimitedRun
+    run = kind(name.removesuffix("-limits"), seconds, seed, folder)
+    try:
+        problems = [f"{problem}; see {folder}" for problem in run.problems()]
+    except RuntimeError as error:
+        problems = [f"{error}; see {folder}"]
     if not problems:
         shutil.rmtree(folder)
     return run.figures, problems
 
 
-def report_limited(names, seconds, seed):
-    """Returns whether any failed."""
-    with ProcessPoolExecutor(len(names)) as pool:
-        runs = [pool.submit(run_limited, name, seconds, seed) for name in names]
+def report_checked(names, columns, seconds, seed, at_once=math.inf):
+    """For the runs that have their own checks. Returns whether any failed."""
+    if not names:
+        return False
+    with ProcessPoolExecutor(min(at_once, len(names))) as pool:
+        runs = [pool.submit(run_checked, name, seconds, seed) for name in names]
         results = [run.result() for run in runs]
-    columns = ["faults", "leases", "most live", "due times"]
     rows = [
         [name, *(f"{figures[column]:,}" for column in columns), "; ".join(problems) or "passed"]
         for name, (figures, problems) in zip(names, results, strict=True)
@@ -95,7 +107,7 @@ def report_limited(names, seconds, seed):
 
 
 def main():
-    choices = [*FULL, *MIGRATIONS, *LIMITED]
+    choices = [*FULL, *MIGRATIONS, *LIMITED, *ROUTES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="RUN", help=", ".join(choices))
     parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
@@ -117,12 +129,17 @@ def main():
         migrated[name.removesuffix("-migration")] = size
     limited = [name for name in names if name in LIMITED]
     seconds = (SECONDS * bool(fresh) + SECONDS_AFTERWARDS * bool(migrated)) * scale
-    seconds += SECONDS_LIMITED * bool(limited) * scale
+    shops = [name for name in names if name in ROUTES]
+    seconds += (SECONDS_LIMITED * bool(limited) + SECONDS_IN_SHOP * bool(shops)) * scale
     print(f"Seed {options.seed}, for {seconds / 60 + 1:.0f} minutes or more.", flush=True)
     outcomes = run_together(fresh, options.seed) + run_together(migrated, options.seed)
     if outcomes:
         report(outcomes)
-    has_failed = bool(limited) and report_limited(limited, SECONDS_LIMITED * scale, options.seed)
+    has_failed = report_checked(limited, LIMITED_COLUMNS, SECONDS_LIMITED * scale, options.seed)
+    # Each keeps a core busy with starting programs.
+    has_failed |= report_checked(
+        shops, SHOP_COLUMNS, SECONDS_IN_SHOP * scale, options.seed, at_once=os.cpu_count()
+    )
     return has_failed or any(outcome.problems for outcome in outcomes)
 
 

@@ -3,6 +3,7 @@ import os
 import pytest
 from harness.faults import KINDS
 from harness.outcome import run_and_judge
+from harness.shop import ShopRun
 from harness.trial import Size
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -21,3 +22,8 @@ def test_promises_hold_under_every_kind_of_fault(name):
     print(f"Seed {SEED}: {dict(outcome.figures)}")
     if outcome.problems:
         pytest.fail("\n".join(outcome.problems), pytrace=False)
+
+
+@NEEDS_SERVER
+def test_each_committed_order_gets_one_invoice(tmp_path):
+    assert ShopRun("sqlite-to-redis", 5, SEED, tmp_path).problems() == []

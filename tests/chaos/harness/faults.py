@@ -34,6 +34,9 @@ class Faults:
     Faults overlap, except that one waits for an earlier one on the same thing.
     """
 
+    # In leases.
+    longest_freeze = 2.5
+
     def __init__(self, kinds, crew, seed, record):
         self.kinds, self.crew, self.record = kinds, crew, record
         self.chance, self.deck = random.Random(seed), []
@@ -80,7 +83,7 @@ class Faults:
         [seat] = seats
         process = seat.process
         process.send_signal(signal.SIGSTOP)
-        time.sleep(LEASE * chance.uniform(1.2, 2.5))
+        time.sleep(LEASE * chance.uniform(1.2, self.longest_freeze))
         process.send_signal(signal.SIGCONT)
         return process.poll() is None
 

@@ -60,7 +60,7 @@ def most_live(leases):
 
 def largest_burst(leases, rate):
     """The smallest `burst` with which no span of time has too many leases."""
-    per = round(rate.per * 1e6)
+    per = round(rate.per.total_seconds() * 1e6)
     begins = sorted(held.begins for held in leases)
     ahead = [number * per - moment * rate.count for number, moment in enumerate(begins)]
     lowest = itertools.accumulate(ahead, min)
