@@ -38,6 +38,8 @@ pub(super) struct Spans {
 
 /// Reads the stretch that comes after `end`.
 fn step(steps: &mut &[u8], end: Offset) -> Option<Range<Offset>> {
+    // An error would cost an allocation.
+    steps.first()?;
     let start = end.wrapping_add(decode_varint(steps).ok()?) & OFFSET_MASK;
     Some(start..start + 1 + (decode_varint(steps).ok()? & OFFSET_MASK))
 }
