@@ -26,4 +26,7 @@ def test_promises_hold_under_every_kind_of_fault(name):
 
 @NEEDS_SERVER
 def test_each_committed_order_gets_one_invoice(tmp_path):
-    assert ShopRun("sqlite-to-redis", 5, SEED, tmp_path).problems() == []
+    run = ShopRun("sqlite-to-redis", 5, SEED, tmp_path)
+    problems = run.problems()
+    print(f"Seed {SEED}: {dict(run.figures)}")
+    assert problems == []

@@ -78,14 +78,17 @@ class Seat(limits.Seat):
 
 
 class ShopRun:
-    """Faults strike for `seconds`, and then until enough of everything has happened."""
+    """It goes on for `seconds`, and then until enough of everything has happened."""
 
     def __init__(self, name, seconds, seed, folder):
         self.route, self.seconds, self.seed, self.folder = ROUTES[name], seconds, seed, folder
         self.figures, self.faults = Counter(), {}
         classes = f"{JAR}:{folder}:{databases.JAVA_DRIVERS}/*"
         java = ["java", *JVM, f"-Dorg.sqlite.tmpdir={folder}", "-XX:-UsePerfData", "-cp", classes]
-        commands = [sys.executable, WORKERS / "shop.py"], ["node", WORKERS / "shop.mjs"]
+        commands = (
+            [sys.executable, "-Xfaulthandler", WORKERS / "shop.py"],
+            ["node", WORKERS / "shop.mjs"],
+        )
         self.commands = dict(zip(LANGUAGES, [*commands, [*java, "ChaosShop"]], strict=True))
 
     def problems(self):
@@ -165,21 +168,24 @@ class ShopRun:
             seat.await_ready()
         ends_at = time.monotonic() + self.seconds
 
-        def is_over():
+        def is_over(target=""):
             late = time.monotonic() - ends_at
-            return late > TIMEOUT or (late > 0 and not shortfalls(self.tally(), self.least()))
+            least = {what: count for what, count in self.least().items() if what.startswith(target)}
+            return late > TIMEOUT or (late > 0 and not shortfalls(self.tally(), least))
 
         def strike(target, faults):
-            while not is_over():
+            while not is_over(target):
                 kind, chance = faults.draw()
                 # A program that is still starting has nothing to lose.
                 for seat in faults.crew.seats if target in ROLES else ():
                     seat.await_ready()
-                time.sleep(chance.uniform(0.5, 1.5) * (4 if self.seconds >= 30 else 2))
+                time.sleep(chance.uniform(0.5, 1.5) * (4 if self.seconds >= 30 else 1.5))
                 faults.strike(kind, chance)
 
         with ThreadPoolExecutor(len(self.faults)) as strikers:
             list(strikers.map(strike, self.faults, self.faults.values()))
+        while not is_over():
+            time.sleep(0.2)
 
     def drain(self):
         """Waits for the back end to be empty too, as any message in it could yet be a repeat."""
