@@ -135,7 +135,7 @@ test-rust: native
 
 # Both suites use Node's database drivers, and must not install them at the same moment.
 .PHONY: node-drivers
-test-node test-parity: node-drivers
+test-node test-parity test-chaos: node-drivers
 node-drivers: toolchains
 	$(MAKE) -C sdks/node drivers
 
