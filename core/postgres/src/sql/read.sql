@@ -110,7 +110,7 @@ CREATE FUNCTION ackline.pick(_topic_id bigint, _offsets bigint[], _max_bytes big
 RETURNS TABLE (first bigint, last bigint, count integer, published_at bigint, body bytea)
 LANGUAGE plpgsql AS $$
 DECLARE
-    -- Cutting costs the server more than sending a few chunks whole.
+    -- Cutting costs the server more than sending a few chunks whole, or one of which a sixth is wanted.
     _whole_bytes CONSTANT integer := 64 << 10;
     _from integer := 1;
     _to integer;
@@ -124,7 +124,7 @@ BEGIN
         _from := greatest(_from, width_bucket(first - 1, _offsets) + 1);
         _to := width_bucket(last, _offsets);
         CONTINUE WHEN _to < _from;
-        IF _bytes >= _whole_bytes AND (_to - _from + 1) * 2 < count THEN
+        IF _bytes >= _whole_bytes AND (_to - _from + 1) * 6 < count THEN
             _slice := ackline.slice(body, ARRAY(SELECT (o - first)::integer FROM unnest(_offsets[_from:_to]) o));
             IF _slice IS NOT NULL THEN
                 body := _slice;

@@ -36,7 +36,8 @@ local function pick()
     end
     if to >= from then
       local body, wanted = inline == '' and call('HGET', log, last), to - from + 1
-      local part = body and wanted * 2 < count + 0 and slice(body, first, offsets, from, to)
+      -- Cutting costs more than sending a chunk of which a sixth is wanted.
+      local part = body and wanted * 6 < count + 0 and slice(body, first, offsets, from, to)
       reply[#reply + 1] = { entry, part and wanted or count + 0, part or body }
       room = room - #(part or body or entry)
     end
