@@ -283,7 +283,7 @@ def main() -> None:
     match sys.argv[1:]:
         case ["start"]:
             state = "Started" if start() else "Already running:"
-            print(f"{state} PostgreSQL, Redis, Kafka, SQS and MariaDB. Their URLs are in .servers/urls.")
+            print(f"{state} PostgreSQL, Redis, Kafka, SQS and MariaDB. See .servers/urls.")
         case ["install-kafka"]:
             broker_servers.install_kafka(HOME / "kafka")
         case ["stop"]:
