@@ -82,6 +82,10 @@ typedef enum ackline_code {
    * A fault in Ackline itself.
    */
   ACKLINE_CODE_INTERNAL = 10,
+  /**
+   * An ack in a transaction came too late. No call of this API gives it.
+   */
+  ACKLINE_CODE_STALE = 11,
 } ackline_code;
 
 /**

@@ -32,6 +32,8 @@ pub enum Code {
     Closed = 9,
     /// A fault in Ackline itself.
     Internal = 10,
+    /// An ack in a transaction came too late. No call of this API gives it.
+    Stale = 11,
 }
 
 /// A failed call.
@@ -68,6 +70,7 @@ pub extern "C" fn ackline_error_code(error: Option<&Error>) -> Code {
         Some(ErrorCode::Storage) => Code::Storage,
         Some(ErrorCode::Incompatible) => Code::Incompatible,
         Some(ErrorCode::Closed) => Code::Closed,
+        Some(ErrorCode::Stale) => Code::Stale,
         Some(_) => Code::Internal,
     }
 }
