@@ -176,7 +176,7 @@ impl Task {
             return Ok(Round::Nothing);
         }
         let mut done = Vec::new();
-        for (topic, outcome) in sending::send(&self.entrance, &self.mailbox.closed, &rows)? {
+        for (topic, outcome) in sending::send(&self.entrance, &self.mailbox.interrupt(), &rows)? {
             for (parcel, reason) in outcome.refused {
                 let id = parcel.first_id;
                 self.mailbox.run(outbox::set_aside(dialect, topic, parcel, &reason)).await?;

@@ -1,7 +1,7 @@
 //! The statements that a client wants run on the application's database, one at a time.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ackline_backend::sync::lock;
@@ -19,8 +19,6 @@ pub struct Mailbox {
     timeout: Duration,
     state: Mutex<State>,
     changed: Event,
-    /// Fired at its close, to end the calls that its users are making to the back end.
-    pub closed: Interrupt,
 }
 
 struct State {
@@ -35,12 +33,7 @@ impl Mailbox {
     pub fn new(timeout: Duration) -> Self {
         let (placeholders, waiting) = (Placeholders::Question, VecDeque::new());
         let state = State { placeholders, waiting, running: None, is_closed: false };
-        Self {
-            timeout: timeout.min(CENTURY),
-            state: Mutex::new(state),
-            changed: Event::new(),
-            closed: Interrupt::new(),
-        }
+        Self { timeout: timeout.min(CENTURY), state: Mutex::new(state), changed: Event::new() }
     }
 
     pub fn mark_with(&self, placeholders: Placeholders) {
@@ -103,13 +96,18 @@ impl Mailbox {
         }
     }
 
+    /// Ends a call to the back end once this is closed. Only a polled one ends a call that was sent.
+    pub fn interrupt(self: &Arc<Self>) -> Interrupt {
+        let mailbox = self.clone();
+        Interrupt::polling(move || lock(&mailbox.state).is_closed)
+    }
+
     pub fn close(&self) {
         let mut state = lock(&self.state);
         state.is_closed = true;
         let unanswered = (state.running.take(), std::mem::take(&mut state.waiting));
         drop(state);
         drop(unanswered);
-        self.closed.fire();
         self.changed.notify(usize::MAX);
     }
 }

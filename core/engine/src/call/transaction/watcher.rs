@@ -178,7 +178,7 @@ impl Watcher {
         if !deliveries.is_empty() {
             let ack =
                 Settlement { action: Action::Ack, deliveries: deliveries.clone(), is_quiet: false };
-            let closed = self.inbox.as_ref().map(|(mailbox, _)| mailbox.closed.clone());
+            let closed = self.inbox.as_ref().map(|(mailbox, _)| mailbox.interrupt());
             let permit = self.entrance.enter(&closed.unwrap_or_default())?;
             permit.write(|backend, by| backend.settle(address, &[ack], by).remove(0))?;
         }
