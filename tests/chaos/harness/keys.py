@@ -71,12 +71,19 @@ class Line:
         """For each start, the successes just before it whose acks may not be stored yet."""
         for starts in self.starts.values():
             room, batch = starts[0][1].lease.key_batch - 1, ()
+            stored = {}
             for name, delivery in starts if room else ():
                 if batch and batch[-1] >= name and self.is_in_place(batch[-1]):
                     batch = tuple(earlier for earlier in batch if earlier < name)
+                # One whose handler has had its own ack answered takes no place in the batch.
+                waiting = [it for it in batch if stored[it] > delivery.lease.got]
+                if len(waiting) > room:
+                    batch = batch[batch.index(waiting[-room - 1]) + 1 :]
                 yield id(delivery), batch
-                has_succeeded = delivery.settle and delivery.settle[0].verb == "ack"
-                batch = (*batch, name)[-room:] if has_succeeded else ()
+                ack = delivery.settle and delivery.settle[0]
+                has_succeeded = ack and ack.verb == "ack"
+                stored[name] = ack.end if has_succeeded and ack.results == "1" else inf
+                batch = (*batch, name) if has_succeeded else ()
 
     def starts_while_cut_off(self):
         """A worker that cannot reach the store has no ack stored, so it gets through one batch."""
