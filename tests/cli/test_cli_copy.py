@@ -1,6 +1,8 @@
+import signal
 import sqlite3
+import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from cli_support import Terminal, eventually, server_url
@@ -22,10 +24,21 @@ def test_a_killed_copy_is_unusable_until_it_is_run_again(cli):
     cli("publish t", stdin=("x" * 50_000 + "\n") * 2000)
     cli("migrate --url new.db")
     terminal = Terminal(cli, "copy --to new.db")
-    with closing(sqlite3.connect(cli.folder / "new.db", timeout=60)) as target:
-        eventually(lambda: target.execute("SELECT count(*) FROM chunk").fetchone()[0])
-        # This holds the copy where it is.
-        target.execute("BEGIN IMMEDIATE")
+    with closing(sqlite3.connect(cli.folder / "new.db", timeout=0)) as target:
+
+        def hold():
+            """SQLite's lock is not fair, so the copy runs only between tries for it."""
+            terminal.process.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+            terminal.process.send_signal(signal.SIGSTOP)
+            with suppress(sqlite3.OperationalError):
+                has_begun = target.execute("SELECT count(*) FROM chunk").fetchone()[0]
+                return has_begun and target.execute("BEGIN IMMEDIATE")
+
+        try:
+            eventually(hold)
+        finally:
+            terminal.process.send_signal(signal.SIGCONT)
         terminal.see('Copying topic "t": ')
         terminal.process.kill()
         terminal.process.wait()
